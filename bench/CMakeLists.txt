@@ -1,0 +1,3 @@
+add_executable(heddle_bench main.cpp)
+target_link_libraries(heddle_bench PRIVATE heddle_cli)
+target_precompile_headers(heddle_bench REUSE_FROM heddle)

@@ -1,0 +1,47 @@
+"""Checks a result before it is timed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import torch
+from implementations import Implementation
+from workloads import Case
+
+MOST_ELEMENTS = 1 << 30  # in fp64 at once
+
+
+class WrongResultError(Exception):
+    pass
+
+
+def _pieces(case: Case, result: torch.Tensor) -> Iterator[tuple[Case, torch.Tensor]]:
+    if result.numel() <= MOST_ELEMENTS:
+        yield case, result
+        return
+    # The workloads of this size treat each channel by itself.
+    for x, part in zip(case.args[0].split(8, 1), result.split(8, 1), strict=True):
+        yield replace(case, args=(x,)), part
+
+
+def error_over_one_rounding(case: Case, how: Implementation, result: torch.Tensor) -> float:
+    """The error against fp64, as a multiple of the error of rounding the exact result once."""
+    if how.exact is None:
+        if not torch.equal(result.view(torch.int16), case.peer(*case.args).view(torch.int16)):
+            raise WrongResultError("it differs from PyTorch's")
+        return 1.0
+    ours = least = 0.0
+    for piece, part in _pieces(case, result):
+        exact = how.exact(piece)
+        if part.shape != exact.shape:
+            raise WrongResultError(f"its shape is {part.shape}, not {exact.shape}")
+        # Each element too, since a norm over 10^8 of them would hide a few wrong ones.
+        if not torch.allclose(part.double(), exact, rtol=2**-7, atol=1e-5 * exact.std().item()):
+            raise WrongResultError("an element is further from the fp64 result than bf16 explains")
+        ours += (part.double() - exact).square().sum().item()
+        least += (exact.to(part.dtype).double() - exact).square().sum().item()
+    ratio = float((ours / least) ** 0.5)
+    if not ratio <= 1.05:
+        raise WrongResultError(f"its error is {ratio:.2f} times that of one rounding")
+    return ratio

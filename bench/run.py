@@ -1,0 +1,126 @@
+"""Checks Heddle's result on each workload, then times it and its peers on the same tensors.
+
+    python bench/run.py [PREFIX ...] --json FILE
+
+Needs PyTorch, a CUDA GPU and a build of Heddle. Times are in microseconds, by workloads.median_us.
+"""
+
+from __future__ import annotations
+
+import argparse
+import csv
+import itertools
+import json
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import torch
+from accuracy import WrongResultError, error_over_one_rounding
+from bundles import compile_bundle, heddle
+from implementations import IMPLEMENTATIONS, Implementation
+from more_workloads import MORE_TARGETS, MORE_WORKLOADS
+from workloads import WORKLOADS, Case, copy_bytes_per_us, median_us, peer_times
+
+
+def targets() -> dict[str, float]:
+    with Path(__file__).with_name("targets.csv").open() as table:
+        rows = {row["workload"]: float(row["most_times_floor"]) for row in csv.DictReader(table)}
+    return rows | MORE_TARGETS
+
+
+def measure(case: Case, how: Implementation, module: heddle.Module) -> dict[str, float]:
+    inputs = case.args[: len(how.tensors)]
+    first = module(*inputs)
+    names = [p.name for p in module.parameters if p.role == "output"]
+    outputs = dict(zip(names, first if isinstance(first, tuple) else (first,), strict=True))
+    # Poisoned, so that an element that is never written shows.
+    outputs["out"].fill_(torch.nan)
+    module(*inputs, **outputs)
+    module.check()
+    result = outputs["out"][: outputs["count"].item()] if "count" in outputs else outputs["out"]
+    return {
+        "error": error_over_one_rounding(case, how, result),
+        "workspace": module.workspace_size(*inputs),
+        "heddle": median_us(lambda: module(*inputs, **outputs)),
+    }
+
+
+def run_workload(name: str, bandwidth: float, args: argparse.Namespace) -> dict[str, Any]:
+    torch.manual_seed(0)
+    case, how = (WORKLOADS | MORE_WORKLOADS)[name](), IMPLEMENTATIONS[name]
+    inputs = case.args[: len(how.tensors)]
+    choices = [[(key, v) for v in values.split(",")] for key, values in args.sweep]
+    swept = [dict(knobs) for knobs in itertools.product(*choices) if knobs]
+    builds = [(False, {}), (True, {}), *((args.sweep_symbolic, knobs) for knobs in swept)]
+    with ThreadPoolExecutor() as pool:
+        static, symbolic, *others = pool.map(lambda b: compile_bundle(how, inputs, *b), builds)
+
+    row: dict[str, Any] = {"floor": case.least_bytes / bandwidth, **measure(case, how, static)}
+    row["heddle_symbolic"] = measure(case, how, symbolic)["heddle"]
+    if not args.no_peers:
+        row |= peer_times(case)
+    if swept:
+        row["sweep"] = {
+            " ".join(f"{k}={v}" for k, v in knobs.items()): measure(case, how, module)["heddle"]
+            for knobs, module in zip(swept, others, strict=True)
+        }
+    return row
+
+
+def report(name: str, row: dict[str, Any], target: float) -> None:
+    ratio = row["heddle"] / row["floor"]
+    peers = "".join(f"  {k} {row[k]:.0f}" for k in ("eager", "compiled", "cub") if k in row)
+    print(
+        f"{name:28} floor {row['floor']:6.1f}  heddle {row['heddle']:6.1f} = {ratio:.3f}x"
+        f" ({'within' if ratio <= target else 'OVER'} {target:.2f})"
+        f"  symbolic {row['heddle_symbolic']:6.1f}  workspace {row['workspace']}{peers}",
+        flush=True,
+    )
+    for knobs, time in sorted(row.get("sweep", {}).items(), key=lambda item: item[1])[:4]:
+        print(f"    {time / row['floor']:.3f}x  {knobs}")
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("prefixes", nargs="*", help="run only the workloads that start so")
+    parser.add_argument("--json", type=Path, help="write the results here")
+    parser.add_argument("--no-peers", action="store_true", help="time Heddle alone")
+    parser.add_argument(
+        "--sweep",
+        action="append",
+        default=[],
+        type=lambda text: text.partition("=")[::2],
+        metavar="KNOB=A,B",
+        help="also time every combination of these knob values",
+    )
+    parser.add_argument("--sweep-symbolic", action="store_true", help="sweep with symbolic sizes")
+    return parser.parse_args()
+
+
+def main() -> int:
+    args = parse_arguments()
+    names = [name for name in IMPLEMENTATIONS if name.startswith(tuple(args.prefixes) or "")]
+    if not names:
+        sys.exit(f"no workload starts so; Heddle runs {', '.join(IMPLEMENTATIONS)}")
+    if not torch.cuda.is_available():
+        sys.exit("the benchmark needs a CUDA GPU, and PyTorch finds none")
+    bandwidth, device = copy_bytes_per_us(), torch.cuda.get_device_name()
+    print(f"{device}, PyTorch {torch.__version__}, copy {bandwidth / 1e6:.2f} TB/s")
+    rows = {}
+    for name in names:
+        try:
+            rows[name] = run_workload(name, bandwidth, args)
+            report(name, rows[name], targets()[name])
+        except (WrongResultError, heddle.Error) as error:
+            print(f"{name} FAILED: {error}", flush=True)
+    if args.json:
+        draft = args.json.with_name(args.json.name + ".tmp")
+        draft.write_text(json.dumps({"device": device, "workloads": rows}, indent=1) + "\n")
+        draft.replace(args.json)
+    return 0 if len(rows) == len(names) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

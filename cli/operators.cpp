@@ -1,0 +1,104 @@
+#include "cli/operators.h"
+
+#include <heddle/heddle.h>
+
+#include <algorithm>
+
+namespace heddle::cli {
+namespace {
+
+PadMode mode_option(const Options& options) {
+  return static_cast<PadMode>(
+      options.choice("mode", {"constant", "replicate", "reflect", "circular"}));
+}
+
+// The option `value` as an element. An integer is read as one, since a double cannot hold them all.
+Expr value_option(const Options& options, Type type) {
+  if (!options.has("value")) return constant(type, 0);
+  if (type.is_bool()) return constant(type, options.flag("value", false) ? 1 : 0);
+  const std::string& text = options.text("value");
+  if (type.is_float() || text.find_first_not_of("+-0123456789") != std::string::npos) {
+    return constant(type, options.real("value", 0));
+  }
+  const int64_t most = INT64_MAX >> (64 - std::min(type.bits() + (type.is_uint() ? 1 : 0), 64));
+  return Halide::cast(type,
+                      Expr(parse_integer(text, "value", type.is_uint() ? 0 : -most - 1, most)));
+}
+
+Instance define_pad(const std::vector<Tensor>& in, const Options& options) {
+  Instance instance;
+  const std::vector<Expr> pads = pads_option(options, instance);
+  const PadMode mode = mode_option(options);
+  instance.outputs = {{"out", mode == PadMode::constant
+                                  ? pad(in[0], pads, value_option(options, in[0].type()))
+                                  : pad(in[0], pads, mode, options.real("value", 0))}};
+  return instance;
+}
+
+}  // namespace
+
+std::vector<Expr> pads_option(const Options& options, Instance& instance) {
+  std::vector<Expr> pads;
+  for (const std::string& item : list_items(options.text("pads"))) {
+    if (!is_identifier(item)) {
+      pads.emplace_back(static_cast<int>(parse_integer(item, "pads", -INT32_MAX, INT32_MAX)));
+      continue;
+    }
+    const Scalar amount(item, i32);
+    pads.push_back(amount);
+    const auto is_it = [&](const Argument& scalar) { return scalar.name == item; };
+    if (std::none_of(instance.scalars.begin(), instance.scalars.end(), is_it))
+      instance.scalars.emplace_back(amount);
+  }
+  return pads;
+}
+
+std::vector<Operator>& operators() {
+  const Operator::Option pads{"pads",
+                              "before,after pairs, last axis first; a name is given at run time"};
+  const Operator::Option mode{"mode", "constant (default), replicate, reflect or circular"};
+  static std::vector<Operator> all{
+      {"pad",
+       {"x"},
+       {pads, mode, {"value", "what constant mode fills in (default 0)"}},
+       true,
+       define_pad},
+  };
+  return all;
+}
+
+const Operator& find_operator(const std::string& name) {
+  for (const Operator& op : operators()) {
+    if (op.name == name) return op;
+  }
+  refuse_value("there is no operator ", name, "; the choices are ",
+               join(operators(), ", ", [](const Operator& op) { return op.name; }));
+}
+
+Module build_operator(const Operator& op, const std::vector<Tensor>& tensors,
+                      const Options& options, const Knobs& knobs, const Target& target) {
+  std::vector<std::string> known;
+  known.reserve(op.options.size());
+  for (const Operator::Option& option : op.options) known.push_back(option.name);
+  options.allow_only(known, op.name);
+
+  const Instance instance = op.define(tensors, options);
+  std::vector<Argument> arguments(tensors.begin(), tensors.end());
+  arguments.insert(arguments.end(), instance.scalars.begin(), instance.scalars.end());
+  std::vector<Tensor> outputs;
+  for (const Argument& output : instance.outputs) {
+    outputs.push_back(output.output.value());
+    const auto is_overwritten = [&](const Argument& other) {
+      return output.input && other.input == output.input;
+    };
+    const auto place = std::find_if(arguments.begin(), arguments.end(), is_overwritten);
+    if (place != arguments.end()) {
+      *place = output;
+    } else {
+      arguments.push_back(output);
+    }
+  }
+  return build(default_schedule(outputs, knobs), arguments, target);
+}
+
+}  // namespace heddle::cli

@@ -1,0 +1,47 @@
+// The safetensors format: a header length, a JSON header, and the tensors' bytes.
+#pragma once
+
+#include <heddle/array.h>
+
+#include <map>
+
+namespace heddle::cli {
+
+/// An array with its name for the element type in a file. Types that Heddle cannot compute with,
+/// such as F8_E4M3, are held as unsigned integers of their width.
+struct StoredArray {
+  Array array;
+  std::string dtype;
+
+  bool is_opaque() const;
+};
+
+std::string dtype_in_file(Type type);
+
+class TensorFile {
+ public:
+  /// Reads the file and checks its header. A tensor's own entry is checked when it is asked for.
+  explicit TensorFile(std::string path);
+
+  bool has(const std::string& name) const { return entries_.count(name) > 0; }
+  StoredArray get(const std::string& name) const;
+
+ private:
+  struct Entry {
+    std::string dtype;
+    Array::Sizes shape;
+    uint64_t first = 0, last = 0;
+  };
+
+  template <typename... Parts>
+  [[noreturn]] void refuse(const Parts&... parts) const;
+  void read_header(std::string_view header);
+
+  std::string path_, bytes_;
+  size_t data_start_ = 0;
+  std::map<std::string, Entry> entries_;
+};
+
+void write_tensor_file(const std::string& path, const std::map<std::string, StoredArray>& tensors);
+
+}  // namespace heddle::cli

@@ -1,0 +1,35 @@
+#!/usr/bin/env bash
+# run                 the GPU tests, then the benchmark into ./heddle-bench.json
+# run test [ARGS]     the GPU tests; ARGS go to GoogleTest
+# run bench [ARGS]    the benchmark; ARGS go to bench/run.py
+# run COMMAND...      any command, with the kit's programs and Python package on the paths
+set -euo pipefail
+kit=$(cd "$(dirname "$0")" && pwd)
+cuda=${CUDA_HOME:-/usr/local/cuda}
+export PATH=$kit/bin:$PATH:$cuda/bin PYTHONPATH=$kit/python PYTHONUNBUFFERED=1
+export LD_LIBRARY_PATH=$kit/lib:${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$cuda/lib64
+
+if [ ! -e "$kit/lib/libHalide.so" ]; then
+  python3 -c 'import lzma, shutil, sys; shutil.copyfileobj(lzma.open(sys.argv[1]), sys.stdout.buffer)' \
+    "$kit/lib/libHalide.so.xz" > "$kit/lib/libHalide.tmp"
+  mv "$kit/lib/libHalide.tmp" "$kit/lib/libHalide.so"
+fi
+
+run_tests() {
+  # Without a GPU every test would be skipped, and pass.
+  python3 -c 'import sys, torch; sys.exit(None if torch.cuda.is_available() else "PyTorch finds no GPU")'
+  local shards status=0
+  shards=$(nproc)
+  seq 0 $((shards - 1)) | GTEST_TOTAL_SHARDS=$shards xargs -P "$shards" -I {} \
+    env GTEST_SHARD_INDEX={} heddle_tests --gtest_filter='*/cuda:Gpu*' --gtest_brief=1 "$@" || status=1
+  python3 "$kit/tests/python/edge_cases.py" cuda || status=1
+  python3 -m unittest discover -s "$kit/tests/python" -p 'gpu_*.py' || status=1
+  return $status
+}
+
+case ${1:-all} in
+  all) run_tests; python3 "$kit/bench/run.py" --json heddle-bench.json ;;
+  test) shift; run_tests "$@" ;;
+  bench) shift; python3 "$kit/bench/run.py" "$@" ;;
+  *) exec "$@" ;;
+esac

@@ -1,0 +1,57 @@
+"""Packs build/heddle-kit.tar.gz: the GPU tests and the benchmark, to run on another machine."""
+
+from __future__ import annotations
+
+import lzma
+import shutil
+import sys
+import tarfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+BUILD = ROOT / "build"
+MOST_BYTES = 60 << 20
+
+# By their places in the kit.
+CONTENTS = {
+    "run": ROOT / "cmake/kit_run.sh",
+    "bench": ROOT / "bench",
+    "tests/cases": ROOT / "tests/cases",
+    "tests/python": ROOT / "tests/python",
+    "python": BUILD / "python",
+    "bin": BUILD / "bin",
+    "lib/libheddle.so": BUILD / "lib/libheddle.so",
+}
+
+
+def packed_halide() -> Path:
+    """Halide's library is nine tenths of the kit and takes minutes to compress, so it is kept."""
+    library = next(ROOT.glob(".deps/venv/lib/python3*/site-packages/halide/lib64/libHalide.so"))
+    packed = ROOT / ".deps/libHalide.so.xz"
+    if not packed.exists() or packed.stat().st_mtime < library.stat().st_mtime:
+        print("Compressing Halide, once.", flush=True)
+        draft = packed.with_suffix(".tmp")
+        with library.open("rb") as source, lzma.open(draft, "wb", preset=4) as target:
+            shutil.copyfileobj(source, target)
+        draft.replace(packed)
+    return packed
+
+
+def main() -> None:
+    kit, draft = BUILD / "heddle-kit.tar.gz", BUILD / "heddle-kit.tmp"
+    with tarfile.open(draft, "w:gz", compresslevel=1) as archive:
+        for name, path in (CONTENTS | {"lib/libHalide.so.xz": packed_halide()}).items():
+            archive.add(
+                path,
+                f"heddle-kit/{name}",
+                filter=lambda member: None if "__pycache__" in member.name else member,
+            )
+    size = draft.stat().st_size
+    if size >= MOST_BYTES:
+        sys.exit(f"the kit would take {size / 2**20:.1f} MiB; the limit is 60")
+    draft.replace(kit)
+    print(f"{kit.relative_to(ROOT)}: {size / 2**20:.1f} MiB")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,16 @@
+# Kernels are compiled at run time, so the library holds their prelude as text.
+foreach(file types.cuh machine.h device.cuh host.cuh arithmetic.cuh memory.cuh)
+  cmake_path(GET file STEM name)
+  file(READ codegen/prelude/${file} ${name})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS codegen/prelude/${file})
+endforeach()
+configure_file(codegen/prelude.cpp.in prelude.cpp @ONLY)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_library(heddle SHARED ${sources} ${CMAKE_CURRENT_BINARY_DIR}/prelude.cpp)
+add_library(Heddle::dsl ALIAS heddle)
+target_include_directories(heddle PUBLIC include ${PROJECT_SOURCE_DIR}/runtime/include)
+target_link_libraries(heddle PUBLIC Halide::Halide dlpack::dlpack
+                             PRIVATE heddle_runtime_objects ${HEDDLE_NVRTC})
+target_precompile_headers(heddle PRIVATE <Halide.h>)
+set_target_properties(heddle PROPERTIES DEFINE_SYMBOL "")

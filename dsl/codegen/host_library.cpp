@@ -1,0 +1,104 @@
+#include "dsl/codegen/host_library.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <filesystem>
+#include <iterator>
+
+#include "dsl/codegen/prelude.h"
+#include "runtime/files.h"
+#include "runtime/text.h"
+
+namespace heddle::codegen {
+namespace {
+
+std::vector<std::string> compiler_command() {
+  const char* chosen = std::getenv("CXX");  // NOLINT(concurrency-mt-unsafe): nothing here sets it
+  std::istringstream words(cat(
+      chosen != nullptr && *chosen != '\0' ? chosen : "c++",
+#ifdef __SANITIZE_ADDRESS__
+      " -fsanitize=address",
+#endif
+      // Without optimization, no call site is cloned or merged, so each stands for one instruction.
+      " -std=c++17 -O0 -g1 -w -shared -fPIC -fwrapv -fno-strict-aliasing -ffp-contract=off"));
+  return {std::istream_iterator<std::string>(words), {}};
+}
+
+void run(std::vector<std::string> command, const std::string& log) {
+  std::vector<char*> argv;
+  argv.reserve(command.size() + 1);
+  for (std::string& word : command) argv.push_back(word.data());
+  argv.push_back(nullptr);
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, log.c_str(), O_WRONLY | O_CREAT, 0600);
+  pid_t child = 0;
+  const int error = posix_spawnp(&child, argv[0], &actions, nullptr, argv.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) {
+    fail(HEDDLE_ERROR_BUILD, "the sim target needs a C++ compiler, but ", command[0],
+         " cannot run: ", std::generic_category().message(error),
+         "; install one, or name it in CXX");
+  }
+  int status = 1;
+  while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
+  if (status != 0) {
+    fail(HEDDLE_ERROR_INTERNAL, command[0], " refused the generated source:\n",
+         rt::read_file(log).substr(0, 4000));
+  }
+}
+
+std::string make_folder() {
+  std::error_code ignored;
+  std::string pattern = std::filesystem::temp_directory_path(ignored) / "heddle-sim-XXXXXX";
+  if (mkdtemp(pattern.data()) == nullptr) {
+    fail(HEDDLE_ERROR_FILE, "cannot create ", pattern, ": ",
+         std::generic_category().message(errno));
+  }
+  return pattern;
+}
+
+void remove_folder(const std::string& folder) {
+  std::error_code ignored;
+  std::filesystem::remove_all(folder, ignored);
+}
+
+}  // namespace
+
+HostLibrary::HostLibrary(const std::string& kernels, const std::vector<std::string>& names)
+    : folder_(make_folder()) {
+  const std::string entries = join(names, ",\n", [](const std::string& name) {
+    return cat("    [](heddle::Machine* m, void** a) { heddle::enter(heddle::", name, ", m, a); }");
+  });
+  const std::string source = folder_ + "/kernels.cpp";
+  const std::string library = folder_ + "/kernels.so";
+  try {
+    rt::write_file(
+        source, {kHostPrelude, kernels, "void (*heddle_entries[])(heddle::Machine*, void**) = {\n",
+                 entries, "};\n"});
+    std::vector<std::string> command = compiler_command();
+    command.insert(command.end(), {source, "-o", library});
+    run(command, folder_ + "/log");
+    handle_ = dlopen(library.c_str(), RTLD_NOW);
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc keeps dlerror's text for each thread
+    if (handle_ == nullptr)
+      fail(HEDDLE_ERROR_FILE, "cannot load the simulated kernels: ", dlerror());
+  } catch (const Error&) {
+    remove_folder(folder_);
+    throw;
+  }
+  entries_ = static_cast<const Entry*>(dlsym(handle_, "heddle_entries"));
+}
+
+HostLibrary::~HostLibrary() {
+  dlclose(handle_);
+  remove_folder(folder_);
+}
+
+}  // namespace heddle::codegen

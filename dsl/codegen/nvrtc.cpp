@@ -1,0 +1,109 @@
+#include "dsl/codegen/nvrtc.h"
+
+#include <nvrtc.h>
+
+#include <algorithm>
+#include <memory>
+#include <vector>
+
+#include "dsl/codegen/prelude.h"
+#include "runtime/text.h"
+
+namespace heddle::codegen {
+namespace {
+
+void check(nvrtcResult result) {
+  if (result != NVRTC_SUCCESS) fail(HEDDLE_ERROR_BUILD, "NVRTC: ", nvrtcGetErrorString(result));
+}
+
+class Program {
+ public:
+  Program(const std::string& kernels, const std::vector<std::string>& extra_options) {
+    const std::string source = kDevicePrelude + kernels;
+    nvrtcProgram created = nullptr;
+    check(nvrtcCreateProgram(&created, source.c_str(), "heddle.cu", 0, nullptr, nullptr));
+    program_.reset(created);
+    // No contraction into fma, so that every target rounds at the same places.
+    std::vector<const char*> options{"--std=c++17", "--fmad=false", "--minimal", "-w"};
+    for (const std::string& option : extra_options) options.push_back(option.c_str());
+    if (nvrtcCompileProgram(created, static_cast<int>(options.size()), options.data()) !=
+        NVRTC_SUCCESS) {
+      fail(HEDDLE_ERROR_INTERNAL, "NVRTC refused the generated source:\n", log());
+    }
+  }
+
+  std::string log() const { return text(nvrtcGetProgramLogSize, nvrtcGetProgramLog); }
+  std::string ptx() const { return text(nvrtcGetPTXSize, nvrtcGetPTX); }
+
+ private:
+  struct Destroy {
+    void operator()(nvrtcProgram program) const { nvrtcDestroyProgram(&program); }
+  };
+
+  std::string text(decltype(nvrtcGetPTXSize)* get_size, decltype(nvrtcGetPTX)* get) const {
+    size_t size = 0;
+    check(get_size(program_.get(), &size));
+    std::vector<char> characters(size + 1);
+    check(get(program_.get(), characters.data()));
+    return characters.data();
+  }
+
+  std::unique_ptr<std::remove_pointer_t<nvrtcProgram>, Destroy> program_;
+};
+
+// In rising order.
+std::vector<int> known_archs() {
+  int count = 0;
+  check(nvrtcGetNumSupportedArchs(&count));
+  std::vector<int> known(count);
+  check(nvrtcGetSupportedArchs(known.data()));
+  return {std::lower_bound(known.begin(), known.end(), 80), known.end()};
+}
+
+// The number that ends just before `label`, after position `from`.
+int number_before(const std::string& log, const char* label, size_t from) {
+  const size_t end = log.find(label, from);
+  return end == std::string::npos ? 0 : std::stoi(log.substr(log.rfind(' ', end - 1), 12));
+}
+
+}  // namespace
+
+int nvrtc_version() {
+  int major = 0;
+  int minor = 0;
+  check(nvrtcVersion(&major, &minor));
+  return major * 1000 + minor * 10;
+}
+
+int newest_arch_for(int arch) {
+  const std::vector<int> known = known_archs();
+  return *(std::upper_bound(known.begin(), known.end(), arch) - 1);
+}
+
+void check_arch(int arch) {
+  const std::vector<int> known = known_archs();
+  if (std::count(known.begin(), known.end(), arch) == 0) {
+    fail(HEDDLE_ERROR_BUILD, "cannot build for sm_", arch, "; the choices are sm_",
+         join(known, ", sm_"));
+  }
+}
+
+std::string compile_to_ptx(const std::string& kernels, int arch) {
+  return Program(kernels, {cat("--gpu-architecture=compute_", arch)}).ptx();
+}
+
+std::map<std::string, Resources> measure_resources(const std::string& kernels, int arch) {
+  const std::string log =
+      Program(kernels, {cat("--gpu-architecture=sm_", arch), "--ptxas-options=-v", "--no-cache"})
+          .log();
+  const std::string heading = "Compiling entry function '";
+  std::map<std::string, Resources> found;
+  for (size_t at = log.find(heading); at != std::string::npos; at = log.find(heading, at)) {
+    at += heading.size();
+    found[log.substr(at, log.find('\'', at) - at)] = {
+        number_before(log, " registers", at), number_before(log, " bytes spill stores", at)};
+  }
+  return found;
+}
+
+}  // namespace heddle::codegen

@@ -1,0 +1,174 @@
+// Part 2 of 4: the primitives, in PTX. host.cuh has the same ones for the simulator.
+#define HEDDLE_FUNCTION __device__ __forceinline__
+#define HEDDLE_KERNEL(...) extern "C" __global__ __launch_bounds__(__VA_ARGS__)
+#define HEDDLE_UNROLL _Pragma("unroll")
+#define HEDDLE_LIBM(name) ::name
+
+namespace heddle {
+
+HEDDLE_FUNCTION int thread_index() {
+  return threadIdx.x;
+}
+HEDDLE_FUNCTION int block_index() {
+  return blockIdx.x;
+}
+HEDDLE_FUNCTION u8* shared_memory() {
+  extern __shared__ Chunk<16> arena[];
+  return reinterpret_cast<u8*>(arena);
+}
+HEDDLE_FUNCTION void copy_bytes(void* to, const void* from, int count) {
+  memcpy(to, from, count);
+}
+
+// A predicated instruction, not a branch, so that the loads after it need not wait. It is volatile,
+// so that the compiler does not sink it to its first use.
+#define HEDDLE_IF(active, instruction) \
+  "{ .reg .pred p; setp.ne.b32 p, " active ", 0; @p " instruction "; }"
+
+template <int kBytes>
+HEDDLE_FUNCTION Chunk<kBytes> load_chunk(const void* address, bool active) {
+  Chunk<kBytes> chunk{};
+  auto& w = chunk.words;
+  const int on = active;
+  if constexpr (kBytes == 1) {
+    u16 byte = 0;
+    asm volatile(HEDDLE_IF("%2", "ld.global.nc.u8 %0, [%1]") : "+h"(byte) : "l"(address), "r"(on));
+    w[0] = byte;
+  } else if constexpr (kBytes == 2) {
+    asm volatile(HEDDLE_IF("%2", "ld.global.nc.b16 %0, [%1]") : "+h"(w[0]) : "l"(address), "r"(on));
+  } else if constexpr (kBytes == 4) {
+    asm volatile(HEDDLE_IF("%2", "ld.global.nc.b32 %0, [%1]") : "+r"(w[0]) : "l"(address), "r"(on));
+  } else if constexpr (kBytes == 8) {
+    asm volatile(HEDDLE_IF("%3", "ld.global.nc.v2.b32 {%0, %1}, [%2]")
+                 : "+r"(w[0]), "+r"(w[1])
+                 : "l"(address), "r"(on));
+  } else {
+    asm volatile(HEDDLE_IF("%5", "ld.global.nc.v4.b32 {%0, %1, %2, %3}, [%4]")
+                 : "+r"(w[0]), "+r"(w[1]), "+r"(w[2]), "+r"(w[3])
+                 : "l"(address), "r"(on));
+  }
+  return chunk;
+}
+
+// For memory that the kernel also writes.
+template <int kBytes>
+HEDDLE_FUNCTION Chunk<kBytes> load_chunk(void* address, bool active) {
+  Chunk<kBytes> chunk{};
+  if (active) chunk = *static_cast<Chunk<kBytes>*>(address);
+  return chunk;
+}
+
+template <int kBytes>
+HEDDLE_FUNCTION void store_chunk(void* address, Chunk<kBytes> chunk, bool active) {
+  if (active) *static_cast<Chunk<kBytes>*>(address) = chunk;
+}
+
+HEDDLE_FUNCTION void prefetch(const void* address, bool active) {
+  if (active) asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+HEDDLE_FUNCTION void sync_block() {
+  __syncthreads();
+}
+HEDDLE_FUNCTION void sync_lanes(u32 members) {
+  __syncwarp(members);
+}
+HEDDLE_FUNCTION u32 shuffle_word(u32 members, u32 word, int source, int width) {
+  return __shfl_sync(members, word, source, width);
+}
+HEDDLE_FUNCTION u32 ballot_word(u32 members, bool vote) {
+  return __ballot_sync(members, vote);
+}
+
+HEDDLE_FUNCTION u32 multiply_high(u32 a, u32 b) {
+  return __umulhi(a, b);
+}
+HEDDLE_FUNCTION u64 multiply_high(u64 a, u64 b) {
+  return __umul64hi(a, b);
+}
+HEDDLE_FUNCTION int count_ones(u64 bits) {
+  return __popc(u32(bits)) + __popc(u32(bits >> 32));
+}
+HEDDLE_FUNCTION int count_high_zeros(u64 bits) {
+  return __clzll(bits);
+}
+
+#define HEDDLE_FLOAT_INSTRUCTION(name, instruction) \
+  HEDDLE_FUNCTION float name(float x) {             \
+    asm(instruction " %0, %1;" : "=f"(x) : "f"(x)); \
+    return x;                                       \
+  }
+HEDDLE_FLOAT_INSTRUCTION(fast_exp2, "ex2.approx.ftz.f32")
+HEDDLE_FLOAT_INSTRUCTION(fast_inverse, "rcp.approx.ftz.f32")
+HEDDLE_FLOAT_INSTRUCTION(fast_inverse_sqrt, "rsqrt.approx.f32")
+
+HEDDLE_FUNCTION float min_float(float a, float b) {
+  asm("min.NaN.f32 %0, %1, %2;" : "=f"(a) : "f"(a), "f"(b));
+  return a;
+}
+HEDDLE_FUNCTION float max_float(float a, float b) {
+  asm("max.NaN.f32 %0, %1, %2;" : "=f"(a) : "f"(a), "f"(b));
+  return a;
+}
+
+// Two 16-bit floats in a word. `kF` is their number of fraction bits.
+#define HEDDLE_ON_PAIR(instruction, operands, ...)                        \
+  u32 result;                                                             \
+  if constexpr (kF == 7) {                                                \
+    asm(instruction ".bf16x2" operands ";" : "=r"(result) : __VA_ARGS__); \
+  } else {                                                                \
+    asm(instruction ".f16x2" operands ";" : "=r"(result) : __VA_ARGS__);  \
+  }                                                                       \
+  return result
+
+template <int kF>
+HEDDLE_FUNCTION u32 pair_of(float low, float high) {
+  HEDDLE_ON_PAIR("cvt.rn", ".f32 %0, %1, %2", "f"(high), "f"(low));
+}
+template <int kF>
+HEDDLE_FUNCTION float half_of(u32 pair, int which) {
+  if constexpr (kF == 7) return __uint_as_float(which == 0 ? pair << 16 : pair & 0xFFFF0000);
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(u16(pair >> 16 * which)));
+  return value;
+}
+template <int kF>
+HEDDLE_FUNCTION u32 pair_fma(u32 a, u32 b, u32 c) {
+  HEDDLE_ON_PAIR("fma.rn", " %0, %1, %2, %3", "r"(a), "r"(b), "r"(c));
+}
+template <int kF>
+HEDDLE_FUNCTION u32 pair_min(u32 a, u32 b) {
+  HEDDLE_ON_PAIR("min.NaN", " %0, %1, %2", "r"(a), "r"(b));
+}
+template <int kF>
+HEDDLE_FUNCTION u32 pair_max(u32 a, u32 b) {
+  HEDDLE_ON_PAIR("max.NaN", " %0, %1, %2", "r"(a), "r"(b));
+}
+
+// Before sm_90, bf16 has no other arithmetic than fma. A product plus -0 is that product.
+template <int kF>
+HEDDLE_FUNCTION u32 pair_add(u32 a, u32 b) {
+  if constexpr (kF == 7 && __CUDA_ARCH__ < 900) {
+    return pair_fma<kF>(a, 0x3F803F80, b);
+  } else {
+    HEDDLE_ON_PAIR("add.rn", " %0, %1, %2", "r"(a), "r"(b));
+  }
+}
+template <int kF>
+HEDDLE_FUNCTION u32 pair_sub(u32 a, u32 b) {
+  if constexpr (kF == 7 && __CUDA_ARCH__ < 900) {
+    return pair_fma<kF>(b, 0xBF80BF80, a);
+  } else {
+    HEDDLE_ON_PAIR("sub.rn", " %0, %1, %2", "r"(a), "r"(b));
+  }
+}
+template <int kF>
+HEDDLE_FUNCTION u32 pair_mul(u32 a, u32 b) {
+  if constexpr (kF == 7 && __CUDA_ARCH__ < 900) {
+    return pair_fma<kF>(a, b, 0x80008000);
+  } else {
+    HEDDLE_ON_PAIR("mul.rn", " %0, %1, %2", "r"(a), "r"(b));
+  }
+}
+
+}  // namespace heddle

@@ -1,0 +1,24 @@
+// What a simulated kernel asks of the simulator. Both sides compile this text.
+#ifndef HEDDLE_MACHINE_H
+#define HEDDLE_MACHINE_H
+
+namespace heddle {
+
+struct Machine {
+  enum class Access { load, store, prefetch };
+
+  int thread, block;
+  unsigned char* shared;
+
+  // Checks and counts one thread's part of a memory instruction, which is known by its caller.
+  void (*access)(Machine* machine, const void* address, int bytes, bool active, Access kind);
+  // Waits for the lanes in `members`, or with 0 for the block. Returns the words of the warp's
+  // lanes.
+  const unsigned* (*meet)(Machine* machine, unsigned members, unsigned word);
+  unsigned short (*round_to_half)(double value, int fraction_bits);
+  double (*half_value)(unsigned short bits, int fraction_bits);
+};
+
+}  // namespace heddle
+
+#endif

@@ -1,0 +1,152 @@
+// Part 4 of 4: loads, stores and warp collectives. A mask is a bool for all lanes, a First, or a
+// vector of bools; a lane that is off touches nothing and loads 0.
+namespace heddle {
+
+template <typename T>
+struct Element {
+  using Type = T;
+};
+template <typename T>
+struct Element<const T> {
+  using Type = T;
+};
+template <typename T>
+using Value = typename Element<T>::Type;
+
+template <typename T>
+HEDDLE_FUNCTION T* shared_at(int offset) {
+  return reinterpret_cast<T*>(shared_memory() + offset);
+}
+
+template <typename T>
+HEDDLE_FUNCTION Value<T> load(T* address, bool active = true) {
+  return bit_cast<Value<T>>(load_chunk<sizeof(T)>(address, active));
+}
+template <typename T>
+HEDDLE_FUNCTION void store(T* address, T value, bool active = true) {
+  store_chunk(address, bit_cast<Chunk<sizeof(T)>>(value), active);
+}
+
+template <typename T, typename Offsets, typename Mask = bool>
+HEDDLE_FUNCTION auto gather(T* base, const Offsets& offsets, const Mask& mask = true) {
+  Vec<Value<T>, kLanes<Offsets>> vector{};
+  HEDDLE_EACH(i, kLanes<Offsets>) vector.set(i, load(base + offsets[i], lane_of(mask, i)));
+  return vector;
+}
+template <typename T, typename Offsets, typename Values, typename Mask = bool>
+HEDDLE_FUNCTION void scatter(T* base, const Offsets& offsets, const Values& values,
+                             const Mask& mask = true) {
+  HEDDLE_EACH(i, kLanes<Offsets>) store(base + offsets[i], lane_of(values, i), lane_of(mask, i));
+}
+
+template <int N, typename Mask>
+HEDDLE_FUNCTION bool all_on(const Mask& mask) {
+  bool all = true;
+  HEDDLE_EACH(i, N) all &= lane_of(mask, i);
+  return all;
+}
+template <int N>
+HEDDLE_FUNCTION bool all_on(First<N> mask) {
+  return mask.count >= N;
+}
+template <int N, typename Mask>
+HEDDLE_FUNCTION bool any_on(const Mask& mask) {
+  return !all_on<N>(invert(mask));
+}
+template <int N>
+HEDDLE_FUNCTION bool any_on(First<N> mask) {
+  return mask.count > 0;
+}
+
+// N consecutive elements, kWidth to an instruction. A vector that is partly on goes lane by lane.
+template <int N, int kWidth, typename T, typename Mask = bool>
+HEDDLE_FUNCTION Vec<Value<T>, N> load(T* address, const Mask& mask = true) {
+  constexpr int kBytes = kWidth * sizeof(T);
+  const bool whole = all_on<N>(mask);
+  Vec<Value<T>, N> vector{};
+  HEDDLE_EACH(i, N / kWidth) {
+    const Chunk<kBytes> chunk = load_chunk<kBytes>(address + i * kWidth, whole);
+    copy_bytes(reinterpret_cast<u8*>(&vector) + i * kBytes, &chunk, kBytes);
+  }
+  if constexpr (kLanes<Mask> > 0) {
+    if (!whole && any_on<N>(mask)) vector = gather(address, ramp<N>(0, 1), mask);
+  }
+  return vector;
+}
+
+template <int N, int kWidth, typename T, typename Mask = bool>
+HEDDLE_FUNCTION void store(T* address, const Vec<T, N>& vector, const Mask& mask = true) {
+  constexpr int kBytes = kWidth * sizeof(T);
+  const bool whole = all_on<N>(mask);
+  HEDDLE_EACH(i, N / kWidth) {
+    Chunk<kBytes> chunk;
+    copy_bytes(&chunk, reinterpret_cast<const u8*>(&vector) + i * kBytes, kBytes);
+    store_chunk(address + i * kWidth, chunk, whole);
+  }
+  if constexpr (kLanes<Mask> > 0) {
+    if (!whole && any_on<N>(mask)) scatter(address, ramp<N>(0, 1), vector, mask);
+  }
+}
+
+// An array in registers is a Vec, so that narrow elements stay packed.
+template <typename T, int kSize, typename Index, typename Mask = bool>
+HEDDLE_FUNCTION auto read(const Vec<T, kSize>& array, const Index& index, const Mask& mask = true) {
+  if constexpr (kLanes<Index> == 0) {
+    return mask && u32(index) < kSize ? array[index] : T{};
+  } else {
+    Vec<T, kLanes<Index>> vector{};
+    HEDDLE_EACH(i, kLanes<Index>) vector.set(i, read(array, index[i], lane_of(mask, i)));
+    return vector;
+  }
+}
+
+template <typename T, int kSize, typename Index, typename Values, typename Mask = bool>
+HEDDLE_FUNCTION void write(Vec<T, kSize>& array, const Index& index, const Values& values,
+                           const Mask& mask = true) {
+  if constexpr (kLanes<Index> == 0) {
+    if (mask && u32(index) < kSize) array.set(index, values);
+  } else {
+    HEDDLE_EACH(i, kLanes<Index>) write(array, index[i], lane_of(values, i), lane_of(mask, i));
+  }
+}
+
+// The lanes of this thread's aligned group of kWidth.
+template <int kWidth>
+HEDDLE_FUNCTION u32 group_members() {
+  return ~0U >> (32 - kWidth) << (thread_index() % 32 & -kWidth);
+}
+
+template <int kWidth>
+HEDDLE_FUNCTION void sync_group() {
+  sync_lanes(group_members<kWidth>());
+}
+
+// Any type goes a word at a time. Bools travel as the bytes that they are.
+template <int kWidth, typename T, typename Source>
+HEDDLE_FUNCTION T shuffle(const T& value, const Source& source) {
+  T result{};
+  if constexpr (kLanes<Source> > 0) {
+    HEDDLE_EACH(i, kLanes<T>) result.set(i, shuffle<kWidth>(value[i], source[i]));
+  } else {
+    u32 words[(sizeof(T) + 3) / 4] = {};
+    copy_bytes(words, &value, sizeof(T));
+    HEDDLE_EACH(i, int{sizeof words / 4}) {
+      words[i] = shuffle_word(group_members<kWidth>(), words[i], source, kWidth);
+    }
+    copy_bytes(&result, words, sizeof(T));
+  }
+  return result;
+}
+
+template <int kWidth, typename Vote>
+HEDDLE_FUNCTION auto ballot(const Vote& vote) {
+  if constexpr (kLanes<Vote> == 0) {
+    return ballot_word(group_members<kWidth>(), vote) >> (thread_index() % 32 & -kWidth);
+  } else {
+    Vec<u32, kLanes<Vote>> words{};
+    HEDDLE_EACH(i, kLanes<Vote>) words.set(i, ballot<kWidth>(lane_of(vote, i)));
+    return words;
+  }
+}
+
+}  // namespace heddle

@@ -1,0 +1,290 @@
+#include "dsl/codegen/print_expr.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+
+#include "dsl/half.h"
+#include "dsl/lower/markers.h"
+
+namespace heddle::codegen {
+
+using namespace lower;
+
+namespace {
+
+std::set<std::string> words_of(const char* text) {
+  std::istringstream in(text);
+  return {std::istream_iterator<std::string>(in), {}};
+}
+
+// The prelude has these for every float type, on scalars and vectors.
+const std::set<std::string>& math_functions() {
+  static const auto names = words_of(
+      "abs acos acosh asin asinh atan atan2 atanh ceil cos cosh exp fast_exp2 fast_inverse "
+      "fast_inverse_sqrt floor fused_multiply_add log pow round sin sinh sqrt tan tanh trunc");
+  return names;
+}
+
+// Calls that are printed under their own names.
+const std::set<std::string>& plain_functions() {
+  static const auto names = words_of(
+      "count_leading_zeros count_trailing_zeros divide from_lanes lane_of mod_round_to_zero "
+      "popcount shift_left shift_right");
+  return names;
+}
+
+bool is_reserved(const std::string& name) {
+  static const auto names = words_of(
+      "alignas alignof and and_eq asm auto bitand bitor bool break case catch char char16_t "
+      "char32_t "
+      "class compl const const_cast constexpr continue decltype default delete do double "
+      "dynamic_cast else enum explicit export extern false float for friend goto if inline int "
+      "long "
+      "mutable namespace new noexcept not not_eq nullptr operator or or_eq private protected "
+      "public "
+      "register reinterpret_cast return short signed sizeof static static_assert static_cast "
+      "struct "
+      "switch template this thread_local throw true try typedef typeid typename typeof union "
+      "unsigned "
+      "using virtual void volatile wchar_t while xor xor_eq NULL assert offsetof "
+      "First Vec ballot bf16 bit_cast block_index convert euclidean_div euclidean_mod f16 gather "
+      "i16 "
+      "i64 i8 invert load max min prefetch ramp read report_fault scatter select shared_at shuffle "
+      "splat store "
+      "sync_block sync_group thread_index u16 u32 u64 u8 write");
+  return names.count(name) + math_functions().count(name) + plain_functions().count(name) > 0;
+}
+
+template <typename T>
+std::string shortest(T value) {
+  std::array<char, 32> digits{};
+  const std::string text(digits.data(), std::to_chars(digits.begin(), digits.end(), value).ptr);
+  return text.find_first_of(".e") == std::string::npos ? text + ".0" : text;
+}
+
+std::string float_text(Type type, double value) {
+  if (is_half(type)) {
+    return cat(type_text(type), "{0x", std::hex, round_to_half(value, type.is_bfloat() ? 7 : 10),
+               std::dec, " /* ", value, " */}");
+  }
+  if (std::isfinite(value))
+    return type.bits() == 32 ? shortest(static_cast<float>(value)) + "f" : shortest(value);
+  const char* bits = std::isnan(value) ? "0x7fc00000" : value > 0 ? "0x7f800000" : "0xff800000";
+  const std::string single = cat("bit_cast<float>(", bits, " /* ", value, " */)");
+  return type.bits() == 32 ? single : cat("double(", single, ")");
+}
+
+std::string integer_text(Type type, int64_t value) {
+  if (type.is_bool()) return value != 0 ? "true" : "false";
+  if (type.bits() < 32) return cat(type_text(type), "(", value, ")");
+  const char* suffix = type.bits() == 64 ? "LL" : "";
+  if (type.is_uint()) return cat(static_cast<uint64_t>(value), "U", suffix);
+  // The most negative number has no literal.
+  return type.is_min(value) ? cat("(", value + 1, suffix, " - 1)") : cat(value, suffix);
+}
+
+bool is_infix(const Expr& e) {
+  const bool is_operator = e.node_type() >= IRNodeType::Add && e.node_type() <= IRNodeType::Or &&
+                           e.as<Min>() == nullptr && e.as<Max>() == nullptr;
+  return is_operator ||
+         Call::as_intrinsic(e, {Call::bitwise_and, Call::bitwise_or, Call::bitwise_xor,
+                                Call::shift_left, Call::shift_right, Call::div_round_to_zero}) !=
+             nullptr;
+}
+
+bool is_splat(const Expr& e) {
+  return e.as<Broadcast>() != nullptr;
+}
+
+}  // namespace
+
+const std::string& Identifiers::operator[](const std::string& name) {
+  std::string& identifier = given_[name];
+  if (!identifier.empty()) return identifier;
+  std::string stem = hint_of(name);
+  std::replace_if(
+      stem.begin(), stem.end(), [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
+  // Names that could be the compiler's macros, or the prelude's.
+  if (stem.empty() || std::islower(stem[0]) == 0) stem.insert(0, "v");
+  identifier = stem;
+  for (int copy = 1; is_reserved(identifier) || !taken_.insert(identifier).second; ++copy) {
+    identifier = cat(stem, std::isdigit(stem.back()) != 0 ? "_" : "", copy);
+  }
+  return identifier;
+}
+
+std::string type_text(Type type) {
+  if (type.is_vector()) return cat("Vec<", type_text(type.element_of()), ", ", type.lanes(), ">");
+  if (type == f32) return "float";
+  if (type == f64) return "double";
+  return type == i32 ? "int" : type_name(type);
+}
+
+void ExprPrinter::cannot_print(const Expr& e) const {
+  const auto* call = e.as<Call>();
+  refuse("stage ", kernel_.root.name, ": Heddle's CUDA back end cannot print ",
+         call != nullptr ? cat("the call to ", call->name) : cat(e));
+}
+
+std::string ExprPrinter::operand(const Expr& e) {
+  return is_infix(e) ? cat("(", print(e), ")") : print(e);
+}
+
+std::string ExprPrinter::without_splat(const Expr& e, bool is_operand) {
+  // The packed instructions take whole vectors.
+  const Expr bare = is_splat(e) && !is_half(e.type()) ? e.as<Broadcast>()->value : e;
+  return is_operand ? operand(bare) : print(bare);
+}
+
+std::string ExprPrinter::infix(const Expr& e, const char* op, const Expr& a, const Expr& b) {
+  const bool is_sum = e.as<Add>() != nullptr || e.as<Sub>() != nullptr;
+  const bool is_comparison = e.node_type() >= IRNodeType::EQ && e.node_type() <= IRNodeType::GE;
+  const auto is_bare = [&](const Expr& side, bool is_left) {
+    const bool side_is_sum = side.as<Add>() != nullptr || side.as<Sub>() != nullptr;
+    return (side.as<Mul>() != nullptr && (is_sum || is_comparison)) ||
+           (side_is_sum && (is_comparison || (is_sum && is_left)));
+  };
+  const std::string left =
+      is_splat(b) && is_splat(a) ? operand(a) : without_splat(a, !is_bare(a, true));
+  const std::string text = cat(left, " ", op, " ", without_splat(b, !is_bare(b, false)));
+  // C++ computes narrow integers, and & and | of bools, as int.
+  const bool is_promoted = e.type().is_scalar() && !e.type().is_float() && e.type().bits() < 32;
+  const bool stays_bool = is_comparison || op[1] == '&' || op[1] == '|';
+  return is_promoted && !stays_bool ? cat(type_text(e.type()), "(", text, ")") : text;
+}
+
+std::string ExprPrinter::function(const std::string& name, const std::vector<Expr>& args) {
+  const bool has_vector = std::any_of(args.begin(), args.end(), [](const Expr& arg) {
+    return arg.type().is_vector() && !is_splat(arg);
+  });
+  return cat(
+      name, "(",
+      join(args, ", ",
+           [&](const Expr& arg) { return has_vector ? without_splat(arg, false) : print(arg); }),
+      ")");
+}
+
+std::string ExprPrinter::element_address(const std::string& buffer, const Expr& index) {
+  return is_const_zero(index) ? buffer : cat(buffer, " + ", operand(index));
+}
+
+// A load, or with a value a store.
+std::string ExprPrinter::access(const std::string& buffer, const Expr& index, int64_t width,
+                                const Expr& value, const Expr& mask) {
+  const bool stores = value.defined();
+  std::string head;
+  if (Kernel::find(kernel_.registers, buffer) != nullptr) {
+    head = cat(stores ? "write(" : "read(", names_[buffer], ", ", print(index));
+  } else if (index.type().is_scalar()) {
+    head = cat(stores ? "store(" : "load(", element_address(names_[buffer], index));
+  } else if (const auto* dense = index.as<Ramp>(); dense != nullptr && width > 1) {
+    head = cat(stores ? "store<" : "load<", dense->lanes, ", ", width, ">(",
+               element_address(names_[buffer], dense->base));
+  } else {
+    head = cat(stores ? "scatter(" : "gather(", names_[buffer], ", ", print(index));
+  }
+  if (stores) head += ", " + print(value);
+  return cat(head, is_const_one(mask) ? "" : ", " + without_splat(mask, false), ")");
+}
+
+std::string ExprPrinter::print(const Store& store) {
+  return access(store.name, store.index, store.alignment.modulus, store.value, store.predicate);
+}
+
+std::string ExprPrinter::call(const Call& op) {
+  const Expr e(&op);
+  const std::vector<Expr>& v = op.args;
+  if (op.is_intrinsic(Call::bitwise_and)) return infix(e, "&", v[0], v[1]);
+  if (op.is_intrinsic(Call::bitwise_or)) return infix(e, "|", v[0], v[1]);
+  if (op.is_intrinsic(Call::bitwise_xor)) return infix(e, "^", v[0], v[1]);
+  if (op.is_intrinsic(Call::bitwise_not)) return function("invert", v);
+  if (op.is_intrinsic(Call::div_round_to_zero)) return infix(e, "/", v[0], v[1]);
+  if (Call::as_intrinsic(e, {Call::shift_left, Call::shift_right}) != nullptr &&
+      (v[1].type().is_uint() || is_positive_const(v[1]))) {
+    return infix(e, op.is_intrinsic(Call::shift_left) ? "<<" : ">>", v[0], v[1]);
+  }
+  if (op.is_intrinsic(Call::abs) && !op.type.is_float()) {
+    return print(as(op.type, Max::make(v[0], Sub::make(make_zero(v[0].type()), v[0]))));
+  }
+  if (as_marker(e, kPrefetch) != nullptr) {
+    return cat("prefetch(", element_address(names_[subject_of(&op)], v[0]), ", ", print(v[1]), ")");
+  }
+  if (as_marker(e, kSync) != nullptr) {
+    return width_of(&op) > kWarpSize ? "sync_block()" : cat("sync_group<", width_of(&op), ">()");
+  }
+  if (as_marker(e, kShuffle) != nullptr) {
+    // A mask is shuffled as the vector that it stands for.
+    const bool is_mask = op.type.is_bool() && op.type.is_vector();
+    return cat("shuffle<", width_of(&op), ">(",
+               is_mask ? function("convert<bool>", {v[0]}) : print(v[0]), ", ",
+               without_splat(v[1], false), ")");
+  }
+  if (as_marker(e, kBallot) != nullptr) return function(cat("ballot<", width_of(&op), ">"), v);
+  if (plain_functions().count(op.name) > 0) return function(op.name, v);
+  const bool has_suffix = ends_with(op.name, "_f32") || ends_with(op.name, "_f64");
+  const std::string name = has_suffix ? op.name.substr(0, op.name.size() - 4) : op.name;
+  if (!op.type.is_float() || math_functions().count(name) == 0) cannot_print(e);
+  return function(name, v);
+}
+
+std::string ExprPrinter::print(const Expr& e) {
+  const Type type = e.type();
+  if (type.is_handle()) cannot_print(e);
+  const std::vector<Expr> v = operands_of(e);
+  switch (e.node_type()) {
+    case IRNodeType::IntImm: return integer_text(type, e.as<IntImm>()->value);
+    case IRNodeType::UIntImm:
+      return integer_text(type, static_cast<int64_t>(e.as<UIntImm>()->value));
+    case IRNodeType::FloatImm: return float_text(type, e.as<FloatImm>()->value);
+    case IRNodeType::Variable: {
+      const std::string& name = e.as<Variable>()->name;
+      if (name == kThreadIndex) return "thread_index()";
+      return name == kBlockIndex ? "block_index()" : names_[name];
+    }
+    case IRNodeType::Broadcast: return cat("splat<", type.lanes(), ">(", print(v[0]), ")");
+    case IRNodeType::Ramp:
+      if (v[0].type().is_vector() || is_half(type)) cannot_print(e);
+      return function(cat("ramp<", type.lanes(), ">"), v);
+    case IRNodeType::Cast:
+      if (type.is_scalar() && !is_half(type) && !is_half(v[0].type()))
+        return function(type_text(type), v);
+      return function(cat("convert<", type_text(type.element_of()), ">"), v);
+    case IRNodeType::Reinterpret: return function(cat("bit_cast<", type_text(type), ">"), v);
+    case IRNodeType::Add: return infix(e, "+", v[0], v[1]);
+    case IRNodeType::Sub: return infix(e, "-", v[0], v[1]);
+    case IRNodeType::Mul: return infix(e, "*", v[0], v[1]);
+    case IRNodeType::Div:
+      if (type.is_float() || (type.is_uint() && is_positive_const(v[1])))
+        return infix(e, "/", v[0], v[1]);
+      return function("euclidean_div", v);
+    case IRNodeType::Mod: return function("euclidean_mod", v);
+    case IRNodeType::Min: return function("min", v);
+    case IRNodeType::Max: return function("max", v);
+    case IRNodeType::EQ: return infix(e, "==", v[0], v[1]);
+    case IRNodeType::NE: return infix(e, "!=", v[0], v[1]);
+    case IRNodeType::LT:
+      if (const auto* lanes = v[0].as<Ramp>(); lanes != nullptr && is_const_one(lanes->stride) &&
+                                               is_splat(v[1]) && lanes->base.type() == i32) {
+        const Expr& end = v[1].as<Broadcast>()->value;
+        return cat("First<", type.lanes(), ">{",
+                   print(is_const_zero(lanes->base) ? end : end - lanes->base), "}");
+      }
+      return infix(e, "<", v[0], v[1]);
+    case IRNodeType::LE: return infix(e, "<=", v[0], v[1]);
+    case IRNodeType::GT: return infix(e, "<", v[1], v[0]);
+    case IRNodeType::GE: return infix(e, "<=", v[1], v[0]);
+    case IRNodeType::And: return infix(e, type.is_scalar() ? "&&" : "&", v[0], v[1]);
+    case IRNodeType::Or: return infix(e, type.is_scalar() ? "||" : "|", v[0], v[1]);
+    case IRNodeType::Not: return type.is_scalar() ? "!" + operand(v[0]) : function("invert", v);
+    case IRNodeType::Select: return function("select", v);
+    case IRNodeType::Load: {
+      const auto* load = e.as<Load>();
+      return access(load->name, load->index, load->alignment.modulus, {}, load->predicate);
+    }
+    case IRNodeType::Call: return call(*e.as<Call>());
+    default: cannot_print(e);
+  }
+}
+
+}  // namespace heddle::codegen

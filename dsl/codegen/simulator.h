@@ -1,0 +1,23 @@
+// Runs a launch of generated code on the host, a block at a time, with a fiber for each thread.
+#pragma once
+
+#include <heddle/module.h>
+
+#include "dsl/codegen/host_library.h"
+#include "runtime/call.h"
+#include "runtime/tensor_view.h"
+
+namespace heddle::codegen {
+
+/// Global memory that a kernel may touch.
+struct Region {
+  rt::ByteRange bytes;
+  bool is_writable = false;
+};
+
+/// Throws on a misaligned or stray access, and on a barrier or shuffle that not all of its threads
+/// reach. Adds to `grade`, if there is one.
+void simulate(HostLibrary::Entry entry, const rt::Launch& launch, const rt::ReadyLaunch& ready,
+              const std::vector<Region>& regions, Grade* grade);
+
+}  // namespace heddle::codegen

@@ -1,0 +1,247 @@
+#include "dsl/compile.h"
+
+#include <algorithm>
+#include <future>
+
+#include "dsl/codegen/nvrtc.h"
+#include "dsl/codegen/print_kernel.h"
+#include "dsl/execute/cpu_backend.h"
+#include "dsl/lower/check_schedule.h"
+#include "dsl/module_state.h"
+
+namespace heddle {
+namespace {
+
+using lower::Assumption;
+using lower::Offsets;
+using lower::Specialization;
+using lower::Stage;
+using lower::Variant;
+using lower::VariantKind;
+
+VariantKind dense_kind(Offsets offsets, bool assumes_multiples) {
+  VariantKind kind{
+      cat("dense", assumes_multiples ? "" : "_odd", offsets == Offsets::narrow ? "" : "_large"),
+      offsets,
+      true,
+      true,
+      {Assumption::typical_size, Assumption::alignment, Assumption::positive}};
+  if (assumes_multiples) kind.allowed.push_back(Assumption::multiple);
+  return kind;
+}
+
+bool has_constant_sizes(const lower::StageGraph& graph) {
+  const auto is_constant = [](const Shape& shape) {
+    return lower::constant_value(lower::product(shape)).has_value();
+  };
+  return std::all_of(graph.inputs.begin(), graph.inputs.end(),
+                     [&](const Tensor& input) { return is_constant(input.shape()); }) &&
+         std::all_of(graph.stages.begin(), graph.stages.end(),
+                     [&](const Stage& stage) { return is_constant(stage.definition->domain); });
+}
+
+class Compiler {
+ public:
+  Compiler(const std::vector<Specialization>& graphs, const std::vector<Argument>& arguments,
+           Target target)
+      : graphs_(graphs), signature_(graphs, arguments), state_(std::make_shared<ModuleState>()) {
+    state_->target = target;
+  }
+
+  Module run() {
+    for (const Specialization& graph : graphs_) {
+      lower::check_schedule(graph.graph);
+      check_in_place(graph.graph);
+      add_variants(graph);
+    }
+    if (variants_.empty()) refuse("the schedule needs that ", last_refusal_);
+
+    rt::Plan& plan = state_->plan = signature_.start_plan(workspace_bytes_);
+    const Target& target = state_->target;
+    plan.arch = target.arch;
+    plan.cuda_version = codegen::nvrtc_version();
+    for (const Specialization& graph : graphs_) {
+      if (graphs_.size() > 1) {
+        plan.schedule += &graph == &graphs_.back()
+                             ? "otherwise:\n"
+                             : cat("when ", lower::host_text(graph.condition), ":\n");
+      }
+      plan.schedule += lower::nest_text(graph.graph);
+    }
+    for (size_t i = 0; i < ptx_.size(); ++i) variants_[i].ptx = ptx_[i].get();
+    plan.variants = std::move(variants_);
+    rt::validate(plan);
+    switch (target.kind) {
+      case Target::Kind::cuda: state_->backend = execute::make_cuda_backend(plan); break;
+      case Target::Kind::sim: state_->backend = execute::make_sim_backend(state_->sources); break;
+      case Target::Kind::cpu:
+        state_->backend = execute::make_cpu_backend(std::move(cpu_kernels_));
+        break;
+    }
+    return Module(state_);
+  }
+
+ private:
+  void check_in_place(const lower::StageGraph& graph) const {
+    for (const Argument& argument : signature_.arguments) {
+      if (!argument.input || !argument.output) continue;
+      const Stage& stage = *graph.find(*argument.output);
+      const auto repeats = [](const lower::Relation& split) {
+        return split.tail == Tail::shift_inwards;
+      };
+      if (std::any_of(stage.relations.begin(), stage.relations.end(), repeats)) {
+        lower::refuse_schedule(graph, stage,
+                               "a tail that shifts inwards would update elements twice, a race",
+                               "use Tail::guard");
+      }
+      for (const Stage& reader : graph.stages) {
+        const std::vector<Tensor>& reads = reader.definition->reads;
+        if (reader.definition->pipeline.defined() && &reader >= &stage &&
+            std::count(reads.begin(), reads.end(), *argument.input) > 0) {
+          refuse("the hand-written pipeline ", reader.name, " cannot read ", argument.name,
+                 ", which is overwritten in place");
+        }
+      }
+    }
+  }
+
+  // The fastest first. Each later one takes more calls.
+  void add_variants(const Specialization& graph) {
+    if (state_->target.kind == Target::Kind::cpu) {
+      add(graph, {"dense", Offsets::wide, true, true, {Assumption::typical_size}});
+    } else {
+      for (const Offsets offsets : {Offsets::narrow, Offsets::wide_flat}) {
+        const std::optional<Variant> first = add(graph, dense_kind(offsets, true));
+        if (first && first->has_assumed(Assumption::multiple))
+          add(graph, dense_kind(offsets, false));
+        const auto is_hand_written = [](const Stage& stage) {
+          return stage.definition->pipeline.defined();
+        };
+        if (first &&
+            (has_constant_sizes(graph.graph) ||
+             std::all_of(graph.graph.stages.begin(), graph.graph.stages.end(), is_hand_written))) {
+          break;
+        }
+      }
+      add(graph,
+          {"strided", Offsets::narrow, false, true, {Assumption::alignment, Assumption::positive}});
+    }
+    add(graph, {"general", Offsets::wide, false, false, {}});
+  }
+
+  std::optional<Variant> add(const Specialization& graph, VariantKind kind) {
+    if (&graph != &graphs_.back())
+      kind.name = cat("case", &graph - graphs_.data() + 1, "_", kind.name);
+    try {
+      Variant variant(signature_, graph, kind);
+      rt::Variant planned;
+      planned.name = kind.name;
+      if (state_->target.kind == Target::Kind::cpu) {
+        plan_for_cpu(variant, planned);
+      } else {
+        plan_for_gpu(variant, planned);
+      }
+      variants_.push_back(std::move(planned));
+      const Expr bytes = Halide::select(graph.condition, variant.workspace_bytes(), lower::wide(0));
+      workspace_bytes_ = lower::folded(Halide::max(workspace_bytes_, bytes));
+      return variant;
+    } catch (const lower::NeverTaken& never) {
+      last_refusal_ = never.reason;
+      return std::nullopt;
+    }
+  }
+
+  static std::vector<const Stage*> roots_of(const Variant& variant) {
+    std::vector<const Stage*> roots;
+    for (const Stage& stage : variant.graph().stages) {
+      if (stage.placement == lower::Placement::root) roots.push_back(&stage);
+    }
+    return roots;
+  }
+
+  // Guards come first in the program, so that a call evaluates no more of a variant that it skips.
+  static lower::ProgramBuilder start_program(Variant& variant, rt::Variant& planned) {
+    lower::ProgramBuilder program(variant.host(), planned.program);
+    for (const Requirement& guard : variant.guards()) planned.guards.push_back(program.add(guard));
+    planned.zeroed_bytes = program.add(lower::wide(0));
+    return program;
+  }
+
+  static std::vector<rt::ValueId> arguments_of(
+      const std::vector<lower::KernelParameter>& parameters, lower::ProgramBuilder& program) {
+    std::vector<rt::ValueId> ids;
+    ids.reserve(parameters.size());
+    for (const lower::KernelParameter& parameter : parameters)
+      ids.push_back(program.add(parameter.value));
+    return ids;
+  }
+
+  void plan_for_cpu(Variant& variant, rt::Variant& planned) {
+    const std::vector<const Stage*> roots = roots_of(variant);
+    std::vector<lower::CpuKernel> kernels;
+    kernels.reserve(roots.size());
+    for (const Stage* root : roots) {
+      kernels.push_back(rethrowing_halide_errors("stage " + root->name,
+                                                 [&] { return lower_for_cpu(variant, *root); }));
+    }
+    lower::ProgramBuilder program = start_program(variant, planned);
+    for (size_t i = 0; i < kernels.size(); ++i) {
+      planned.launches.push_back({roots[i]->name, 1, program.add(Expr(1)), program.add(Expr(0)),
+                                  arguments_of(kernels[i].parameters, program)});
+    }
+    cpu_kernels_.push_back(std::move(kernels));
+  }
+
+  void plan_for_gpu(Variant& variant, rt::Variant& planned) {
+    const int arch = state_->target.arch;
+    std::vector<lower::Kernel> kernels;
+    for (const Stage* root : roots_of(variant)) {
+      const auto lowered = [&] { return lower_to_kernels(variant, *root, arch); };
+      for (lower::Kernel& kernel : rethrowing_halide_errors("stage " + root->name, lowered)) {
+        kernels.push_back(std::move(kernel));
+      }
+    }
+    lower::ProgramBuilder program = start_program(variant, planned);
+    std::string source = cat("\n// Variant ", planned.name, "\nnamespace heddle {\n");
+    std::vector<KernelInfo>& infos = state_->kernels.emplace_back();
+    for (const lower::Kernel& kernel : kernels) {
+      const std::string symbol = cat(kernel.name, "_", planned.name);
+      const auto threads = static_cast<int>(kernel.block.threads());
+      source += "\n" + codegen::print_kernel(kernel, symbol);
+      planned.launches.push_back({symbol, static_cast<uint32_t>(threads),
+                                  program.add(kernel.blocks), program.add(kernel.shared_bytes),
+                                  arguments_of(kernel.parameters, program)});
+      infos.push_back({symbol, planned.name, threads, kernel.block.text(),
+                       lower::constant_value(kernel.shared_bytes)});
+    }
+    source += "\n}  // namespace heddle\n";
+    state_->sources.push_back(source);
+    if (state_->target.kind == Target::Kind::cuda) {
+      ptx_.push_back(std::async(std::launch::async, codegen::compile_to_ptx, source, arch));
+    }
+  }
+
+  const std::vector<Specialization>& graphs_;
+  lower::Signature signature_;
+  std::shared_ptr<ModuleState> state_;
+  std::vector<rt::Variant> variants_;
+  std::vector<std::future<std::string>> ptx_;
+  std::vector<std::vector<lower::CpuKernel>> cpu_kernels_;
+  Expr workspace_bytes_ = lower::wide(0);
+  std::string last_refusal_;
+};
+
+}  // namespace
+
+Module compile(std::vector<Specialization> graphs, const std::vector<Argument>& arguments,
+               const Target& target) {
+  if (target.kind == Target::Kind::cpu) {
+    graphs = {{Halide::cast(boolean, 1), lower::schedule_for_cpu(graphs.back().graph.outputs)}};
+  } else {
+    codegen::check_arch(target.arch);
+  }
+  return rethrowing_halide_errors("build",
+                                  [&] { return Compiler(graphs, arguments, target).run(); });
+}
+
+}  // namespace heddle

@@ -1,0 +1,132 @@
+// A built operator: run it, read its code, or save it as a bundle.
+#pragma once
+
+#include <heddle/array.h>
+
+#include <array>
+#include <iosfwd>
+#include <optional>
+
+namespace heddle {
+
+struct Target {
+  enum class Kind { cuda, cpu, sim };
+
+  Kind kind = Kind::cuda;
+  int arch = 90;
+
+  /// PTX for sm_`arch` and later. Building needs no GPU.
+  static Target cuda(int arch = 90) { return {Kind::cuda, arch}; }
+  /// Halide's own CPU back end, with a schedule of its own.
+  static Target cpu() { return {Kind::cpu}; }
+  /// The CUDA source of `cuda`, compiled by the host compiler and run a thread at a time.
+  static Target sim(int arch = 90) { return {Kind::sim, arch}; }
+  /// The GPU of this machine. Throws, with the cause, if there is none that Heddle can use.
+  static Target gpu();
+  /// That GPU, or else the CPU.
+  static Target automatic();
+
+  /// "cuda (sm_90)", "cpu" or "sim".
+  std::string name() const;
+};
+
+/// An entry in the signature of a module: an input, an output or a scalar.
+struct Argument {
+  Argument(const Tensor& tensor);
+  Argument(const Scalar& scalar);
+  /// A tensor under another name.
+  Argument(std::string name, const Tensor& tensor);
+
+  std::string name;
+  std::optional<Tensor> input, output;
+  std::optional<Scalar> scalar;
+};
+
+/// One argument that is read as `input` and overwritten with `output`.
+Argument in_place(const Tensor& input, const Tensor& output);
+
+/// An array or a number to call a module with.
+struct Value {
+  Value(const Array& array) : array(std::make_shared<Array>(array)) {}
+  template <typename T, typename = std::enable_if_t<std::is_arithmetic_v<T>>>
+  Value(T number) {
+    if constexpr (std::is_integral_v<T>) {
+      integer = number;
+    } else {
+      real = number;
+    }
+  }
+
+  std::shared_ptr<const Array> array;
+  std::optional<int64_t> integer;
+  double real = 0;
+};
+
+struct KernelInfo {
+  std::string name, variant;
+  int threads = 1;
+  /// Such as "thread_x 32, thread_y 4".
+  std::string block_shape;
+  /// Unknown if it depends on the sizes.
+  std::optional<int64_t> shared_bytes;
+  /// As ptxas reports them for the target's architecture.
+  int registers = 0, spilled_bytes = 0;
+};
+
+/// How one kernel used memory in a run on `sim`.
+struct Grade {
+  std::string kernel;
+  int64_t bytes_needed = 0;     // of global memory, that the lanes asked for
+  int64_t sectors_touched = 0;  // of 32 bytes, summed over the warps' requests
+  int64_t shared_requests = 0;
+  int64_t bank_conflicts = 0;  // passes beyond those that the requests' bytes need
+  int64_t lanes = 0;           // 32 for each request
+  int64_t idle_lanes = 0;
+};
+std::ostream& operator<<(std::ostream& out, const Grade& grade);
+
+struct ModuleState;
+
+/// Copies are the same module, and many threads may use it at once.
+class Module {
+ public:
+  explicit Module(std::shared_ptr<const ModuleState> state) : state_(std::move(state)) {}
+
+  /// Opens a bundle, which runs on `cuda`.
+  static Module load(const std::string& path);
+
+  Target target() const;
+  std::vector<heddle_parameter> parameters() const;
+
+  /// Takes every argument but the outputs, and returns the outputs and the in-place arrays in the
+  /// order of the signature. On `cuda` it copies to the GPU and back; the C ABI does not.
+  std::vector<Array> run(const std::vector<Value>& inputs) const;
+  /// Takes every argument, and returns the name of the variant that ran.
+  std::string call(const std::vector<Value>& arguments) const;
+  /// Like `run`: the median time of a call in microseconds, with no copies and, on a GPU, a cold
+  /// L2 cache. Refused on `sim`, whose time means nothing.
+  double time(const std::vector<Value>& inputs) const;
+  /// Like `run`, on `sim` only: how each kernel used memory.
+  std::vector<Grade> grade(const std::vector<Value>& inputs) const;
+  /// Like `run`: the bytes of workspace that the call takes.
+  size_t workspace_bytes(const std::vector<Value>& inputs) const;
+
+  /// The scheduled loop nests.
+  std::string loops() const;
+  /// The kernels of every variant. Without the prelude it is for reading; with it, it compiles.
+  std::string cuda_source(bool with_prelude = false) const;
+  /// The PTX of one variant, on `cuda`. The first is the fastest.
+  std::string ptx(size_t variant = 0) const;
+  std::vector<std::string> variants() const;
+  std::vector<KernelInfo> kernels() const;
+  /// The signature, variants, kernels and schedule.
+  std::string describe() const;
+
+  std::string bundle() const;
+  void save(const std::string& path) const;
+
+ private:
+  std::shared_ptr<const ModuleState> state_;
+};
+
+}  // namespace heddle

@@ -1,0 +1,38 @@
+// Reductions: many terms into one value, in an order that the schedule fixes.
+#pragma once
+
+#include <heddle/tensor.h>
+
+namespace heddle {
+
+/// A way to combine terms. Its state is one value or several.
+struct Reducer {
+  using State = std::vector<Expr>;
+
+  /// The state of one term. `position` counts the terms in row-major order.
+  std::function<State(const Expr& term, const Expr& position)> enter;
+  /// The state of no terms, given the types of a state.
+  std::function<State(const std::vector<Type>& types)> identity;
+  /// Must be associative, and for a reduction commutative too.
+  std::function<State(const State& earlier, const State& later)> combine;
+  std::function<Expr(const State& state)> result;
+
+  /// Sums and products of bf16 and f16 are kept in f32 and have that type; those of narrow
+  /// integers and bools are i32.
+  static Reducer sum();
+  static Reducer prod();
+  /// NaN wins.
+  static Reducer max();
+  static Reducer min();
+  /// The i32 position of the first greatest term. NaN is greatest.
+  static Reducer argmax();
+};
+
+/// Each element combines `term` over the axes `over`, whose coordinates follow the element's.
+Tensor reduce(const std::string& name, const Shape& shape, const Shape& over,
+              const Reducer& reducer, const IndexFunction<Expr>& term, const Layout& layout = {});
+
+/// Reduces one axis of `x` away.
+Tensor reduce(const std::string& name, const Tensor& x, int axis, const Reducer& reducer);
+
+}  // namespace heddle

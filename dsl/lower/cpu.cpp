@@ -1,0 +1,93 @@
+#include "dsl/lower/cpu.h"
+
+#include "dsl/lower/passes.h"
+
+namespace heddle::lower {
+namespace {
+
+constexpr int kLanes = 16;
+constexpr int kElementsPerTask = 1 << 14;
+
+void schedule(Stage& stage) {
+  const int rank = stage.definition->rank();
+  const bool reduces = stage.definition->kind == TensorNode::Kind::reduction;
+  const int innermost = stage.nest.empty() ? -1 : stage.nest.back();
+  if (innermost < 0) return;
+  const auto [vectors, lanes] = stage.split(innermost, kLanes, Tail::guard);
+  stage.loops[lanes].binding = Binding::vectorized;
+  if (rank == 0) return;
+
+  // A task takes a piece of a long row, or several short rows.
+  int outer_loops = rank;
+  Expr per_iteration =
+      product({stage.definition->domain.begin() + rank, stage.definition->domain.end()});
+  if (!reduces) {
+    const Expr piece = folded(clamp(stage.loops[vectors].extent, 1, kElementsPerTask / kLanes));
+    stage.split(vectors, piece, Tail::guard);
+    per_iteration = product({piece, kLanes});
+  }
+  for (; outer_loops > 1; --outer_loops) stage.fuse(stage.nest[0], stage.nest[1]);
+  const Expr per_task = folded(max(kElementsPerTask / max(per_iteration, 1), 1));
+  stage.loops[stage.split(stage.nest[0], per_task, Tail::guard).first].binding = Binding::parallel;
+}
+
+// A vector's mask is nearly always full, and then its loads and stores need none.
+Stmt with_unmasked_copy(const Stmt& statement) {
+  const auto* store = statement.as<Store>();
+  if (store == nullptr || store->predicate.type().is_scalar() || is_const_one(store->predicate))
+    return {};
+  const std::vector<Expr> conditions = conjuncts(store->predicate);
+  const Stmt full = replace(statement, [&](const Expr& e) {
+    const auto is_it = [&](const Expr& condition) { return equal(condition, e); };
+    const bool holds =
+        e.type() == store->predicate.type() &&
+        (is_it(store->predicate) || std::any_of(conditions.begin(), conditions.end(), is_it));
+    return holds ? const_true(e.type().lanes()) : Expr();
+  });
+  return IfThenElse::make(VectorReduce::make(VectorReduce::And, store->predicate, 1), full,
+                          statement);
+}
+
+}  // namespace
+
+Halide::Target cpu_target() {
+  using Halide::Target;
+  return Halide::get_host_target()
+      .with_feature(Target::NoAsserts)
+      .with_feature(Target::NoBoundsQuery)
+      .with_feature(Target::StrictFloat);
+}
+
+StageGraph schedule_for_cpu(const std::vector<Tensor>& outputs) {
+  StageGraph graph(outputs);
+  for (Stage& stage : graph.stages) {
+    if (stage.placement == Placement::root && !stage.definition->pipeline.defined())
+      schedule(stage);
+  }
+  return graph;
+}
+
+CpuKernel lower_for_cpu(Variant& variant, const Stage& root) {
+  Stmt s;
+  if (root.definition->pipeline.defined()) {
+    s = resolve_markers(lower_hand_written_for_cpu(variant, root, cpu_target()), "");
+  } else {
+    const Halide::Func output = make_pipeline(variant, root, true).output;
+    s = resolve_markers(lower_with_halide(output, cpu_target()), output.name());
+    s = rewrite_statements(s, with_unmasked_copy);
+  }
+  CpuKernel kernel{match_gpu_floats(s), {}};
+  std::set<std::string> seen;
+  const auto add = [&](const std::string& name, Type type, bool is_buffer) {
+    if (variant.host().find(name) == nullptr || !seen.insert(name).second) return;
+    kernel.parameters.push_back(
+        {name, type, variable(name, is_buffer ? Type(i64) : type), is_buffer});
+  };
+  for_each<Load>(kernel.body, [&](const Load* load) { add(load->name, load->type, true); });
+  for_each<Store>(kernel.body,
+                  [&](const Store* store) { add(store->name, store->value.type(), true); });
+  for_each<Variable>(kernel.body, [&](const Variable* var) { add(var->name, var->type, false); });
+  return kernel;
+}
+
+}  // namespace heddle::lower

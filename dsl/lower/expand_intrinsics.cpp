@@ -1,0 +1,101 @@
+#include "dsl/lower/definitions.h"
+#include "dsl/lower/markers.h"
+#include "dsl/lower/passes.h"
+
+namespace heddle::lower {
+namespace {
+
+Expr lane_of(const Expr& vector, int lane) {
+  if (vector.type().is_scalar()) return vector;
+  return pure_call(vector.type().element_of(), "lane_of", {vector, lane});
+}
+
+Expr from_lanes(const std::vector<Expr>& lanes) {
+  if (lanes.size() == 1) return lanes[0];
+  return pure_call(lanes[0].type().with_lanes(static_cast<int>(lanes.size())), "from_lanes", lanes);
+}
+
+Expr expand_shuffle(const Shuffle* op) {
+  std::vector<Expr> all;
+  for (const Expr& vector : op->vectors) {
+    for (int lane = 0; lane < vector.type().lanes(); ++lane) all.push_back(lane_of(vector, lane));
+  }
+  std::vector<Expr> picked;
+  picked.reserve(op->indices.size());
+  for (const int index : op->indices) picked.push_back(all[index]);
+  return from_lanes(picked);
+}
+
+Expr reduce_pair(VectorReduce::Operator op, const Expr& a, const Expr& b) {
+  switch (op) {
+    case VectorReduce::Add: return a + b;
+    case VectorReduce::SaturatingAdd: return lower_intrinsics(saturating_add(a, b));
+    case VectorReduce::Mul: return a * b;
+    case VectorReduce::Min: return min(a, b);
+    case VectorReduce::Max: return max(a, b);
+    case VectorReduce::And: return a && b;
+    default: return a || b;
+  }
+}
+
+Expr expand_vector_reduce(const VectorReduce* op) {
+  const int factor = op->value.type().lanes() / op->type.lanes();
+  std::vector<Expr> totals(op->type.lanes());
+  for (int lane = 0; lane < op->value.type().lanes(); ++lane) {
+    Expr& total = totals[lane / factor];
+    const Expr term = lane_of(op->value, lane);
+    total = total.defined() ? reduce_pair(op->op, total, term) : term;
+  }
+  return from_lanes(totals);
+}
+
+// PTX's shfl.sync, as Halide's gpu_lanes calls it: (members, value, operand, limits).
+Expr expand_halide_shuffle(const Call* op) {
+  const Expr lane = variable(kThreadIndex) % kWarpSize;
+  const Expr& operand = op->args[2];
+  const Expr segment = (op->args[3] >> 8) & 31;
+  const Expr limit = (lane & segment) | (op->args[3] & 31 & ~segment);
+  Expr source = (lane & segment) | (operand & 31 & ~segment);
+  if (op->name.find(".down.") != std::string::npos)
+    source = select(lane + operand <= limit, lane + operand, lane);
+  if (op->name.find(".up.") != std::string::npos)
+    source = select(lane - operand >= limit, lane - operand, lane);
+  return shuffle_marker(op->args[1], simplify(source), kWarpSize);
+}
+
+Expr expand_call(const Call* op) {
+  if (op->is_strict_float_intrinsic()) return unstrictify_float(op);
+  if (Call::as_tag(op) != nullptr) return op->args[0];
+  if (starts_with(op->name, "llvm.nvvm.shfl.sync.")) return expand_halide_shuffle(op);
+  if (!op->is_intrinsic()) return {};
+  const std::vector<Expr>& v = op->args;
+  if (op->is_intrinsic(Call::gpu_thread_barrier))
+    return sync_statement(kWholeBlock).as<Evaluate>()->value;
+  if (op->is_intrinsic(Call::absd))
+    return cast(op->type, select(v[0] < v[1], v[1] - v[0], v[0] - v[1]));
+  if (op->is_intrinsic(Call::mux)) return lower_mux(op);
+  if (op->is_intrinsic(Call::extract_bits)) return lower_extract_bits(op);
+  if (op->is_intrinsic(Call::concat_bits)) return lower_concat_bits(op);
+  if (op->is_intrinsic(Call::lerp)) return lower_lerp(op->type, v[0], v[1], v[2], Halide::Target());
+  return lower_intrinsic(op);
+}
+
+Expr expand(const Expr& e) {
+  Expr expanded;
+  if (const auto* call = e.as<Call>()) expanded = expand_call(call);
+  if (const auto* shuffle = e.as<Shuffle>()) expanded = expand_shuffle(shuffle);
+  if (const auto* reduce = e.as<VectorReduce>()) expanded = expand_vector_reduce(reduce);
+  if (const auto* copies = e.as<Broadcast>();
+      copies != nullptr && copies->value.type().is_vector()) {
+    expanded = Shuffle::make_concat(std::vector<Expr>(copies->lanes, copies->value));
+  }
+  return expanded.defined() ? rewrite(expanded, expand) : expanded;
+}
+
+}  // namespace
+
+Stmt expand_intrinsics(const Stmt& s) {
+  return rewrite(s, expand);
+}
+
+}  // namespace heddle::lower

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "dsl/lower/coordinates.h"
+
+namespace heddle::lower {
+
+/// One stage, as the kernel that holds it sees it.
+struct StageContext {
+  Variant& variant;
+  const Stage& stage;
+  const Coordinates& coordinates;
+  const std::map<std::string, Function>& attached;  // by tensor id
+};
+
+/// Turns an expression of the stage's definition into one of its loops. Inlined stages become their
+/// bodies, attached ones calls to their Funcs, and all others masked loads.
+Expr expand_reads(const Expr& e, const StageContext& context);
+/// The same for the element of a stage that is no reduction.
+Expr expand_element(const StageContext& context);
+
+}  // namespace heddle::lower

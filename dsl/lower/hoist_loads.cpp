@@ -1,0 +1,99 @@
+// A thread runs on until it first uses a load's result, so the order of its statements decides how
+// many of its loads are in flight together. Within straight-line code this moves each load of
+// read-only memory to the front, with the index arithmetic that it needs, as far as registers
+// allow.
+#include <algorithm>
+
+#include "dsl/lower/passes.h"
+#include "dsl/lower/steps.h"
+
+namespace heddle::lower {
+namespace {
+
+constexpr int kBytesInFlight = 256;
+
+class Order {
+ public:
+  Order(Steps steps, const std::set<std::string>& read_only) : steps_(std::move(steps.list)) {
+    std::map<std::string, size_t> defined_at;
+    for (size_t i = 0; i < steps_.size(); ++i) {
+      Node& node = nodes_.emplace_back();
+      const Step& step = steps_[i];
+      if (!step.is_let()) continue;
+      defined_at[step.name] = i;
+      node.can_move = !contains<Load>(step.value, [&](const Load* load) {
+        return read_only.count(load->name) == 0;
+      }) && !contains<Call>(step.value, [](const Call* call) { return !call->is_pure(); });
+      for_each<Variable>(step.value, [&](const Variable* var) {
+        const auto at = defined_at.find(var->name);
+        if (at == defined_at.end()) return;
+        node.inputs.push_back(at->second);
+        node.can_move = node.can_move && nodes_[at->second].can_move;
+        node.waits = std::max(node.waits, nodes_[at->second].waits);
+      });
+      if (step.value.as<Load>() != nullptr) ++node.waits;
+    }
+  }
+
+  // Loops and branches end a stretch: a value loaded before one would hold its register throughout.
+  Stmt sorted() {
+    std::vector<size_t> loads;
+    int bytes = 0;
+    for (size_t i = 0; i < steps_.size(); ++i) {
+      const Step& step = steps_[i];
+      const bool is_control =
+          step.statement.as<For>() != nullptr || step.statement.as<IfThenElse>() != nullptr;
+      if (nodes_[i].can_move && step.value.as<Load>() != nullptr) {
+        loads.push_back(i);
+        bytes += step.value.type().bytes() * step.value.type().lanes();
+      }
+      if (!is_control && bytes < kBytesInFlight && i + 1 < steps_.size()) continue;
+      std::stable_sort(loads.begin(), loads.end(),
+                       [&](size_t a, size_t b) { return nodes_[a].waits < nodes_[b].waits; });
+      for (const size_t load : loads) emit(load);
+      for (size_t rest = 0; rest <= i; ++rest) emit(rest);
+      loads.clear();
+      bytes = 0;
+    }
+    return result_.nested();
+  }
+
+ private:
+  struct Node {
+    std::vector<size_t> inputs;
+    int waits = 0;  // loads in the longest chain that leads to it
+    bool can_move = false, is_emitted = false;
+  };
+
+  void emit(size_t i) {
+    if (std::exchange(nodes_[i].is_emitted, true)) return;
+    for (const size_t input : nodes_[i].inputs) emit(input);
+    result_.list.push_back(steps_[i]);
+  }
+
+  std::vector<Step> steps_;
+  std::vector<Node> nodes_;
+  Steps result_;
+};
+
+}  // namespace
+
+Stmt hoist_loads(const Stmt& s, const Kernel& k) {
+  std::set<std::string> read_only;
+  for_each<Load>(s, [&](const Load* load) {
+    if (k.is_global(load->name)) read_only.insert(load->name);
+  });
+  for_each<Store>(s, [&](const Store* store) { read_only.erase(store->name); });
+  const auto sorted = [&](const Stmt& body) {
+    return body.defined() ? Order(Steps(body), read_only).sorted() : body;
+  };
+  return sorted(rewrite_statements(s, [&](const Stmt& statement) {
+    if (const auto* loop = statement.as<For>()) return with_body(loop, sorted(loop->body));
+    const auto* branch = statement.as<IfThenElse>();
+    if (branch == nullptr) return Stmt();
+    return IfThenElse::make(branch->condition, sorted(branch->then_case),
+                            sorted(branch->else_case));
+  }));
+}
+
+}  // namespace heddle::lower

@@ -1,0 +1,95 @@
+// Halide's IR, and small tools for walking it.
+#pragma once
+
+#include <Halide.h>
+
+#include <functional>
+#include <map>
+#include <set>
+
+#include "dsl/tensor_node.h"
+
+namespace heddle::lower {
+
+using namespace Halide::Internal;
+using Halide::cast;
+using Halide::MemoryType;
+using Halide::select;
+
+using Substitution = std::map<std::string, Expr>;
+
+/// Gives a node's replacement, or an undefined one to keep it.
+using ExprRule = std::function<Expr(const Expr&)>;
+using StmtRule = std::function<Stmt(const Stmt&)>;
+
+/// Applies the rule from the leaves up. Shared subexpressions are visited once and stay shared.
+Expr rewrite(const Expr& e, const ExprRule& rule);
+Stmt rewrite(const Stmt& s, const ExprRule& rule);
+Stmt rewrite_statements(const Stmt& s, const StmtRule& rule);
+/// Applies the rule from the root down, and does not enter what it replaces.
+Expr replace(const Expr& e, const ExprRule& rule);
+Stmt replace(const Stmt& s, const ExprRule& rule);
+/// Halide's substitute, for expressions that share their parts.
+Expr with_values(const Expr& e, const Substitution& values);
+
+void walk(const IRHandle& root, const std::function<void(const Expr&)>& on_expr,
+          const std::function<void(const Stmt&)>& on_stmt);
+
+/// Calls `body` on each node of type `Node`, parents first.
+template <typename Node, typename Body>
+void for_each(const IRHandle& root, const Body& body) {
+  const auto visit = [&](const IRHandle& handle) {
+    if (const Node* node = handle.as<Node>()) body(node);
+  };
+  walk(root, visit, visit);
+}
+
+template <typename Node, typename Predicate>
+bool contains(const IRHandle& root, const Predicate& predicate) {
+  bool found = false;
+  for_each<Node>(root, [&](const Node* node) { found = found || predicate(node); });
+  return found;
+}
+
+bool uses(const IRHandle& root, const std::string& variable);
+
+std::vector<Expr> operands_of(const Expr& e);
+/// The same operation on other operands, with as many lanes as they have.
+Expr with_operands(const Expr& e, const std::vector<Expr>& operands);
+
+Expr variable(const std::string& name, Type type = i32);
+/// `e` with `lanes` lanes, broadcast if it is a scalar.
+Expr spread(const Expr& e, int lanes);
+/// A cast, and a reinterpretation, that keep the lanes.
+Expr as(Type element, const Expr& value);
+Expr bits_as(Type element, const Expr& value);
+/// a && b, without constant operands, and with a scalar broadcast to the other's lanes.
+Expr both(const Expr& a, const Expr& b);
+Expr all_of(const std::vector<Expr>& conditions);
+/// The operands of nested &&.
+std::vector<Expr> conjuncts(const Expr& condition);
+
+Expr make_load(Type type, const std::string& buffer, const Expr& index, const Expr& mask = {});
+Stmt make_store(const std::string& buffer, const Expr& value, const Expr& index,
+                const Expr& mask = {});
+Stmt with_body(const For* loop, const Stmt& body);
+Stmt sequence(const std::vector<Stmt>& statements);
+
+/// Replaces the index of every load and store of `buffer`.
+Stmt reindex(const Stmt& s, const std::string& buffer, const ExprRule& new_index);
+
+inline bool is_half(Type type) {
+  return type.is_float() && type.bits() == 16;
+}
+
+inline bool is_power_of_two(int64_t n) {
+  return n > 0 && (n & (n - 1)) == 0;
+}
+
+inline int next_power_of_two(int64_t n) {
+  int power = 1;
+  while (power < n) power *= 2;
+  return power;
+}
+
+}  // namespace heddle::lower

@@ -1,0 +1,84 @@
+#include "dsl/lower/kernel.h"
+
+#include <algorithm>
+
+#include "dsl/lower/passes.h"
+
+namespace heddle::lower {
+namespace {
+
+using TagOf = std::function<LoopTag(const For*)>;
+
+void run_passes(Kernel& k, const TagOf& tag_of, int arch) {
+  Stmt s = substitute_host_lets(k.body, k.variant.host());
+  s = normalize_loops(s, k, tag_of);
+  measure_block(s, k);
+  s = insert_prefetches(s, k);
+  s = map_threads(s, k);
+  s = mask_branches(s, k);
+  s = unroll(s);
+  s = distribute_registers(s, k);
+  s = define_indices(s, k);
+  s = unnest(s, k);
+  s = vectorize(s, k);
+  s = expand_collectives(s, k);
+  s = expand_intrinsics(s);
+  check_convergence(s, k);
+  s = align_accesses(s, k);
+  s = expand_casts(s);
+  s = divide_fast(s, k);
+  s = unnest(common_subexpression_elimination(s), k);
+  s = hoist_loads(s, k);
+  lay_out_shared_memory(k, arch);
+  k.body = extract_parameters(s, k);
+}
+
+}  // namespace
+
+const LocalArray* Kernel::find(const std::vector<LocalArray>& arrays, const std::string& name) {
+  const auto at = std::find_if(arrays.begin(), arrays.end(),
+                               [&](const LocalArray& array) { return array.name == name; });
+  return at == arrays.end() ? nullptr : &*at;
+}
+
+bool Kernel::is_global(const std::string& buffer) const {
+  return variant.host().find(buffer) != nullptr;
+}
+
+std::string Kernel::fresh(const std::string& hint) {
+  return cat(hint_of(hint), "#", names_++);
+}
+
+void Kernel::refuse(const Stage* stage, const std::string& problem, const std::string& fix) const {
+  refuse_schedule(variant.graph(), stage != nullptr ? *stage : root, problem, fix);
+}
+
+std::string hint_of(const std::string& name) {
+  // Halide numbers its temporaries across the process, so the same kernel would not print the same.
+  if (name.size() > 1 && name[0] == 't' && std::isdigit(name[1]) != 0) return "t";
+  std::string hint = name.substr(0, name.find_first_of("#$"));
+  if (starts_with(hint, "index.")) hint.erase(0, 6);
+  for (const char* suffix : {".data", ".tmp"}) {
+    if (ends_with(hint, suffix)) hint.erase(hint.rfind('.'));
+  }
+  return hint;
+}
+
+std::vector<Kernel> lower_to_kernels(Variant& variant, const Stage& root, int arch) {
+  if (root.definition->kind == TensorNode::Kind::hand_written) {
+    std::vector<Kernel> kernels = lower_hand_written(variant, root);
+    for (Kernel& kernel : kernels) run_passes(kernel, tag_of_halide_loop, arch);
+    return kernels;
+  }
+  // A fixed target, so that the code does not depend on the machine that builds it.
+  static const Halide::Target target("x86-64-linux-no_asserts-no_bounds_query-strict_float");
+  const KernelPipeline pipeline = make_pipeline(variant, root, false);
+  Kernel kernel(variant, root);
+  kernel.stages = pipeline.stages;
+  kernel.collectives = pipeline.collectives;
+  kernel.body = resolve_markers(lower_with_halide(pipeline.output, target), pipeline.output.name());
+  run_passes(kernel, [&](const For* loop) { return pipeline.tag_of(loop); }, arch);
+  return {kernel};
+}
+
+}  // namespace heddle::lower

@@ -1,0 +1,45 @@
+// Calls that stand for what Halide's IR cannot say, or must not look into.
+#pragma once
+
+#include "dsl/lower/ir.h"
+
+namespace heddle::lower {
+
+/// A call named "kind:subject".
+Expr marker(Type type, const std::string& kind, const std::string& subject,
+            const std::vector<Expr>& args);
+const Call* as_marker(const Expr& e, const std::string& kind);
+std::string subject_of(const Call* call);
+
+/// Global memory, by element offset and under a mask. Halide sees no buffer, so offsets may have 64
+/// bits, and it may move a load anywhere, since the mask goes along.
+constexpr const char* kLoad = "load";          // (offset, mask)
+constexpr const char* kStore = "store";        // (offset, mask, value)
+constexpr const char* kPrefetch = "prefetch";  // (offset, mask)
+Expr load_marker(Type type, const std::string& buffer, const Expr& offset, const Expr& mask);
+Expr store_marker(const std::string& buffer, const Expr& offset, const Expr& mask,
+                  const Expr& value);
+
+/// The result of a reduction whose terms are spread over threads. Its subject is an index into the
+/// kernel's collectives.
+constexpr const char* kAllReduce = "all_reduce";  // (state...)
+
+/// Warp primitives. Their subject is the width of the aligned group of lanes that takes part.
+constexpr const char* kShuffle = "shuffle";  // (value, source lane in the group)
+constexpr const char* kBallot = "ballot";    // (predicate)
+constexpr const char* kSync = "sync";        // (); a width above 32 is the whole block
+Expr shuffle_marker(const Expr& value, const Expr& source, int width);
+Stmt sync_statement(int width);
+int width_of(const Call* call);
+
+constexpr int kWarpSize = 32;
+constexpr int kWholeBlock = 1024;
+
+/// Whether other threads must make this call too.
+bool is_collective(const Call* call);
+
+/// The thread's position in its block, and the block's in the grid.
+constexpr const char* kThreadIndex = "thread.index";
+constexpr const char* kBlockIndex = "block.index";
+
+}  // namespace heddle::lower

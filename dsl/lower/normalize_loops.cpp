@@ -1,0 +1,89 @@
+#include "dsl/lower/let_tracker.h"
+#include "dsl/lower/passes.h"
+
+namespace heddle::lower {
+namespace {
+
+class NormalizeLoops : public LetTracker {
+ public:
+  NormalizeLoops(Kernel& kernel, const std::function<LoopTag(const For*)>& tag_of)
+      : k_(kernel), tag_of_(tag_of) {}
+
+ private:
+  using LetTracker::visit;
+
+  // A constant if there is one, else a host value, else nothing.
+  Expr upper_bound(const Expr& size) {
+    const Expr exact = simplify(resolved(size));
+    for (const Expr& form : {exact, simplify(bound_correlated_differences(exact))}) {
+      const Expr constant = find_constant_bound(form, Direction::Upper, ranges_);
+      if (constant.defined()) return constant;
+    }
+    const Interval range = bounds_of_expr_in_scope(bound_correlated_differences(exact), ranges_);
+    if (!range.has_upper_bound()) return {};
+    const Expr most = substitute_in_all_lets(simplify(range.max));
+    return k_.variant.host().can_evaluate(most) ? most : Expr();
+  }
+
+  ForType type_of(Binding binding) const {
+    if (is_block(binding)) return ForType::GPUBlock;
+    if (is_thread(binding)) return ForType::GPUThread;
+    // The last resort of a module is rarely run, so it is kept small and quick to compile.
+    if (k_.variant.kind().allowed.empty() && k_.stages.empty()) return ForType::Serial;
+    if (binding == Binding::unrolled) return ForType::Unrolled;
+    return binding == Binding::vectorized ? ForType::Vectorized : ForType::Serial;
+  }
+
+  Stmt visit(const For* op) override {
+    const LoopTag tag = tag_of_(op);
+    const ForType type = type_of(tag.binding);
+    const std::string name = k_.fresh(tag.name);
+    k_.loops[name] = tag;
+    const Expr most = upper_bound(op->extent);
+    Expr extent = op->extent;
+    if (type != ForType::Serial &&
+        !(type == ForType::GPUBlock && k_.variant.host().can_evaluate(extent))) {
+      if (!most.defined() || (!is_const(most) && type != ForType::GPUBlock)) {
+        k_.refuse(
+            tag.stage,
+            cat("loop ", tag.name, " is ", binding_name(tag.binding),
+                ", so it needs a constant extent, but what is read of it has no constant bound"),
+            "split it and use the inner loop");
+      }
+      extent = is_const(most) ? simplify(max(most, 1)) : most;
+    }
+    const Expr index = variable(name);
+    const Interval range(0, most.defined() ? most - 1 : Interval::pos_inf());
+    const ScopedBinding<Interval> binding(ranges_, name, range);
+    Stmt body =
+        mutate(LetStmt::make(op->name, is_const_zero(op->min) ? index : op->min + index, op->body));
+    if (!equal(extent, op->extent)) body = IfThenElse::make(index < op->extent, body);
+    return For::make(name, 0, extent, type, op->partition_policy, op->device_api, body);
+  }
+
+  Stmt visit(const Allocate* op) override {
+    std::vector<Expr> sizes;
+    for (const Expr& extent : op->extents) {
+      const Expr most = upper_bound(extent);
+      if (!most.defined()) {
+        k_.refuse(nullptr, cat("nothing bounds how much of ", hint_of(op->name), " a block reads"),
+                  "compute it at another loop, or clamp the coordinates that read it");
+      }
+      sizes.push_back(folded(max(most, 1)));
+    }
+    return Allocate::make(op->name, op->type, op->memory_type, {product(sizes)}, const_true(),
+                          mutate(op->body));
+  }
+
+  Kernel& k_;
+  const std::function<LoopTag(const For*)>& tag_of_;
+  Scope<Interval> ranges_;
+};
+
+}  // namespace
+
+Stmt normalize_loops(const Stmt& s, Kernel& k, const std::function<LoopTag(const For*)>& tag_of) {
+  return NormalizeLoops(k, tag_of).mutate(s);
+}
+
+}  // namespace heddle::lower

@@ -1,0 +1,108 @@
+#include "dsl/lower/rfactor.h"
+
+#include <algorithm>
+
+#include "dsl/lower/definitions.h"
+#include "dsl/lower/host_values.h"
+#include "dsl/lower/ir.h"
+
+namespace heddle::lower {
+
+PackedState::PackedState(const TensorNode& node) {
+  int bits = 0;
+  for (const Expr& value : identity_state(node)) {
+    types_.push_back(value.type());
+    bits += value.type().bits();
+  }
+  if (bits > 64) {
+    refuse("stage ", node.name, ": its reducer's state has ", bits,
+           " bits, but only 64 can be stored between kernels; keep its terms within one block");
+  }
+}
+
+Expr PackedState::pack(const Reducer::State& state) const {
+  if (state.size() == 1) return state[0];
+  Expr packed = make_zero(u64);
+  int shift = 0;
+  for (const Expr& value : state) {
+    packed = packed | cast(u64, Halide::reinterpret(Halide::UInt(value.type().bits()), value))
+                          << shift;
+    shift += value.type().bits();
+  }
+  return packed;
+}
+
+Reducer::State PackedState::unpack(const Expr& value) const {
+  if (types_.size() == 1) return {value};
+  Reducer::State state;
+  int shift = 0;
+  for (const Type type : types_) {
+    const Expr bits = (value >> shift) & Expr(~uint64_t{0} >> (64 - type.bits()));
+    state.push_back(Halide::reinterpret(type, cast(Halide::UInt(type.bits()), bits)));
+    shift += type.bits();
+  }
+  return state;
+}
+
+Factored rfactor(const Stage& stage, int loop) {
+  const TensorNode& node = *stage.definition;
+  if (!stage.loops[loop].reduces) refuse("stage ", stage.name, ": rfactor takes a loop over terms");
+  std::vector<int> leaves{loop};
+  Shape shape = node.shape;
+  shape.push_back(stage.loops[loop].extent);
+  Shape over;
+  for (const int other : stage.nest) {
+    if (other == loop || !stage.loops[other].reduces) continue;
+    leaves.push_back(other);
+    over.push_back(stage.loops[other].extent);
+  }
+  if (over.empty()) {
+    refuse("stage ", stage.name,
+           ": rfactor of its only loop over terms would reduce nothing; split it first");
+  }
+
+  // The original coordinates of a term, from those of the partial results' domain.
+  Expr is_term = const_true();
+  const auto original = [&](const Index& index) {
+    std::map<int, Expr> value;
+    for (size_t i = 0; i < leaves.size(); ++i) value[leaves[i]] = index[node.rank() + i];
+    is_term = const_true();
+    for (auto r = stage.relations.rbegin(); r != stage.relations.rend(); ++r) {
+      const Expr& extent = stage.loops[r->whole].extent;
+      const Expr factor = folded(cast(i32, stage.loops[r->inner].extent));
+      if (!stage.loops[r->whole].reduces) continue;
+      if (r->is_split) {
+        value[r->whole] = value[r->outer] * factor + value[r->inner];
+        if (constant_value(extent % wide(factor)) != 0)
+          is_term = both(is_term, value[r->whole] < folded(cast(i32, extent)));
+      } else {
+        value[r->outer] = value[r->whole] / factor;
+        value[r->inner] = value[r->whole] % factor;
+      }
+    }
+    Index coordinates(index.begin(), index.begin() + node.rank());
+    for (int axis = node.rank(); axis < static_cast<int>(node.domain.size()); ++axis)
+      coordinates.push_back(value[axis]);
+    return coordinates;
+  };
+
+  // Each term enters the reducer here, with its original position, and travels on as a packed
+  // state.
+  const PackedState packed(node);
+  const Reducer& reducer = *node.reducer;
+  Reducer of_states = reducer;
+  of_states.enter = [packed](const Expr& term, const Expr&) { return packed.unpack(term); };
+  Reducer to_states = of_states;
+  to_states.result = [packed](const Reducer::State& state) { return packed.pack(state); };
+  const auto term = [&](const Index& index) {
+    const Expr state = at_index(node, packed.pack(term_state(node, node.body)), original(index));
+    return if_then_else(is_term, state, packed.pack(identity_state(node)));
+  };
+  // The new axis lies outermost, so that the elements keep their neighbours.
+  Layout layout = node.layout;
+  layout.insert(layout.begin(), node.rank());
+  const Tensor partial = reduce(node.name + "_partial", shape, over, to_states, term, layout);
+  return {partial, reduce(node.name, partial, -1, of_states)};
+}
+
+}  // namespace heddle::lower

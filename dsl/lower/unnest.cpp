@@ -1,0 +1,136 @@
+#include "dsl/lower/markers.h"
+#include "dsl/lower/passes.h"
+#include "dsl/lower/steps.h"
+
+namespace heddle::lower {
+namespace {
+
+class Unnest : public IRMutator {
+ public:
+  Unnest(const Stmt& s, Kernel& kernel) : k_(kernel) {
+    for_each<Store>(s, [&](const Store* store) { written_.insert(store->name); });
+  }
+
+  Stmt flat(const Stmt& s) {
+    if (!s.defined()) return s;
+    Steps inner;
+    const ScopedValue<Steps*> into(steps_, &inner);
+    const ScopedValue<Known> forgotten(known_, Known(known_));
+    append(s);
+    return inner.nested();
+  }
+
+ private:
+  using IRMutator::visit;
+  using Known = std::map<Expr, Expr, IRDeepCompare>;
+
+  void append(const Stmt& s) {
+    if (const auto* let = s.as<LetStmt>()) {
+      const ScopedBinding<Expr> binding(renamed_, let->name, bind(let->name, mutate(let->value)));
+      append(let->body);
+    } else if (const auto* block = s.as<Block>()) {
+      append(block->first);
+      append(block->rest);
+    } else if (const auto* loop = s.as<For>()) {
+      const Expr extent = mutate(loop->extent);
+      const std::string name = k_.fresh(loop->name);
+      const ScopedBinding<Expr> binding(renamed_, loop->name, variable(name));
+      steps_->add(For::make(name, 0, extent, loop->for_type, loop->partition_policy,
+                            loop->device_api, flat(loop->body)));
+    } else if (const auto* branch = s.as<IfThenElse>()) {
+      const Expr condition = mutate(branch->condition);
+      const Stmt then_case = flat(branch->then_case);
+      steps_->add(IfThenElse::make(condition, then_case, flat(branch->else_case)));
+    } else if (s.as<Store>() != nullptr || s.as<Evaluate>() != nullptr) {
+      steps_->add(mutate(s));
+    } else {
+      refuse("stage ", k_.root.name, ": Heddle's CUDA back end cannot print this statement:\n", s);
+    }
+  }
+
+  Expr bind(const std::string& hint, const Expr& value) {
+    if (is_const(value) || value.as<Variable>() != nullptr ||
+        k_.variant.host().can_evaluate(value)) {
+      return value;
+    }
+    const bool can_merge = !contains<Load>(value, [&](const Load* load) {
+      return written_.count(load->name) > 0;
+    }) && !contains<Call>(value, [](const Call* call) { return !call->is_pure(); });
+    if (const auto known = known_.find(value); known != known_.end()) return known->second;
+    const Expr name = steps_->let(k_.fresh(hint), value);
+    if (can_merge) known_[value] = name;
+    return name;
+  }
+
+  Expr visit(const Variable* op) override {
+    const Expr* renamed = renamed_.find(op->name);
+    return renamed != nullptr ? *renamed : op;
+  }
+
+  Expr visit(const Let* op) override {
+    const ScopedBinding<Expr> binding(renamed_, op->name, bind(op->name, mutate(op->value)));
+    return mutate(op->body);
+  }
+
+  Expr visit(const Load* op) override {
+    const Expr load = IRMutator::visit(op);
+    return k_.is_global(op->name) ? bind(hint_of(op->name) + "_v", load) : load;
+  }
+
+  Expr visit(const Call* op) override {
+    const Expr call = IRMutator::visit(op);
+    return is_collective(op) && !op->args.empty() ? bind("t", call) : call;
+  }
+
+  // Unrolling leaves arithmetic on constants.
+  Expr visit(const Add* op) override {
+    const Expr sum = IRMutator::visit(op);
+    if (!sum.type().is_int()) return sum;
+    if (is_const_zero(sum.as<Add>()->a)) return sum.as<Add>()->b;
+    return is_const_zero(sum.as<Add>()->b) ? sum.as<Add>()->a : folded(sum);
+  }
+  Expr visit(const Mul* op) override { return folded(IRMutator::visit(op)); }
+
+  Kernel& k_;
+  std::set<std::string> written_;
+  Steps* steps_ = nullptr;
+  Scope<Expr> renamed_;
+  Known known_;
+};
+
+Stmt without_unused_lets(const Stmt& s, std::set<std::string>& used) {
+  if (!s.defined()) return s;
+  const auto note = [&](const IRHandle& node) {
+    for_each<Variable>(node, [&](const Variable* var) { used.insert(var->name); });
+  };
+  const Steps all(s);
+  Steps kept;
+  for (auto step = all.list.rbegin(); step != all.list.rend(); ++step) {
+    if (step->is_let()) {
+      if (used.count(step->name) == 0) continue;
+      note(step->value);
+      kept.let(step->name, step->value);
+    } else if (const auto* loop = step->statement.as<For>()) {
+      note(loop->extent);
+      kept.add(with_body(loop, without_unused_lets(loop->body, used)));
+    } else if (const auto* branch = step->statement.as<IfThenElse>()) {
+      note(branch->condition);
+      kept.add(IfThenElse::make(branch->condition, without_unused_lets(branch->then_case, used),
+                                without_unused_lets(branch->else_case, used)));
+    } else {
+      note(step->statement);
+      kept.add(step->statement);
+    }
+  }
+  std::reverse(kept.list.begin(), kept.list.end());
+  return kept.nested();
+}
+
+}  // namespace
+
+Stmt unnest(const Stmt& s, Kernel& k) {
+  std::set<std::string> used;
+  return without_unused_lets(Unnest(s, k).flat(s), used);
+}
+
+}  // namespace heddle::lower

@@ -1,0 +1,91 @@
+#include "dsl/lower/variant.h"
+
+#include <algorithm>
+
+#include "dsl/lower/ir.h"
+
+namespace heddle::lower {
+
+Variant::Variant(const Signature& signature, const Specialization& specialization, VariantKind kind)
+    : signature_(signature),
+      graph_(specialization.graph),
+      kind_(std::move(kind)),
+      host_(signature.host),
+      storage_(signature.storage) {
+  require({specialization.condition, host_text(specialization.condition)});
+  std::vector<const Storage*> in_order;
+  for (const Argument& argument : signature.arguments) {
+    if (argument.scalar) continue;
+    in_order.push_back(&storage((argument.input ? *argument.input : *argument.output).node().id));
+  }
+  for (const Stage& stage : graph_.stages) {
+    const Tensor& tensor = stage.tensor;
+    if (stage.placement != Placement::root || graph_.is_output(tensor)) continue;
+    Storage& stored = storage_[tensor.node().id];
+    stored = {stage.name + ".tmp", tensor.type(), tensor.shape(), tensor.layout(), false, true};
+    allocate(stored.buffer(), product({product(stored.shape), stored.type.bytes()}));
+    in_order.push_back(&stored);
+  }
+  for (const Storage* stored : in_order) {
+    if (kind_.offsets == Offsets::narrow) {
+      const Expr span = is_dense(*stored) ? product(stored->shape) : stored->reach();
+      require({span <= wide(Expr(kNarrowLimit)), stored->name + " spans at most 2^30 elements"});
+    }
+    if (stored->is_argument && is_dense(*stored)) {
+      require({stored->is_dense(), stored->name + " is dense"});
+    }
+  }
+}
+
+void Variant::require(const Requirement& guard) {
+  if (constant_value(guard.condition)) {
+    try {
+      check_now(guard);
+    } catch (const Error& error) {
+      throw NeverTaken{error.what()};
+    }
+    return;
+  }
+  const auto is_same = [&](const Requirement& old) {
+    return equal(old.condition, guard.condition);
+  };
+  if (std::none_of(guards_.begin(), guards_.end(), is_same)) guards_.push_back(guard);
+}
+
+bool Variant::may_assume(const Expr& condition, Assumption assumption) const {
+  if (!host_.can_evaluate(condition)) return false;
+  if (const auto value = constant_value(condition)) return *value != 0;
+  const Expr simple = simplify(condition);
+  if (is_const(simple)) return is_const_one(simple);
+  return std::count(kind_.allowed.begin(), kind_.allowed.end(), assumption) > 0;
+}
+
+bool Variant::assume(const Expr& condition, Assumption assumption) {
+  if (!may_assume(condition, assumption)) return false;
+  if (!constant_value(condition) && !is_const(simplify(condition))) {
+    require({condition, host_text(condition)});
+    assumed_.push_back(assumption);
+  }
+  return true;
+}
+
+bool Variant::has_assumed(Assumption assumption) const {
+  return std::count(assumed_.begin(), assumed_.end(), assumption) > 0;
+}
+
+bool Variant::is_dense(const Storage& storage) const {
+  return !storage.is_argument || (storage.is_written ? kind_.dense_outputs : kind_.dense_inputs);
+}
+
+bool Variant::is_in_workspace(const std::string& buffer) const {
+  const HostValues::Definition* definition = host_.find(buffer);
+  return definition != nullptr && std::holds_alternative<Expr>(*definition);
+}
+
+void Variant::allocate(const std::string& buffer, const Expr& bytes) {
+  constexpr int kSector = 32;
+  host_.define(buffer, variable("workspace.start", i64) + workspace_bytes_);
+  workspace_bytes_ = folded(workspace_bytes_ + ceil_div(bytes, kSector) * kSector);
+}
+
+}  // namespace heddle::lower

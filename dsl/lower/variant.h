@@ -1,0 +1,74 @@
+// One variant of a module while it is lowered: what its code may take for granted, and the guards
+// that make those things true.
+#pragma once
+
+#include "dsl/lower/signature.h"
+
+namespace heddle::lower {
+
+/// With 32-bit offsets nothing is larger than this, which leaves room for tails and partial sums.
+constexpr int64_t kNarrowLimit = int64_t{1} << 30;
+
+enum class Offsets {
+  narrow,     // 32 bits
+  wide_flat,  // 64 bits for addresses and flat indices, 32 for the rows that they divide into
+  wide,       // 64 bits wherever a value could need them
+};
+
+/// What a pass may ask to take for granted.
+enum class Assumption {
+  typical_size,  // a row is longer than a vector; a `likely` condition holds
+  multiple,      // a size or an offset is a multiple of the vector width
+  alignment,     // of a pointer
+  positive,      // a divisor
+};
+
+struct VariantKind {
+  std::string name;
+  Offsets offsets = Offsets::wide;
+  bool dense_inputs = false, dense_outputs = false;
+  std::vector<Assumption> allowed;
+};
+
+/// Thrown when a guard is false for every call.
+struct NeverTaken {
+  std::string reason;
+};
+
+class Variant {
+ public:
+  Variant(const Signature& signature, const Specialization& specialization, VariantKind kind);
+
+  const Signature& signature() const { return signature_; }
+  const StageGraph& graph() const { return graph_; }
+  const VariantKind& kind() const { return kind_; }
+  HostValues& host() { return host_; }
+  const std::vector<Requirement>& guards() const { return guards_; }
+  Type offset_type() const { return kind_.offsets == Offsets::narrow ? i32 : i64; }
+
+  /// Adds a guard. Its message completes "needs that ...".
+  void require(const Requirement& guard);
+  /// Whether the host condition holds, or may be assumed. `assume` also adds its guard.
+  bool may_assume(const Expr& condition, Assumption assumption) const;
+  bool assume(const Expr& condition, Assumption assumption);
+  bool has_assumed(Assumption assumption) const;
+
+  const Storage& storage(const std::string& id) const { return storage_.at(id); }
+  bool is_dense(const Storage& storage) const;
+  bool is_in_workspace(const std::string& buffer) const;
+  /// Gives `buffer` a place in the workspace.
+  void allocate(const std::string& buffer, const Expr& bytes);
+  const Expr& workspace_bytes() const { return workspace_bytes_; }
+
+ private:
+  const Signature& signature_;
+  const StageGraph& graph_;
+  VariantKind kind_;
+  HostValues host_;
+  std::map<std::string, Storage> storage_;
+  std::vector<Requirement> guards_;
+  std::vector<Assumption> assumed_;
+  Expr workspace_bytes_ = wide(0);
+};
+
+}  // namespace heddle::lower

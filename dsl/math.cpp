@@ -1,0 +1,62 @@
+#include <heddle/array.h>
+#include <heddle/math.h>
+
+#include <cmath>
+#include <cstring>
+
+#include "dsl/lower/definitions.h"
+
+namespace heddle {
+namespace {
+
+Type float_type(const Expr& x, const char* function) {
+  if (!x.defined() || !x.type().is_float()) refuse(function, " takes floats");
+  return x.type();
+}
+
+// numerator / (1 + e^-x). A 16-bit result hides the error of the fast instructions.
+Expr over_one_plus_exp(const Expr& numerator, const Expr& x) {
+  if (x.type().bits() > 16) return numerator / (1 + Halide::exp(x * -1));
+  const Expr power =
+      lower::pure_call(f32, "fast_exp2_f32", {Halide::cast(f32, x) * static_cast<float>(-M_LOG2E)});
+  return Halide::cast(x.type(), Halide::cast(f32, numerator) * Halide::fast_inverse(1 + power));
+}
+
+}  // namespace
+
+Expr constant(Type type, double value) {
+  const bool is_whole = value == std::trunc(value) && (!type.is_bool() || value == 0 || value == 1);
+  if (!type.is_float() && !is_whole) refuse(value, " does not fit ", type_name(type));
+  uint64_t bits = 0;
+  std::memcpy(&bits, Array::of(type, {}, {value}).data(), type.bytes());
+  const Expr pattern = Halide::cast(Halide::UInt(type.bits()), Expr(bits));
+  // Halide takes -0 for 0 when it compares and merges constants, so floats are given by their bits.
+  if (type.is_float()) return Halide::reinterpret(type, pattern);
+  return type.is_int() ? Halide::cast(type, Expr(static_cast<int64_t>(value))) : pattern;
+}
+
+Expr fma(const Expr& a, const Expr& b, const Expr& c) {
+  const Type type = float_type(a, "fma");
+  if (float_type(b, "fma") != type || float_type(c, "fma") != type) {
+    refuse("fma takes three values of one type, not ", type_name(type), ", ", type_name(b.type()),
+           " and ", type_name(c.type()));
+  }
+  return lower::pure_call(type, "fused_multiply_add", {a, b, c});
+}
+
+Expr approx_exp(const Expr& x) {
+  float_type(x, "approx_exp");
+  return lower::pure_call(f32, "fast_exp2_f32",
+                          {Halide::cast(f32, x) * static_cast<float>(M_LOG2E)});
+}
+
+Expr sigmoid(const Expr& x) {
+  return over_one_plus_exp(Halide::cast(float_type(x, "sigmoid"), 1), x);
+}
+
+Expr silu(const Expr& x) {
+  float_type(x, "silu");
+  return over_one_plus_exp(x, x);
+}
+
+}  // namespace heddle

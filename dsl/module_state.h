@@ -1,0 +1,21 @@
+#pragma once
+
+#include <heddle/module.h>
+
+#include "dsl/execute/backend.h"
+#include "runtime/plan.h"
+
+namespace heddle {
+
+struct ModuleState {
+  Target target;
+  rt::Plan plan;
+  /// The kernels of each variant, as CUDA C++. A loaded bundle and the `cpu` target have none.
+  std::vector<std::string> sources;
+  std::vector<std::vector<KernelInfo>> kernels;
+  std::unique_ptr<execute::Backend> backend;
+};
+
+std::string describe_plan(const rt::Plan& plan, const Target& target);
+
+}  // namespace heddle

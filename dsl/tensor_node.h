@@ -1,0 +1,88 @@
+// What a Tensor is inside.
+#pragma once
+
+#include <heddle/reduce.h>
+#include <heddle/tensor.h>
+
+#include <optional>
+
+#include "runtime/text.h"
+
+namespace heddle {
+
+/// How the lanes of a warp can work out a `map` together, instead of each reading what it needs.
+struct LaneExchange {
+  int axis = 0;
+  Expr operand;  // the lane's own value
+  Expr source;   // the lane whose value it takes; undefined for a ballot
+};
+
+struct TensorNode : std::enable_shared_from_this<TensorNode> {
+  enum class Kind { input, map, reduction, hand_written };
+
+  Kind kind = Kind::map;
+  std::string name;
+  std::string id;  // the name of its Func or ImageParam, by which expressions read it
+  Type type;
+  Shape shape;
+  Layout layout;  // never abbreviated
+  std::vector<Requirement> requirements;
+
+  Shape domain;                   // what its loops run over: `shape`, then the reduced axes
+  std::vector<Halide::Var> axes;  // one for each axis of the domain
+  Expr body;                      // the element, or the term
+  std::optional<Reducer> reducer;
+  std::optional<LaneExchange> exchange;
+  std::vector<Tensor> reads;
+
+  Halide::Func func;
+  Halide::ImageParam image;
+
+  Halide::Func pipeline;            // hand-written
+  std::vector<std::string> images;  // the names by which it knows `reads`
+
+  int rank() const { return static_cast<int>(shape.size()); }
+  Index coordinates() const { return {axes.begin(), axes.end()}; }
+};
+
+template <typename... Parts>
+[[noreturn]] void refuse(const Parts&... parts) {
+  fail(HEDDLE_ERROR_BUILD, parts...);
+}
+
+/// Halide's exceptions are no std::exception, and show as an empty message in a notebook.
+template <typename Body>
+auto rethrowing_halide_errors(const std::string& subject, const Body& body) {
+  try {
+    return body();
+  } catch (const Halide::Error& error) {
+    std::string message = error.what();
+    message.erase(message.find_last_not_of(" \n") + 1);
+    refuse(subject, ": ", message);
+  }
+}
+
+/// Builds a node in two steps: `start_node` checks the header, and the caller fills in the rest.
+std::shared_ptr<TensorNode> start_node(TensorNode::Kind kind, const std::string& name,
+                                       const Shape& shape, const Shape& domain,
+                                       const Layout& layout,
+                                       const std::vector<Requirement>& requirements = {});
+/// Sets the body, and the tensors that it reads.
+void define_body(TensorNode& node, const IndexFunction<Expr>& body);
+/// Defines the node's Func unless it has one, and lets expressions read the tensor.
+Tensor finish_node(std::shared_ptr<TensorNode> node);
+
+/// The live tensor with this id.
+std::optional<Tensor> find_tensor(const std::string& id);
+
+/// Turns a negative axis into its positive twin, and refuses one out of range.
+int checked_axis(int axis, int rank, const std::string& subject);
+Layout checked_layout(const Layout& layout, size_t rank, const std::string& subject);
+void check_name(const std::string& name);
+/// Throws if the requirement is false for every call.
+void check_now(const Requirement& requirement);
+
+DLDataType dl_type(Type type);
+Type halide_type(DLDataType dtype);
+
+}  // namespace heddle

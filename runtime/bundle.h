@@ -1,0 +1,20 @@
+// A plan and its PTX as one versioned, checksummed file. docs/runtime.md describes the format.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "runtime/plan.h"
+
+namespace heddle::rt {
+
+constexpr uint32_t kBundleVersion = 1;
+
+std::string encode_bundle(const Plan& plan);
+
+/// `source` names the bytes in errors.
+Plan decode_bundle(std::string_view bytes, const std::string& source);
+
+uint32_t crc32(std::string_view bytes);
+
+}  // namespace heddle::rt

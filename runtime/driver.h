@@ -1,0 +1,76 @@
+// The CUDA driver, opened at run time so that programs start on machines without one.
+#pragma once
+
+#include <cuda.h>
+
+#include <string>
+
+namespace heddle::rt {
+
+#define HEDDLE_DRIVER_FUNCTIONS(X) \
+  X(cuCtxGetCurrent)               \
+  X(cuCtxGetDevice)                \
+  X(cuCtxPopCurrent)               \
+  X(cuCtxPushCurrent)              \
+  X(cuCtxSynchronize)              \
+  X(cuDeviceGetAttribute)          \
+  X(cuDeviceGetName)               \
+  X(cuDevicePrimaryCtxRetain)      \
+  X(cuDriverGetVersion)            \
+  X(cuEventCreate)                 \
+  X(cuEventDestroy)                \
+  X(cuEventElapsedTime)            \
+  X(cuEventRecord)                 \
+  X(cuGetErrorString)              \
+  X(cuInit)                        \
+  X(cuKernelSetAttribute)          \
+  X(cuLaunchKernel)                \
+  X(cuLibraryGetKernel)            \
+  X(cuLibraryLoadData)             \
+  X(cuLibraryUnload)               \
+  X(cuMemAlloc)                    \
+  X(cuMemFree)                     \
+  X(cuMemcpyDtoH)                  \
+  X(cuMemcpyHtoD)                  \
+  X(cuMemsetD8Async)
+
+struct Driver {
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a declared name
+#define HEDDLE_DECLARE(name) decltype(&::name) name = nullptr;
+  HEDDLE_DRIVER_FUNCTIONS(HEDDLE_DECLARE)
+#undef HEDDLE_DECLARE
+
+  int version = 0;
+
+  std::string describe(CUresult result) const;
+  /// Throws unless `result` is success. `action` completes "could not ...".
+  void check(CUresult result, const char* action) const;
+  int attribute(CUdevice_attribute which, CUdevice device) const;
+  /// 90 for sm_90.
+  int arch(CUdevice device) const;
+};
+
+/// Throws, with the cause, when there is no driver or no GPU.
+const Driver& driver();
+
+/// "13.0" for 13000.
+std::string cuda_version_text(int version);
+
+/// Keeps the caller's context, or makes the device's primary one current while it lives.
+class ContextScope {
+ public:
+  /// A negative `device_id` takes whichever device is current, or else the first.
+  explicit ContextScope(int device_id);
+  ~ContextScope();
+  ContextScope(const ContextScope&) = delete;
+  ContextScope& operator=(const ContextScope&) = delete;
+
+  CUdevice device() const { return device_; }
+
+ private:
+  const Driver& cuda_;
+  CUdevice device_ = 0;
+  bool pushed_ = false;
+};
+
+}  // namespace heddle::rt

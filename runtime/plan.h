@@ -1,0 +1,130 @@
+// The launch plan: everything the host does for a call, as data.
+#pragma once
+
+#include <heddle/runtime.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace heddle::rt {
+
+constexpr size_t kMaxParameters = 64;
+constexpr size_t kMaxProgramLength = 4096;
+constexpr size_t kMaxLaunchArguments = 400;
+constexpr int64_t kMaxExtent = INT32_MAX;
+constexpr uint8_t kBoolCode = 6;  // kDLBool, which DLPack's header has had only since 0.8
+
+/// The position in its program of the operation that yields a value.
+using ValueId = uint32_t;
+
+/// The numbers are part of the bundle format. Arithmetic is on int64 and saturates.
+enum class Opcode : uint8_t {
+  constant = 0,
+  workspace = 1,  // its address
+  status = 2,     // its address
+  // Facts about argument `a`.
+  extent = 3,    // of axis `b`
+  stride = 4,    // of axis `b`, in elements
+  address = 5,   // 0 for a scalar given by value
+  is_dense = 6,  // in the parameter's layout
+  reach = 7,     // elements from the lowest to the highest address
+  scalar = 8,    // an integer's value or a float's bits
+  // Functions of the values `a`, `b` and `c`.
+  add = 9,
+  sub = 10,
+  mul = 11,
+  div = 12,  // Euclidean, and 0 for a divisor of 0, as in Halide
+  mod = 13,
+  min = 14,
+  max = 15,
+  less = 16,
+  equal = 17,
+  select = 18,
+  // With these, n / a is (mulhi(n, magic) + n) >> shift for every n >= 0.
+  magic32 = 19,
+  magic64 = 20,
+  shift = 21,
+};
+constexpr Opcode kLastOpcode = Opcode::shift;
+
+struct Op {
+  Opcode code = Opcode::constant;
+  uint32_t a = 0, b = 0, c = 0;
+  int64_t constant = 0;
+};
+using Program = std::vector<Op>;
+
+struct Check {
+  ValueId holds = 0;
+  std::string message;  // each {} stands for the next of `details`
+  std::vector<ValueId> details;
+};
+
+struct Parameter {
+  std::string name;
+  std::string type_text;
+  uint8_t role = HEDDLE_INPUT;
+  DLDataType dtype{};
+  std::vector<ValueId> shape;
+  std::vector<uint8_t> layout;  // axes, outermost in memory first
+  bool read_by_host = false;    // a scalar that shapes something
+
+  bool is_written() const { return role == HEDDLE_OUTPUT || role == HEDDLE_IN_PLACE; }
+  heddle_parameter view() const {
+    return {name.c_str(), type_text.c_str(), role, static_cast<int32_t>(shape.size()), dtype};
+  }
+};
+
+struct Launch {
+  std::string kernel;
+  uint32_t threads = 1;
+  ValueId blocks = 0;  // nothing is launched for 0
+  ValueId shared_bytes = 0;
+  std::vector<ValueId> arguments;
+};
+
+/// One way to run the operator. A call takes the first variant whose guards all hold.
+struct Variant {
+  std::string name;
+  Program program;
+  std::vector<Check> guards;
+  ValueId zeroed_bytes = 0;  // of the workspace, before the first launch
+  std::vector<Launch> launches;
+  std::string ptx;
+};
+
+struct Fault {
+  uint32_t code = 0;    // what a kernel writes to heddle_status::fault
+  std::string message;  // each {} stands for the next of heddle_status::details
+};
+
+struct Plan {
+  std::string name;
+  std::string schedule;       // for people
+  uint32_t arch = 0;          // 90 for sm_90
+  uint32_t cuda_version = 0;  // of the compiler, as the driver counts: 13000 for 13.0
+  Program program;
+  std::vector<Parameter> parameters;
+  std::vector<Check> checks;
+  ValueId workspace_bytes = 0;
+  std::vector<Fault> faults;
+  std::vector<Variant> variants;
+};
+
+/// Throws unless every index in the plan is in range, so that evaluating it is safe.
+void validate(const Plan& plan);
+
+/// Replaces each {} in `message` with the next value.
+std::string fill_in(const std::string& message, const int64_t* values, size_t count);
+
+/// Throws the fault that `status` holds, if any.
+void check_status(const Plan& plan, const heddle_status& status);
+
+std::string dtype_name(DLDataType dtype);
+
+inline bool same_dtype(DLDataType a, DLDataType b) {
+  return a.code == b.code && a.bits == b.bits && a.lanes == b.lanes;
+}
+
+}  // namespace heddle::rt

@@ -1,0 +1,78 @@
+#include "schedules/access_pattern.h"
+
+#include <algorithm>
+
+#include "dsl/lower/definitions.h"
+
+namespace heddle::schedules {
+
+int innermost_axis(const Tensor& tensor) {
+  const auto is_long = [&](int axis) { return known_value(tensor.size(axis)) != 1; };
+  const auto found = std::find_if(tensor.layout().rbegin(), tensor.layout().rend(), is_long);
+  return found == tensor.layout().rend() ? -1 : *found;
+}
+
+AccessPattern::AccessPattern(const lower::StageGraph& graph, const lower::Stage& stage)
+    : node_(stage.definition) {
+  collect(graph, node_->body);
+}
+
+void AccessPattern::collect(const lower::StageGraph& graph, const Expr& e) {
+  for (const lower::Read& read : lower::reads_in(e)) {
+    const Access access{find_tensor(read.id).value(), read.index};
+    const auto is_same = [&](const Access& old) {
+      return old.tensor == access.tensor &&
+             std::equal(old.index.begin(), old.index.end(), read.index.begin(), lower::same_expr);
+    };
+    const lower::Stage* producer = graph.find(read.id);
+    const bool is_inlined = producer != nullptr && producer->placement == lower::Placement::inlined;
+    std::vector<Access>& seen = is_inlined ? inlined_ : accesses_;
+    if (std::any_of(seen.begin(), seen.end(), is_same)) continue;
+    seen.push_back(access);
+    if (!is_inlined) continue;
+    const TensorNode& node = *producer->definition;
+    collect(graph, lower::at_index(node, lower::element_of(node), read.index));
+  }
+}
+
+bool AccessPattern::moves_with(const Access& access, int axis) const {
+  return std::any_of(access.index.begin(), access.index.end(), [&](const Expr& coordinate) {
+    return lower::depends_on(coordinate, node_->axes[axis]);
+  });
+}
+
+bool AccessPattern::is_contiguous_along(const Access& access, int axis) const {
+  const int innermost = innermost_axis(access.tensor);
+  return innermost >= 0 && lower::depends_on(access.index[innermost], node_->axes[axis]);
+}
+
+int AccessPattern::axis_of(const Expr& coordinate) const {
+  for (size_t axis = 0; axis < node_->axes.size(); ++axis) {
+    if (lower::same_expr(coordinate, node_->axes[axis])) return static_cast<int>(axis);
+  }
+  return -1;
+}
+
+std::vector<Tensor> AccessPattern::streams() const {
+  std::vector<Tensor> found;
+  for (const Access& access : accesses_) {
+    bool is_stream = std::count(found.begin(), found.end(), access.tensor) == 0 &&
+                     lower::reads_in(access.tensor(access.index)).size() == 1;
+    for (int axis = 0; axis < static_cast<int>(node_->axes.size()); ++axis) {
+      is_stream = is_stream && (moves_with(access, axis) || known_value(node_->domain[axis]) == 1);
+    }
+    if (is_stream) found.push_back(access.tensor);
+  }
+  return found;
+}
+
+int AccessPattern::lanes_along(int axis) const {
+  int bytes = axis < node_->rank() && !node_->reducer ? node_->type.bytes() : 1;
+  for (const Access& access : accesses_) {
+    if (axis >= 0 && moves_with(access, axis))
+      bytes = std::max(bytes, access.tensor.type().bytes());
+  }
+  return 16 / bytes;
+}
+
+}  // namespace heddle::schedules

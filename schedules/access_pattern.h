@@ -1,0 +1,40 @@
+// What the default schedule knows of a stage: how its axes move through the tensors that it reads.
+#pragma once
+
+#include "dsl/lower/stage_graph.h"
+
+namespace heddle::schedules {
+
+/// A read of a tensor that is not inlined, in the coordinates of the reading stage.
+struct Access {
+  Tensor tensor;
+  Index index;
+};
+
+class AccessPattern {
+ public:
+  AccessPattern(const lower::StageGraph& graph, const lower::Stage& stage);
+
+  const std::vector<Access>& accesses() const { return accesses_; }
+
+  bool moves_with(const Access& access, int axis) const;
+  /// Whether a step along `axis` moves the access along its tensor's innermost axis.
+  bool is_contiguous_along(const Access& access, int axis) const;
+  /// The stage's axis that a coordinate is, or -1 if it is anything else.
+  int axis_of(const Expr& coordinate) const;
+  /// The tensors that it reads about once: those that every axis of some length moves through.
+  std::vector<Tensor> streams() const;
+  /// The lanes of a 16-byte vector of the widest type that moves along `axis`.
+  int lanes_along(int axis) const;
+
+ private:
+  void collect(const lower::StageGraph& graph, const Expr& e);
+
+  std::shared_ptr<const TensorNode> node_;
+  std::vector<Access> accesses_, inlined_;
+};
+
+/// The axis that lies innermost in memory, not counting axes of size 1; -1 if there is none.
+int innermost_axis(const Tensor& tensor);
+
+}  // namespace heddle::schedules

@@ -1,0 +1,73 @@
+#include <algorithm>
+
+#include "schedules/mappings.h"
+
+namespace heddle::schedules {
+namespace {
+
+constexpr int kMostUnrolledRounds = 4;
+
+std::vector<Loop> loops_from(const Stage& stage, int first) {
+  const std::vector<Loop> all = stage.loops();
+  return {all.begin() + first, all.end()};
+}
+
+// Unrolled, a row's loads are all in flight at once, and later stages reuse their registers.
+void unroll_if_short(Stage& stage, const Loop& rounds) {
+  if (known_value(stage.extent(rounds)).value_or(INT64_MAX) <= kMostUnrolledRounds)
+    stage.unroll(rounds);
+}
+
+}  // namespace
+
+void map_rows(Schedule& s, const Tensor& y, const Rows& rows) {
+  const int vectors = s.knob("vectors", {2, 1, 4});
+  const int block_threads = s.knob("threads", {128, 256, 512});
+  int threads = rows.length ? 1 : block_threads;
+  while (threads < 512 && int64_t{threads} * rows.lanes * vectors < rows.length.value_or(0))
+    threads *= 2;
+  const auto reduce_row = [&](const Tensor& reduction, int outer_loops) {
+    Stage stage = s[reduction];
+    const Loop terms = stage.fuse(loops_from(stage, outer_loops));
+    unroll_if_short(stage, stage.reduce_across(terms, thread_x, threads, rows.lanes));
+  };
+
+  Stage stage = s[y];
+  const std::vector<Loop> all = stage.loops();
+  const int rows_per_block = std::max(block_threads / threads, 1);
+  const auto [block, row] =
+      stage.split(stage.fuse({all.begin(), all.begin() + rows.row_axes}), rows_per_block);
+  stage.bind(block, block_x).bind(row, thread_y);
+  if (rows.length) prefetch_streams(s, block, rows.streams, *rows.length * rows_per_block);
+  for (const Tensor& reduction : rows.reductions) {
+    s[reduction].compute_at(row);
+    reduce_row(reduction, reduction.rank());
+  }
+
+  if (static_cast<int>(all.size()) > y.rank()) {
+    reduce_row(y, 2);
+  } else if (y.rank() > rows.row_axes) {
+    const auto [rest, vector] = stage.split(stage.fuse(loops_from(stage, 2)), rows.lanes);
+    const auto [rounds, thread] = stage.split(rest, threads);
+    stage.bind(thread, thread_x).vectorize(vector);
+    unroll_if_short(stage, rounds);
+  }
+}
+
+void map_columns(Schedule& s, const Tensor& y, int lanes) {
+  constexpr int kRows = 8;
+  Stage stage = s[y];
+  const Loop terms = stage.fuse(loops_from(stage, y.rank()));
+  const auto [rest, vector] = stage.split(stage.fuse_all(), lanes);
+  const auto [block, column] = stage.split(rest, 32);
+  const auto [rounds, step] = stage.split(terms, kMostUnrolledRounds * kRows);
+  const auto [unrolled, row] = stage.split(step, kRows);
+  stage.reorder({block, column, row, rounds, unrolled, vector});
+  stage.bind(block, block_x)
+      .bind(column, thread_x)
+      .bind(row, thread_y)
+      .unroll(unrolled)
+      .vectorize(vector);
+}
+
+}  // namespace heddle::schedules

@@ -1,0 +1,42 @@
+// The mappings from which the default schedule, and so each library operator, is put together.
+// They use public directives only.
+#pragma once
+
+#include <heddle/schedule.h>
+
+namespace heddle::schedules {
+
+/// Tensors that a kernel reads once, in order, and so gains from prefetching.
+using Streams = std::vector<Tensor>;
+
+/// Prefetches the streams at `loop`, each of whose iterations reads `elements` of each.
+void prefetch_streams(Schedule& s, const Loop& loop, const Streams& streams, int64_t elements);
+
+/// For pad and other elementwise stages: one flat loop of aligned vectors, whatever the row length.
+void map_flat(Schedule& s, const Tensor& y, int lanes, const Streams& streams);
+
+/// A stage that writes along its last axis, `along`, but whose `source` lies along its axis
+/// `across`.
+struct Turn {
+  Tensor source;
+  int across = 0, along = 0;
+  int source_across = 0, source_along = 0;  // the same two, as the source numbers them
+};
+/// Square tiles that turn in shared memory.
+void map_transposed(Schedule& s, const Tensor& y, const Turn& turn);
+
+/// A block, or part of one, to a row. `y` is a reduction, or a stage whose first `row_axes` axes
+/// name a row; `reductions` are computed once a row inside it. `length` is that of the longest row.
+struct Rows {
+  int row_axes = 0;
+  std::vector<Tensor> reductions;
+  std::optional<int64_t> length;
+  int lanes = 1;
+  Streams streams;
+};
+void map_rows(Schedule& s, const Tensor& y, const Rows& rows);
+
+/// For a reduction whose neighbouring elements, not terms, are neighbours in memory.
+void map_columns(Schedule& s, const Tensor& y, int lanes);
+
+}  // namespace heddle::schedules

@@ -1,0 +1,162 @@
+// The directives that add stages, and the way from a schedule to a module.
+#include <heddle/schedule.h>
+
+#include <algorithm>
+
+#include "dsl/compile.h"
+#include "dsl/lower/definitions.h"
+#include "dsl/lower/host_values.h"
+#include "dsl/lower/rfactor.h"
+#include "schedules/schedule_state.h"
+
+namespace heddle {
+namespace {
+
+size_t position_of(const lower::StageGraph& graph, const Tensor& tensor) {
+  return graph.find(tensor) - graph.stages.data();
+}
+
+Tensor copy_of(const std::string& name, const Tensor& source) {
+  return compute(name, source.shape(), [&](const Index& i) { return source(i); }, source.layout());
+}
+
+void check_untouched(const lower::Stage& stage, const char* directive) {
+  if (stage.is_scheduled || stage.definition->pipeline.defined()) {
+    refuse("stage ", stage.name, ": ", directive,
+           " starts its loops afresh, so it must come before the ",
+           "directives on them, and does not take a hand-written pipeline");
+  }
+}
+
+// Depth first, so that a specialization's own specializations come before it.
+void flatten(Schedule& schedule, const Expr& condition, std::vector<lower::Specialization>& graphs,
+             std::set<std::string>& knobs_read) {
+  auto& state = ScheduleAccess::state(schedule);
+  for (auto& [inner, specialized] : state.specializations) {
+    flatten(specialized, known_value(condition) == 1 ? inner : condition && inner, graphs,
+            knobs_read);
+  }
+  map_unscheduled(schedule);
+  knobs_read.insert(state.knobs_read.begin(), state.knobs_read.end());
+  if (known_value(condition) != 0) graphs.push_back({condition, state.graph});
+}
+
+}  // namespace
+
+Schedule::Schedule(const std::vector<Tensor>& outputs, Knobs knobs)
+    : state_(std::make_unique<State>(State{lower::StageGraph(outputs), std::move(knobs)})) {}
+
+Schedule::Schedule(const Tensor& output, Knobs knobs)
+    : Schedule(std::vector{output}, std::move(knobs)) {}
+
+Schedule::Schedule(const Schedule& other) : state_(std::make_unique<State>(*other.state_)) {}
+
+Schedule& Schedule::operator=(const Schedule& other) {
+  if (this != &other) *state_ = State(*other.state_);
+  return *this;
+}
+
+Schedule::~Schedule() = default;
+
+Stage Schedule::operator[](const Tensor& tensor) {
+  if (state_->graph.find(tensor) == nullptr) {
+    refuse(tensor.name(),
+           " is no stage of this schedule: it is a placeholder, or no output reads it");
+  }
+  return {state_->graph, tensor};
+}
+
+int Schedule::knob(const std::string& name, const std::vector<int>& choices) {
+  if (choices.empty()) refuse("knob ", name, " has no choices");
+  state_->knobs_read.insert(name);
+  const auto given = state_->knobs.find(name);
+  if (given == state_->knobs.end()) return choices[0];
+  if (std::count(choices.begin(), choices.end(), given->second) == 0) {
+    refuse("knob ", name, " is one of ", join(choices, ", "), ", not ", given->second);
+  }
+  return given->second;
+}
+
+Tensor Schedule::cache_read(const Tensor& source, Memory memory,
+                            const std::vector<Tensor>& readers) {
+  lower::StageGraph& graph = state_->graph;
+  const auto reads_source = [&](const lower::Stage& stage) {
+    const std::vector<Tensor>& reads = stage.definition->reads;
+    return stage.definition->body.defined() && std::count(reads.begin(), reads.end(), source) > 0;
+  };
+  for (const Tensor& reader : readers) {
+    if (!reads_source((*this)[reader].data())) {
+      refuse("cache_read: ", reader.name(), " does not read ", source.name(), " itself");
+    }
+  }
+  Tensor cache = copy_of(source.name() + "_cache", source);
+  size_t first = graph.stages.size();
+  for (lower::Stage& stage : graph.stages) {
+    const bool is_named =
+        readers.empty() || std::count(readers.begin(), readers.end(), stage.tensor) > 0;
+    if (!is_named || !reads_source(stage)) continue;
+    stage.definition = lower::with_reads_of(*stage.definition, source, cache);
+    first = std::min(first, position_of(graph, stage.tensor));
+  }
+  if (first == graph.stages.size())
+    refuse("cache_read: no stage of this schedule reads ", source.name());
+  graph.insert(cache, first).memory = memory;
+  return cache;
+}
+
+Tensor Schedule::cache_write(const Tensor& tensor, Memory memory) {
+  lower::Stage& stage = (*this)[tensor].data();
+  check_untouched(stage, "cache_write");
+  auto work = std::make_shared<TensorNode>(*stage.definition);
+  work->name += "_cache";
+  work->id = lower::fresh_id(work->name);
+  work->func = Halide::Func();
+  Tensor cache = finish_node(std::move(work));
+  stage.redefine(copy_of(tensor.name(), cache).node().shared_from_this());
+  state_->graph.insert(cache, position_of(state_->graph, tensor)).memory = memory;
+  return cache;
+}
+
+Tensor Schedule::rfactor(const Loop& loop) {
+  const Stage view = (*this)[loop.stage];
+  const int id = view.live(loop, "rfactor");
+  const lower::Factored factored = lower::rfactor(view.data(), id);
+  view.data().redefine(factored.total.node().shared_from_this());
+  state_->graph.insert(factored.partial, position_of(state_->graph, loop.stage));
+  return factored.partial;
+}
+
+Schedule& Schedule::specialize(const Expr& condition) {
+  if (!condition.defined() || !condition.type().is_bool() ||
+      !lower::depends_on_parameters_only(condition)) {
+    refuse("specialize takes a condition on Sizes and integer Scalars");
+  }
+  Schedule copy = *this;
+  copy.state_->specializations.clear();
+  return state_->specializations.emplace_back(condition, copy).second;
+}
+
+std::string Schedule::loops() const {
+  return lower::nest_text(state_->graph);
+}
+
+Module build(const Schedule& schedule, const std::vector<Argument>& arguments,
+             const Target& target) {
+  Schedule complete = schedule;
+  std::vector<lower::Specialization> graphs;
+  std::set<std::string> knobs_read;
+  flatten(complete, Halide::cast(boolean, 1), graphs, knobs_read);
+  for (const auto& [name, value] : ScheduleAccess::state(schedule).knobs) {
+    if (knobs_read.count(name) == 0) {
+      refuse("the schedule has no knob ", name, "; it has ",
+             knobs_read.empty() ? "none" : join(knobs_read, ", "));
+    }
+  }
+  const auto always = std::find_if(
+      graphs.begin(), graphs.end(),
+      [](const lower::Specialization& graph) { return known_value(graph.condition) == 1; });
+  graphs.erase(always + 1, graphs.end());
+  return compile(std::move(graphs), arguments, target);
+}
+
+}  // namespace heddle

@@ -1,0 +1,109 @@
+// Ways in which Halide's lowering goes wrong for a GPU back end; docs/architecture.md lists them.
+#include <cmath>
+
+#include "tests/support/pad_reference.h"
+#include "tests/support/targets.h"
+
+namespace heddle::test {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::IsNan;
+using ::testing::Not;
+
+HEDDLE_TEST_ON_EACH_TARGET(Trap);
+
+TEST_P(Trap, FloatsAreNotSimplified) {
+  const Tensor x = placeholder("x", {2}, bf16);
+  const Tensor y = compute("y", {3, 2}, [&](Expr kind, Expr i) {
+    const Expr a = x(i);
+    return Halide::mux(kind, {Halide::cast(bf16, a != x(i)), a * 0, (a + 256) - 256});
+  });
+  EXPECT_THAT(built({x, y}).run({Array::of(bf16, {2}, {NAN, 0.5})})[0].values(), ElementsAre(1, 0, IsNan(), 0, IsNan(), 0));
+}
+
+TEST_P(Trap, AMaxThatNaNWinsCanBeFactored) {
+  const Tensor x = placeholder("x", {Size("n")}, bf16);
+  const Tensor y = reduce("y", x, 0, Reducer::max());
+  Schedule s(y);
+  s.rfactor(s[y].split(s[y].reduce_axis(), 100).outer);
+  const Module module = built(s, {x, y});
+  const Array input = random_values(bf16, {950});
+  input.set(949, 99);
+  EXPECT_EQ(module.run({input})[0].get(0), 99);
+  input.set(431, NAN);
+  EXPECT_THAT(module.run({input})[0].get(0), IsNan());
+}
+
+TEST_P(Trap, ASizeBelowTheTileStoresNothingPastTheEnd) {
+  const Tensor x = placeholder("x", {Size("n")}, bf16);
+  const Module module = built({x, map("y", x, [](const Expr& v) { return v + 1; })});
+  const Array room = Array::of(bf16, {5}, {9, 9, 9, 9, 9});
+  module.call({Array(bf16, {3}), room.view({3}, {1})});
+  EXPECT_THAT(room.values(), ElementsAre(1, 1, 1, 9, 9));
+}
+
+TEST_P(Trap, OffsetsPastTwoToThe31ReachTheirElements) {
+  constexpr int64_t kFar = (int64_t{1} << 31) + 8;
+  const Tensor x = placeholder("x", {2, 3}, u8);
+  const Array input = Array(u8, {kFar + 3}).view({2, 3}, {kFar, 1});
+  for (int i = 0; i < 6; ++i) input.set(i, i + 1);
+  EXPECT_THAT(built({x, pad(x, {1, 0}, PadMode::replicate)}).run({input})[0].values(), ElementsAre(1, 1, 2, 3, 4, 4, 5, 6));
+}
+
+TEST(Lowering, AFlatLoopPastTwoToThe31HasSixtyFourBits) {
+  const Tensor x = placeholder("x", {3, 40'000, 40'000}, bf16);
+  const Tensor y = pad(x, {1, 1}, PadMode::replicate);
+  const Module module = build(default_schedule(y), {x, y}, Target::sim());
+  EXPECT_THAT(module.variants(), ElementsAre("dense_large", "general"));
+  EXPECT_THAT(first_variant(module), HasSubstr("const i64 "));
+
+  Schedule one_loop(y);
+  one_loop[y].bind(one_loop[y].fuse_all(), block_x);
+  EXPECT_THAT([&] { build(one_loop, {x, y}, Target::sim()); }, refuses("pad.flat has fewer than 2^31 iterations"));
+}
+
+TEST(Lowering, TheLargeVariantsAreRightOnSmallTensorsToo) {
+  // A stage that is too large for 32-bit offsets, but is read only at one place, forces them.
+  const Tensor x = placeholder("x", {Size("n"), Size("h"), Size("w")}, bf16);
+  const Tensor ballast = placeholder("ballast", {1 << 16, 1 << 15}, u8);
+  const Tensor padded = pad(x, {1, 1, 2, 0}, PadMode::replicate);
+  const Tensor y = compute("y", padded.shape(), [&](const Index& i) {
+    return Halide::select(ballast(65'535, 32'767) == 0, padded(i), Halide::cast(bf16, 0));
+  });
+  const Module module = build(default_schedule(y), {x, ballast, y}, Target::sim());
+  for (const auto& [width, variant] : {std::pair{22, "dense_large"}, std::pair{21, "dense_odd_large"}}) {
+    const Array input = random_bits(bf16, {7, 19, width});
+    const Array output = poisoned(bf16, {7, 21, width + 2});
+    EXPECT_EQ(module.call({input, Array(u8, {1 << 16, 1 << 15}), output}), variant);
+    EXPECT_TRUE(same_bits(output, reference_pad(input, {1, 1, 2, 0}, PadMode::replicate)));
+  }
+}
+
+TEST(Lowering, AFusedDenseIndexNeedsNoDivision) {
+  const Tensor x = placeholder("x", {Size("n"), Size("h"), Size("w")}, bf16);
+  const Tensor y = silu(x);
+  const std::string source = first_variant(build(default_schedule(y), {x, y}, Target::sim()));
+  EXPECT_THAT(source, Not(HasSubstr("divide")));
+  EXPECT_THAT(source, HasSubstr("load<8, 8>(x"));
+}
+
+TEST(Lowering, TheSameDefinitionGivesTheSameBytes) {
+  const auto bundle = [] {
+    const Tensor x = placeholder("x", {Size("n"), 300}, bf16);
+    const Tensor y = reduce("y", pad(silu(x), {1, 1}, PadMode::reflect), 1, Reducer::argmax());
+    const Module module = build(default_schedule(y), {x, y}, Target::cuda());
+    return module.cuda_source() + module.bundle();
+  };
+  EXPECT_EQ(bundle(), bundle());
+}
+
+TEST(Lowering, WhatCannotBePrintedIsRefusedByName) {
+  const Tensor x = placeholder("x", {4}, f32);
+  const Tensor y = map("y", x, [](const Expr& v) { return Halide::print(v); });
+  EXPECT_THAT([&] { build(default_schedule(y), {x, y}, Target::sim()); }, refuses("stage y", "cannot print"));
+}
+
+}  // namespace
+}  // namespace heddle::test

@@ -1,0 +1,73 @@
+"""The Python binding on PyTorch tensors. Needs a GPU."""
+
+import importlib.util
+import sys
+import unittest
+
+import heddle
+from support import SKIPPED, InFolder, has_gpu, heddle_command
+
+if not has_gpu() or importlib.util.find_spec("torch") is None:
+    sys.exit(SKIPPED)
+
+import torch
+import torch.nn.functional as F
+
+
+def randn(*shape):
+    return torch.randn(shape, device="cuda", dtype=torch.bfloat16)
+
+
+class Pad(InFolder):
+    def setUp(self):
+        super().setUp()
+        self.path = self.compile("pad", "x=bf16[n,c,h,w]:0,2,3,1", pads="l,1,2,0", mode="reflect")
+        self.pad = heddle.load(self.path)
+
+    def check(self, result, x, left):
+        self.assertTrue(torch.equal(result, F.pad(x, (left, 1, 2, 0), "reflect")))
+
+    def test_takes_any_strides_and_keeps_channels_last(self):
+        base = randn(2, 16, 9, 12)
+        for x in (base.to(memory_format=torch.channels_last), base, base[:, 1:, :, ::2], base.requires_grad_()):
+            result = self.pad(x, 3)
+            self.check(result, x, 3)
+            self.assertTrue(result.is_contiguous(memory_format=torch.channels_last))
+        self.assertEqual(self.pad(randn(0, 3, 4, 4), 1).shape, (0, 3, 6, 6))
+
+    def test_writes_into_a_given_output_and_allocates_nothing(self):
+        x, out = randn(2, 16, 9, 12), randn(2, 16, 11, 14)
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        self.assertIs(self.pad(x, l=1, out=out), out)
+        self.assertEqual(torch.cuda.max_memory_allocated(), before)
+        self.check(out, x, 1)
+
+    def test_runs_on_the_current_stream_and_in_a_graph(self):
+        x = randn(2, 16, 9, 12)
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            result = self.pad(x, 2)
+        x.normal_()
+        graph.replay()
+        self.check(result, x, 2)
+
+    def test_refuses_a_wrong_device_or_dtype(self):
+        with self.assertRaisesRegex(heddle.Error, "x must be a PyTorch tensor on a CUDA device"):
+            self.pad(randn(1, 1, 4, 4).cpu(), 1)
+        with self.assertRaisesRegex(heddle.Error, "must have dtype bf16, but has f16"):
+            self.pad(randn(1, 1, 4, 4).half(), 1)
+
+    def test_the_command_line_runs_the_same_bundle(self):
+        x, source, target = randn(1, 2, 3, 4), self.folder / "in", self.folder / "out"
+        header = b'{"x":{"dtype":"BF16","shape":[1,2,3,4],"data_offsets":[0,48]}}'
+        data = bytes(x.view(torch.uint8).flatten().tolist())
+        source.write_bytes(len(header).to_bytes(8, "little") + header + data)
+        done = heddle_command("run", self.path, source, "-o", target, "--set", "l=2")
+        self.assertEqual(done.stderr, "ran on cuda\n")
+        result = torch.frombuffer(bytearray(target.read_bytes()[-140:]), dtype=torch.bfloat16)
+        self.check(result.cuda().view(1, 2, 5, 7), x, 2)
+
+
+if __name__ == "__main__":
+    unittest.main()

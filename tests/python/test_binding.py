@@ -1,0 +1,39 @@
+"""What the Python binding does before it needs PyTorch or a GPU."""
+
+import heddle
+import numpy as np
+from support import InFolder
+
+
+class Binding(InFolder):
+    def setUp(self):
+        super().setUp()
+        self.path = self.compile("pad", "x=f32[n,w]", pads="left,2", mode="reflect")
+        self.pad = heddle.load(self.path)
+        self.x = np.zeros((3, 5), np.float32)
+
+    def test_describes_the_signature_and_answers_queries(self):
+        self.assertEqual(self.pad.parameters[0], heddle.Parameter("x", "input", "f32[n,w]"))
+        self.assertEqual([p.role for p in self.pad.parameters], ["input", "scalar", "output"])
+        self.assertEqual(self.pad.output_shapes(self.x, left=1), {"out": (3, 8)})
+        self.assertEqual(self.pad.workspace_size(self.x, 1), 0)
+
+    def test_refuses_bad_arguments_by_name(self):
+        for args, text in [
+            ((self.x,), "takes x, left, but got 1"),
+            ((self.x.astype(np.int8), 1), "must have dtype f32, but has i8"),
+            ((self.x[0], 1), "must have rank 2"),
+            ((self.x, 5), "pads 5,2 on axis 1 of size 5"),
+            ((self.x, 2**64), "does not fit 64 bits"),
+            ((self.x, "1"), "left must be a tensor or a number"),
+            ((self.x, 1), "x must be a PyTorch tensor on a CUDA device"),
+        ]:
+            with self.assertRaisesRegex(heddle.Error, text):
+                self.pad(*args)
+        with self.assertRaisesRegex(heddle.Error, "right is unknown"):
+            self.pad(self.x, 1, right=1)
+
+    def test_refuses_a_cut_off_bundle(self):
+        self.path.write_bytes(self.path.read_bytes()[:100])
+        with self.assertRaisesRegex(heddle.Error, "pad.heddle is cut off"):
+            heddle.load(self.path)

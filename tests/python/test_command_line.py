@@ -1,0 +1,138 @@
+import json
+import struct
+import unittest
+
+import numpy as np
+from safetensors.numpy import load_file, save_file
+from support import InFolder, has_gpu, heddle_command
+
+X = np.arange(6, dtype=np.float32).reshape(2, 3)
+
+
+class CommandLine(InFolder):
+    def setUp(self):
+        super().setUp()
+        self.input, self.output = self.folder / "in.safetensors", self.folder / "out.safetensors"
+        save_file({"x": X}, self.input)
+
+    def write(self, header, data):
+        text = header if isinstance(header, bytes) else json.dumps(header).encode()
+        self.input.write_bytes(struct.pack("<Q", len(text)) + text + data)
+
+    def run_pad(self, *words, subject="pad"):
+        return heddle_command("run", subject, self.input, "-o", self.output, *words)
+
+    def assert_refused(self, done, *texts, status=1):
+        self.assertEqual(done.returncode, status, done.stderr)
+        for text in texts:
+            self.assertIn(text, done.stderr)
+        if status == 1:
+            self.assertEqual(len(done.stderr.splitlines()), 1)
+        self.assertEqual(list(self.folder.glob("out*")), [])
+
+    def test_reads_and_writes_what_the_safetensors_library_does(self):
+        extra = {"a": np.zeros(3, np.uint8), "x": X, "z": np.ones((2, 0), np.int64)}
+        save_file(extra, self.input, metadata={"format": "pt", "note": "ünïcode"})
+        done = self.run_pad("--set", "pads=(2, 1)", "--set", "mode=reflect")
+        self.assertRegex(done.stderr, "ran on cuda" if has_gpu() else "ran on cpu")
+        np.testing.assert_equal(load_file(self.output), {"out": np.pad(X, ((0, 0), (2, 1)), "reflect")})
+
+    def test_reads_any_key_order_an_unpadded_header_and_unknown_extra_types(self):
+        x = {"data_offsets": [1, 25], "shape": [2, 3], "dtype": "F32"}
+        other = {"dtype": "F4", "shape": [2], "data_offsets": [0, 1]}
+        self.write({"x": x, "__metadata__": None, "other": other}, b"?" + X.tobytes())
+        self.assertEqual(self.run_pad("--set=pads=1,0", "--set=value=-inf", "--target=sim").returncode, 0)
+        np.testing.assert_equal(load_file(self.output)["out"], np.pad(X, ((0, 0), (1, 0)), constant_values=-np.inf))
+
+    def test_moves_types_that_it_cannot_compute_with(self):
+        self.write({"x": {"dtype": "F8_E4M3", "shape": [2], "data_offsets": [0, 2]}}, b"ab")
+        self.assert_refused(self.run_pad("--set=pads=1,1", "--set=value=1"), "F8_E4M3")
+        self.assertEqual(self.run_pad("--set=pads=1,1", "--set=mode=circular").returncode, 0)
+        self.assertRegex(self.output.read_bytes(), b'"F8_E4M3".*baba$')
+
+    def test_fills_with_an_integer_that_no_double_holds(self):
+        save_file({"x": np.zeros(0, np.int64)}, self.input)
+        self.run_pad("--set=pads=1,0", f"--set=value={2**63 - 1}")
+        self.assertEqual(load_file(self.output)["out"].tolist(), [2**63 - 1])
+
+    def test_refuses_a_cut_off_or_damaged_tensor_file(self):
+        whole = self.input.read_bytes()
+        for size in (0, 5, 20, len(whole) - 1):
+            self.input.write_bytes(whole[:size])
+            self.assert_refused(self.run_pad("--set=pads=1,1"), "in.safetensors is cut off")
+        entry = {"dtype": "F32", "shape": [2], "data_offsets": [0, 8]}
+        for header, text in [
+            (b"{not json", "no JSON object"),
+            (b"[" * 100_000, "nested too deeply"),
+            (b'{"x": %s, "x": %s}' % ((json.dumps(entry).encode(),) * 2), "two tensors named x"),
+            ({"y": entry}, "no tensor named x; it has y"),
+            ({"x": entry | {"shape": [-2]}}, "lacks a valid dtype, shape or data_offsets"),
+            ({"x": entry | {"shape": [2**62, 4]}}, "but has 8 bytes"),
+            ({"x": entry | {"dtype": "F6"}}, "dtype F6"),
+        ]:
+            self.write(header, bytes(8))
+            self.assert_refused(self.run_pad("--set=pads=1,1"), text)
+
+    def test_refuses_option_values_by_name(self):
+        for settings, text in [
+            ("", "option pads is needed"),
+            ("pads=1,x2", "'x2' is not an integer"),
+            ("pads=1,1.5", "'1.5' is not an integer"),
+            ("pads=1,1,1", "has 3 values"),
+            ("pads=1,1 mode=edge", "'edge' is not one of constant, replicate"),
+            ("pads=1,1 value=much", "'much' is not a number"),
+            ("pads=1,1 pad=2", "pad has no option pad"),
+            ("pads=1,1 pads=2,2", "pads is given twice"),
+        ]:
+            self.assert_refused(self.run_pad(*(f"--set={s}" for s in settings.split())), text)
+        self.assert_refused(self.run_pad("--set=pads=1,1", "--knob=warps=2"), "no knob warps")
+        self.assert_refused(self.run_pad(subject="pod"), "no operator pod")
+
+    def test_a_refusal_keeps_an_older_output(self):
+        self.output.write_text("precious")
+        self.assertEqual(self.run_pad("--set=pads=-9,0").returncode, 1)
+        self.assertEqual(self.output.read_text(), "precious")
+
+    def test_wrong_usage_exits_with_two(self):
+        self.assert_refused(heddle_command(), "subcommand", status=2)
+        self.assert_refused(heddle_command("run", "pad"), "required", status=2)
+        self.assert_refused(self.run_pad("--target=tpu"), "tpu", status=2)
+        self.assert_refused(self.run_pad("--set", "pads"), "KEY=VALUE", status=2)
+
+    def test_lists_operators(self):
+        self.assertRegex(heddle_command("ops").stdout, r"pad\n  tensors: x\n  pads: ")
+
+    def test_compiles_each_form_and_inspects_a_bundle(self):
+        words = ["compile", "pad", "--arg", "x=bf16[n,64,h,w]:0,2,3,1", "--set", "pads=l,1", "-o", "-"]
+        for form, text in {"loops": "[thread_x]", "cuda": "load<8, 8>(x", "ptx": ".target sm_90"}.items():
+            self.assertIn(text, heddle_command(*words, "--emit", form).stdout)
+        shown = heddle_command("inspect", self.compile("pad", "x=bf16[n,64]", pads="l,1")).stdout
+        for text in ("sm_80", "l: i32, scalar", "variant general", "kernel pad_dense", "[block_x]"):
+            self.assertIn(text, shown)
+
+    def test_refuses_a_bad_tensor_description(self):
+        for arg, text in [
+            ("x=bf16[n", "expected the form"),
+            ("x=bf17[n]", "'bf17' is no dtype"),
+            ("x=bf16[-1]", "'-1' is not an integer"),
+            ("x=bf16[n,m]:0,0", "layout 0,0"),
+            ("y=bf16[n]", "pad has no tensor y"),
+        ]:
+            done = heddle_command("compile", "pad", "--arg", arg, "--set=pads=1,1", "-o", self.output)
+            self.assert_refused(done, text)
+
+    def test_refuses_a_cut_off_bundle_and_tensors_that_do_not_fit_one(self):
+        bundle = self.compile("pad", "x=bf16[n,3]", pads="1,1")
+        self.assert_refused(self.run_pad(subject=bundle), "must have dtype bf16, but has f32")
+        self.assert_refused(self.run_pad("--target=cpu", subject=bundle), "cuda only")
+        bundle = self.compile("pad", "x=f32[n]", pads="1,1")
+        self.assert_refused(self.run_pad(subject=bundle), "must have rank 1")
+        bundle.write_bytes(bundle.read_bytes()[:-1])
+        self.assert_refused(self.run_pad(subject=bundle), "pad.heddle is cut off")
+        self.assert_refused(heddle_command("inspect", bundle), "pad.heddle is cut off")
+
+    @unittest.skipIf(has_gpu(), "this machine has a GPU")
+    def test_says_so_when_there_is_no_driver(self):
+        self.assert_refused(self.run_pad("--set=pads=1,1", "--target=cuda"), "NVIDIA driver")
+        bundle = self.compile("pad", "x=f32[n,3]", pads="1,1")
+        self.assert_refused(self.run_pad(subject=bundle), "NVIDIA driver")

@@ -1,0 +1,73 @@
+#include "tests/support/targets.h"
+
+#include <cstdlib>
+#include <filesystem>
+
+#include "dsl/codegen/nvrtc.h"
+#include "runtime/files.h"
+#include "runtime/text.h"
+
+namespace heddle::test {
+
+bool has_gpu() {
+  return Target::automatic().kind == Target::Kind::cuda;
+}
+
+void OnGpu::SetUp() {
+  if (!has_gpu()) GTEST_SKIP() << "there is no GPU";
+}
+
+void OnEachTarget::SetUp() {
+  if (GetParam() == Target::Kind::cuda && !has_gpu()) GTEST_SKIP() << "there is no GPU";
+}
+
+Module OnEachTarget::built(const Schedule& schedule, const std::vector<Argument>& arguments) {
+  if (GetParam() == Target::Kind::cuda) return build(schedule, arguments, Target::gpu());
+  if (GetParam() == Target::Kind::cpu) return build(schedule, arguments, Target::cpu());
+  Module module = build(schedule, arguments, Target::sim());
+  // One architecture a module, to save time. PtxTest takes every variant through both.
+  const std::string source = first_variant(module);
+  const int arch = source.size() % 2 == 0 ? 80 : 90;
+  expect_assembles(codegen::compile_to_ptx(source, arch), arch);
+  return module;
+}
+
+Module OnEachTarget::built(const std::vector<Argument>& arguments) {
+  return built(default_schedule(arguments.back().output.value()), arguments);
+}
+
+std::string target_label(const ::testing::TestParamInfo<Target::Kind>& info) {
+  return info.param == Target::Kind::cuda ? "cuda" : Target{info.param}.name();
+}
+
+void expect_assembles(const std::string& ptx, int arch) {
+  const TemporaryFolder folder;
+  rt::write_file(folder / "kernels.ptx", {ptx});
+  const std::string ptxas = std::filesystem::exists(HEDDLE_PTXAS) ? HEDDLE_PTXAS : "ptxas";
+  const std::string command =
+      cat("'", ptxas, "' -arch=sm_", arch, " '", folder / "kernels.ptx", "' -o '", folder / "kernels.cubin", "'");
+  // NOLINTNEXTLINE(bugprone-command-processor,concurrency-mt-unsafe): our own paths, one thread
+  EXPECT_EQ(std::system(command.c_str()), 0) << "ptxas refused the PTX for sm_" << arch;
+}
+
+int count_of(const std::string& text, const std::string& part) {
+  int count = 0;
+  for (size_t at = text.find(part); at != std::string::npos; at = text.find(part, at + 1)) ++count;
+  return count;
+}
+
+std::string first_variant(const Module& module) {
+  const std::string source = module.cuda_source();
+  return source.substr(0, source.find("// Variant", source.find("// Variant") + 1));
+}
+
+TemporaryFolder::TemporaryFolder() : path_(std::filesystem::temp_directory_path() / "heddle-test-XXXXXX") {
+  if (mkdtemp(path_.data()) == nullptr) throw std::runtime_error("cannot create " + path_);
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  std::filesystem::remove_all(path_, ignored);
+}
+
+}  // namespace heddle::test
