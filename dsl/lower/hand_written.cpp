@@ -44,7 +44,7 @@ class HostCode {
       const auto* check = statement.as<AssertStmt>();
       return check != nullptr && is_redundant(check->message) ? Evaluate::make(0) : Stmt();
     });
-    s = substitute_host_lets(simplify(s), variant_.host());
+    s = substitute_host_lets(simplify(bound_shared_sizes(s, variant_.host())), variant_.host());
     for (const auto& [name, storage] : buffers_) s = renamed(s, name, storage->buffer());
     return without_checks(s, const_true());
   }
@@ -167,7 +167,7 @@ class HostCode {
     kernel.is_hand_written = true;
     if (number > 0) kernel.name += cat("_", number + 1);
     kernel.blocks = folded(select(on_host(condition, "a branch"), wide(1), wide(0)));
-    kernel.body = loop;
+    kernel.body = common_subexpression_elimination(expand_intrinsics(sync_lanes(loop)));
     for (auto let = lets_.rbegin(); let != lets_.rend(); ++let) {
       if (uses(kernel.body, (*let)->name))
         kernel.body = LetStmt::make((*let)->name, (*let)->value, kernel.body);

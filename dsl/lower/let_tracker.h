@@ -1,5 +1,6 @@
 #pragma once
 
+#include "dsl/lower/host_values.h"
 #include "dsl/lower/ir.h"
 
 namespace heddle::lower {
@@ -20,6 +21,23 @@ class LetTracker : public IRMutator {
       return value != nullptr ? *value : Expr();
     });
   }
+
+  /// The most that `size` can be over `ranges`: a constant if there is one, else a host value, else
+  /// undefined.
+  Expr upper_bound(const Expr& size, const HostValues& host) const {
+    const Expr exact = simplify(resolved(size));
+    for (const Expr& form : {exact, simplify(bound_correlated_differences(exact))}) {
+      const Expr constant = find_constant_bound(form, Direction::Upper, ranges);
+      if (constant.defined()) return constant;
+    }
+    const Interval range = bounds_of_expr_in_scope(bound_correlated_differences(exact), ranges);
+    if (!range.has_upper_bound()) return {};
+    const Expr most = substitute_in_all_lets(simplify(range.max));
+    return host.can_evaluate(most) ? most : Expr();
+  }
+
+  /// Of the loops around, for those who keep them here.
+  Scope<Interval> ranges;
 
  private:
   template <typename Node>

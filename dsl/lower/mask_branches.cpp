@@ -37,8 +37,8 @@ class MaskBranches : public IRMutator {
 
   // A branch stays where it skips a loop or holds only prefetches, unless threads meet inside it.
   bool stays(const Stmt& s) const {
-    if (k_.is_hand_written) return true;
     if (is_in_vector_ || contains<Call>(s, is_collective)) return false;
+    if (k_.is_hand_written) return true;
     return contains<For>(s, [](const For* loop) { return loop->for_type == ForType::Serial; }) ||
            !contains<Store>(s, [](const Store*) { return true; });
   }

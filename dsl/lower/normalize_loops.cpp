@@ -12,19 +12,6 @@ class NormalizeLoops : public LetTracker {
  private:
   using LetTracker::visit;
 
-  // A constant if there is one, else a host value, else nothing.
-  Expr upper_bound(const Expr& size) {
-    const Expr exact = simplify(resolved(size));
-    for (const Expr& form : {exact, simplify(bound_correlated_differences(exact))}) {
-      const Expr constant = find_constant_bound(form, Direction::Upper, ranges_);
-      if (constant.defined()) return constant;
-    }
-    const Interval range = bounds_of_expr_in_scope(bound_correlated_differences(exact), ranges_);
-    if (!range.has_upper_bound()) return {};
-    const Expr most = substitute_in_all_lets(simplify(range.max));
-    return k_.variant.host().can_evaluate(most) ? most : Expr();
-  }
-
   ForType type_of(Binding binding) const {
     if (is_block(binding)) return ForType::GPUBlock;
     if (is_thread(binding)) return ForType::GPUThread;
@@ -39,7 +26,7 @@ class NormalizeLoops : public LetTracker {
     const ForType type = type_of(tag.binding);
     const std::string name = k_.fresh(tag.name);
     k_.loops[name] = tag;
-    const Expr most = upper_bound(op->extent);
+    const Expr most = upper_bound(op->extent, k_.variant.host());
     Expr extent = op->extent;
     if (type != ForType::Serial &&
         !(type == ForType::GPUBlock && k_.variant.host().can_evaluate(extent))) {
@@ -54,7 +41,7 @@ class NormalizeLoops : public LetTracker {
     }
     const Expr index = variable(name);
     const Interval range(0, most.defined() ? most - 1 : Interval::pos_inf());
-    const ScopedBinding<Interval> binding(ranges_, name, range);
+    const ScopedBinding<Interval> binding(ranges, name, range);
     Stmt body =
         mutate(LetStmt::make(op->name, is_const_zero(op->min) ? index : op->min + index, op->body));
     if (!equal(extent, op->extent)) body = IfThenElse::make(index < op->extent, body);
@@ -64,7 +51,7 @@ class NormalizeLoops : public LetTracker {
   Stmt visit(const Allocate* op) override {
     std::vector<Expr> sizes;
     for (const Expr& extent : op->extents) {
-      const Expr most = upper_bound(extent);
+      const Expr most = upper_bound(extent, k_.variant.host());
       if (!most.defined()) {
         k_.refuse(nullptr, cat("nothing bounds how much of ", hint_of(op->name), " a block reads"),
                   "compute it at another loop, or clamp the coordinates that read it");
@@ -77,7 +64,6 @@ class NormalizeLoops : public LetTracker {
 
   Kernel& k_;
   const std::function<LoopTag(const For*)>& tag_of_;
-  Scope<Interval> ranges_;
 };
 
 }  // namespace

@@ -13,6 +13,10 @@ std::vector<Kernel> lower_hand_written(Variant& variant, const Stage& root);
 /// The same pipeline as one statement for the CPU.
 Stmt lower_hand_written_for_cpu(Variant& variant, const Stage& root, const Halide::Target& target);
 LoopTag tag_of_halide_loop(const For* loop);
+/// Replaces the host loops with which Halide sizes shared memory by a bound.
+Stmt bound_shared_sizes(const Stmt& s, const HostValues& host);
+/// Puts warp barriers between the stages of a gpu_lanes loop that use shared memory.
+Stmt sync_lanes(const Stmt& kernel);
 
 /// Inlines the lets that the host can evaluate, so that later passes see them as such.
 Stmt substitute_host_lets(const Stmt& s, const HostValues& host);

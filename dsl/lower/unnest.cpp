@@ -1,3 +1,4 @@
+#include "dsl/lower/linear_form.h"
 #include "dsl/lower/markers.h"
 #include "dsl/lower/passes.h"
 #include "dsl/lower/steps.h"
@@ -56,9 +57,14 @@ class Unnest : public IRMutator {
     const bool can_merge = !contains<Load>(value, [&](const Load* load) {
       return written_.count(load->name) > 0;
     }) && !contains<Call>(value, [](const Call* call) { return !call->is_pure(); });
-    if (const auto known = known_.find(value); known != known_.end()) return known->second;
+    const auto* load = value.as<Load>();
+    const Expr key = load != nullptr ? with_operands(value, {load->predicate, linear_form(load->index, values_)}) : value;
+    if (const auto known = known_.find(key); known != known_.end()) return known->second;
     const Expr name = steps_->let(k_.fresh(hint), value);
-    if (can_merge) known_[value] = name;
+    if (can_merge) {
+      known_[key] = name;
+      values_[name.as<Variable>()->name] = value;
+    }
     return name;
   }
 
@@ -96,6 +102,7 @@ class Unnest : public IRMutator {
   Steps* steps_ = nullptr;
   Scope<Expr> renamed_;
   Known known_;
+  Substitution values_;
 };
 
 Stmt without_unused_lets(const Stmt& s, std::set<std::string>& used) {

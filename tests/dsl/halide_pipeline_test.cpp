@@ -48,7 +48,10 @@ TEST_P(HandWritten, LanesShuffleAndRootStagesUseTheWorkspace) {
   share.bound(i, 0, 32).gpu_blocks(row).gpu_lanes(i);
   held.compute_at(share, row).gpu_lanes(i);
 
-  const Module module = built({x, silu(from_halide("shared", share, x.shape()))});
+  const Tensor y = silu(from_halide("shared", share, x.shape()));
+  const Module through_shared_memory = built({x, y});
+  held.store_in(Halide::MemoryType::Register);
+  const Module module = built({x, y});
   if (runs_kernels()) EXPECT_GT(count_of(first_variant(module), "shuffle<"), 0);
   const Array input = random_values(bf16, {5, 32});
   const Array want = tabulate(f64, {5, 32}, [&](const Sizes& at) {
@@ -57,6 +60,7 @@ TEST_P(HandWritten, LanesShuffleAndRootStagesUseTheWorkspace) {
     return picked / (1 + std::exp(-picked));
   });
   EXPECT_TRUE(close_to(module.run({input})[0], want, kOneRounding, 0));
+  EXPECT_TRUE(close_to(through_shared_memory.run({input})[0], want, kOneRounding, 0));
   EXPECT_TRUE(close_to(module.run({with_gaps(input)})[0], want, kOneRounding, 0));
 }
 
