@@ -48,7 +48,7 @@ bool is_reserved(const std::string& name) {
       "switch template this thread_local throw true try typedef typeid typename typeof union "
       "unsigned "
       "using virtual void volatile wchar_t while xor xor_eq NULL assert offsetof "
-      "First Vec ballot bf16 bit_cast block_index convert euclidean_div euclidean_mod f16 gather "
+      "First Vec ballot bf16 bit_cast block_index convert either euclidean_div euclidean_mod f16 gather "
       "i16 "
       "i64 i8 invert load max min prefetch ramp read report_fault scatter select shared_at shuffle "
       "splat store "
@@ -95,6 +95,38 @@ bool is_infix(const Expr& e) {
 
 bool is_splat(const Expr& e) {
   return e.as<Broadcast>() != nullptr;
+}
+
+// A 64-bit vector index as 32-bit offsets from a base, or from one of two, which takes each lane one
+// wide multiply-add instead of several additions with carries.
+struct WideIndex {
+  Expr low, high, is_low, offsets;
+};
+
+WideIndex take_apart(const Expr& index) {
+  if (index.type().bits() != 64) return {};
+  WideIndex parts;
+  const auto add = [](Expr& sum, const Expr& term) { sum = sum.defined() ? sum + term : term; };
+  for (std::vector<Expr> terms{index}; !terms.empty();) {
+    const Expr term = terms.back();
+    terms.pop_back();
+    const std::vector<Expr> v = operands_of(term);
+    if (term.as<Add>() != nullptr) {
+      terms.insert(terms.end(), v.begin(), v.end());
+    } else if (is_splat(term)) {
+      add(parts.low, v[0]);
+      add(parts.high, v[0]);
+    } else if (term.as<Select>() != nullptr && is_splat(v[1]) && is_splat(v[2]) && !is_splat(v[0]) && !parts.is_low.defined()) {
+      parts.is_low = v[0];
+      add(parts.low, v[1].as<Broadcast>()->value);
+      add(parts.high, v[2].as<Broadcast>()->value);
+    } else if (term.as<Cast>() != nullptr && v[0].type().element_of() == i32 && !parts.offsets.defined()) {
+      parts.offsets = v[0];
+    } else {
+      return {};
+    }
+  }
+  return parts.low.defined() ? parts : WideIndex();
 }
 
 }  // namespace
@@ -181,6 +213,11 @@ std::string ExprPrinter::access(const std::string& buffer, const Expr& index, in
   } else if (const auto* dense = index.as<Ramp>(); dense != nullptr && width > 1) {
     head = cat(stores ? "store<" : "load<", dense->lanes, ", ", width, ">(",
                element_address(names_[buffer], dense->base));
+  } else if (const WideIndex parts = take_apart(index); !stores && parts.offsets.defined()) {
+    const std::string low = element_address(names_[buffer], parts.low);
+    const std::string bases = !parts.is_low.defined() ? low
+        : cat("either(", print(parts.is_low), ", ", low, ", ", element_address(names_[buffer], parts.high), ")");
+    head = cat("gather(", bases, ", ", print(parts.offsets));
   } else {
     head = cat(stores ? "scatter(" : "gather(", names_[buffer], ", ", print(index));
   }

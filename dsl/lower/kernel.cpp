@@ -22,6 +22,7 @@ void run_passes(Kernel& k, const TagOf& tag_of, int arch) {
   s = unnest(s, k);
   s = vectorize(s, k);
   s = expand_collectives(s, k);
+  s = unnest(skip_masks(s), k);
   s = expand_intrinsics(s);
   check_convergence(s, k);
   s = align_accesses(s, k);

@@ -56,6 +56,9 @@ Stmt vectorize(const Stmt& s, Kernel& k);
 /// Writes reductions over threads as shuffles and shared memory, in a fixed order.
 Stmt expand_collectives(const Stmt& s, Kernel& k);
 
+/// Gives a gather with a tail a second copy without masks.
+Stmt skip_masks(const Stmt& s);
+
 /// Rewrites Halide's intrinsics and vector shuffles in the operations that the printer has.
 Stmt expand_intrinsics(const Stmt& s);
 

@@ -46,6 +46,16 @@ Stmt with_nested_divisions(const Stmt& body) {
   });
 }
 
+// Hopper adds, takes a minimum and clamps at 0 in one instruction, but Halide moves the 0 away.
+Stmt with_clamps_from_zero(const Stmt& body) {
+  return rewrite(body, [](const Expr& e) {
+    const auto* lower = e.as<Max>();
+    const auto* upper = lower != nullptr ? lower->a.as<Min>() : nullptr;
+    if (upper == nullptr || e.type() != i32 || !is_positive_const(lower->b)) return Expr();
+    return max(min(folded(upper->a - lower->b), folded(upper->b - lower->b)), 0) + lower->b;
+  });
+}
+
 class VectorLoop {
  public:
   VectorLoop(const For* loop, Kernel& kernel, IndexFacts& facts)
@@ -246,7 +256,7 @@ Stmt vectorize(const Stmt& s, Kernel& k) {
   return rewrite_statements(s, [&](const Stmt& statement) {
     const auto* loop = statement.as<For>();
     if (loop == nullptr || loop->for_type != ForType::Vectorized) return Stmt();
-    return VectorLoop(loop, k, facts).vectorized(with_nested_divisions(loop->body));
+    return VectorLoop(loop, k, facts).vectorized(with_clamps_from_zero(with_nested_divisions(loop->body)));
   });
 }
 

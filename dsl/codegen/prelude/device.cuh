@@ -20,6 +20,13 @@ HEDDLE_FUNCTION void copy_bytes(void* to, const void* from, int count) {
   memcpy(to, from, count);
 }
 
+// Keeps the compiler from taking an address apart again.
+template <typename T>
+HEDDLE_FUNCTION T* opaque(T* pointer) {
+  asm("" : "+l"(pointer));
+  return pointer;
+}
+
 // A predicated instruction, not a branch, so that the loads after it need not wait. It is volatile,
 // so that the compiler does not sink it to its first use.
 #define HEDDLE_IF(active, instruction) \

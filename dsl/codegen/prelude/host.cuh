@@ -32,6 +32,11 @@ HEDDLE_FUNCTION void copy_bytes(void* to, const void* from, int count) {
   __builtin_memcpy(to, from, count);
 }
 
+template <typename T>
+HEDDLE_FUNCTION T* opaque(T* pointer) {
+  return pointer;
+}
+
 template <int kBytes>
 HEDDLE_FUNCTION Chunk<kBytes> load_chunk(const void* address, bool active) {
   Chunk<kBytes> chunk{};

@@ -27,10 +27,16 @@ HEDDLE_FUNCTION void store(T* address, T value, bool active = true) {
   store_chunk(address, bit_cast<Chunk<sizeof(T)>>(value), active);
 }
 
-template <typename T, typename Offsets, typename Mask = bool>
-HEDDLE_FUNCTION auto gather(T* base, const Offsets& offsets, const Mask& mask = true) {
-  Vec<Value<T>, kLanes<Offsets>> vector{};
-  HEDDLE_EACH(i, kLanes<Offsets>) vector.set(i, load(base + offsets[i], lane_of(mask, i)));
+template <typename Mask, typename T>
+HEDDLE_FUNCTION auto either(const Mask& is_first, T* first, T* second) {
+  return select(is_first, opaque(first), opaque(second));
+}
+
+// `base` is one pointer, or one for each lane.
+template <typename Base, typename Offsets, typename Mask = bool>
+HEDDLE_FUNCTION auto gather(Base base, const Offsets& offsets, const Mask& mask = true) {
+  Vec<decltype(load(lane_of(base, 0))), kLanes<Offsets>> vector{};
+  HEDDLE_EACH(i, kLanes<Offsets>) vector.set(i, load(lane_of(base, i) + offsets[i], lane_of(mask, i)));
   return vector;
 }
 template <typename T, typename Offsets, typename Values, typename Mask = bool>
