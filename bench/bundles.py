@@ -33,7 +33,12 @@ def compile_bundle(
     how: Implementation, tensors: tuple[torch.Tensor, ...], symbolic: bool, knobs: dict[str, str]
 ) -> heddle.Module:
     major, minor = torch.cuda.get_device_capability()
-    command = [str(BUILD / "bin/heddle_bench"), "compile", how.operator, f"--arch=sm_{major}{minor}"]
+    command = [
+        str(BUILD / "bin/heddle_bench"),
+        "compile",
+        how.operator,
+        f"--arch=sm_{major}{minor}",
+    ]
     for name, tensor in zip(how.tensors, tensors, strict=True):
         command += ["--arg", _placeholder(name, tensor, symbolic)]
     command += [f"--set={key}={value}" for key, value in how.options.items()]

@@ -1,4 +1,4 @@
-"""Workloads beside the yardstick's: operators that a user writes, and sizes past 2^31 elements."""
+"""Workloads beside the yardstick's: users' operators, huge tensors, and extreme masks."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from functools import partial
 
 import torch
 import torch.nn.functional as F
-from workloads import Case, nbytes, randn
+from workloads import Case, M, masked_scatter, masked_select, nbytes, randn
 
 
 def rms_norm(rows: int, width: int) -> Case:
@@ -43,7 +43,14 @@ MORE_WORKLOADS: dict[str, Callable[[], Case]] = {
     "user.transpose": partial(transpose, 16_384, 8192),
     "large.silu_pad3d": partial(large_silu_pad, False),
     "large.silu_pad3d_ndhwc": partial(large_silu_pad, True),
+    "density.masked_flat_0.001": partial(masked_scatter, (128 * M,), (128 * M,), 0.001),
+    "density.masked_flat_0.999": partial(masked_scatter, (128 * M,), (128 * M,), 0.999),
+    "density.masked_select_0.001": partial(masked_select, 128 * M, 0.001),
+    "density.masked_select_0.999": partial(masked_select, 128 * M, 0.999),
 }
 
 # The most that each may take as a multiple of its floor, as targets.csv gives for the others.
-MORE_TARGETS = {name: 1.2 if name.startswith("user.") else 1.25 * 1.15 for name in MORE_WORKLOADS}
+MORE_TARGETS = {
+    **{name: 1.2 for name in MORE_WORKLOADS if name.startswith("user.")},
+    **{name: 1.25 * 1.15 for name in MORE_WORKLOADS if name.startswith("large.")},
+}

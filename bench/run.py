@@ -19,6 +19,7 @@ from typing import Any
 import torch
 from accuracy import WrongResultError, error_over_one_rounding
 from bundles import compile_bundle, heddle
+from cub_peers import cub_time
 from implementations import IMPLEMENTATIONS, Implementation
 from more_workloads import MORE_TARGETS, MORE_WORKLOADS
 from workloads import WORKLOADS, Case, copy_bytes_per_us, median_us, peer_times
@@ -61,6 +62,8 @@ def run_workload(name: str, bandwidth: float, args: argparse.Namespace) -> dict[
     row["heddle_symbolic"] = measure(case, how, symbolic)["heddle"]
     if not args.no_peers:
         row |= peer_times(case)
+        if how.cub:
+            row["cub"] = cub_time(how.cub, case)
     if swept:
         row["sweep"] = {
             " ".join(f"{k}={v}" for k, v in knobs.items()): measure(case, how, module)["heddle"]
@@ -69,13 +72,13 @@ def run_workload(name: str, bandwidth: float, args: argparse.Namespace) -> dict[
     return row
 
 
-def report(name: str, row: dict[str, Any], target: float) -> None:
+def report(name: str, row: dict[str, Any], target: float | None) -> None:
     ratio = row["heddle"] / row["floor"]
+    verdict = f" ({'within' if ratio <= target else 'OVER'} {target:.2f})" if target else ""
     peers = "".join(f"  {k} {row[k]:.0f}" for k in ("eager", "compiled", "cub") if k in row)
     print(
         f"{name:28} floor {row['floor']:6.1f}  heddle {row['heddle']:6.1f} = {ratio:.3f}x"
-        f" ({'within' if ratio <= target else 'OVER'} {target:.2f})"
-        f"  symbolic {row['heddle_symbolic']:6.1f}  workspace {row['workspace']}{peers}",
+        f"{verdict}  symbolic {row['heddle_symbolic']:6.1f}  workspace {row['workspace']}{peers}",
         flush=True,
     )
     for knobs, time in sorted(row.get("sweep", {}).items(), key=lambda item: item[1])[:4]:
@@ -112,7 +115,7 @@ def main() -> int:
     for name in names:
         try:
             rows[name] = run_workload(name, bandwidth, args)
-            report(name, rows[name], targets()[name])
+            report(name, rows[name], targets().get(name))
         except (WrongResultError, heddle.Error) as error:
             print(f"{name} FAILED: {error}", flush=True)
     if args.json:

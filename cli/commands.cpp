@@ -33,6 +33,13 @@ Results results_of(const Module& module, const std::vector<Value>& inputs) {
     const Array& array = arrays[results.size()];
     results.emplace(parameter.name, StoredArray{array, dtype_in_file(array.type())});
   }
+  // A selection fills only the first `count` elements of its buffer.
+  if (results.count("count") > 0 && results.count("out") > 0 &&
+      results.at("out").array.shape().size() == 1 && results.at("count").array.shape().empty()) {
+    Array& out = results.at("out").array;
+    out = out.view({static_cast<int64_t>(results.at("count").array.get(0))}, {1});
+    results.erase("count");
+  }
   return results;
 }
 
@@ -150,8 +157,9 @@ void compile(const Request& request) {
   const std::string number = request.arch.substr(request.arch.rfind("sm_", 0) == 0 ? 3 : 0);
   const auto arch = static_cast<int>(parse_integer(number, "--arch " + request.arch, 0, 999));
   const bool needs_ptx = request.emit == "bundle" || request.emit == "ptx";
-  const Module module = build_operator(op, placeholders_of(request, op), Options(request.options),
-                                       knobs_of(request), needs_ptx ? Target::cuda(arch) : Target::sim(arch));
+  const Module module =
+      build_operator(op, placeholders_of(request, op), Options(request.options), knobs_of(request),
+                     needs_ptx ? Target::cuda(arch) : Target::sim(arch));
   const std::string bytes = emitted(module, request.emit);
   if (request.output == "-") {
     std::cout << bytes;

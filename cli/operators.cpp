@@ -7,6 +7,16 @@
 namespace heddle::cli {
 namespace {
 
+// An integer, or a name, which becomes a scalar of the module.
+Expr integer_or_scalar(const std::string& text, const char* option, int least, Instance& instance) {
+  if (!is_identifier(text)) return static_cast<int>(parse_integer(text, option, least, INT32_MAX));
+  const Scalar amount(text, i32);
+  const auto is_it = [&](const Argument& scalar) { return scalar.name == text; };
+  if (std::none_of(instance.scalars.begin(), instance.scalars.end(), is_it))
+    instance.scalars.emplace_back(amount);
+  return amount;
+}
+
 PadMode mode_option(const Options& options) {
   return static_cast<PadMode>(
       options.choice("mode", {"constant", "replicate", "reflect", "circular"}));
@@ -35,20 +45,50 @@ Instance define_pad(const std::vector<Tensor>& in, const Options& options) {
   return instance;
 }
 
+Instance define_pad_backward(const std::vector<Tensor>& in, const Options& options) {
+  Instance instance;
+  instance.outputs = {
+      {"out", pad_backward(in[0], pads_option(options, instance), mode_option(options))}};
+  return instance;
+}
+
+Instance define_cumsum(const std::vector<Tensor>& in, const Options& options) {
+  return {{}, {{"out", cumsum(in[0], options.integer("dim"))}}};
+}
+
+Instance define_masked_fill(const std::vector<Tensor>& in, const Options& options) {
+  return {{}, {{"out", masked_fill(in[0], in[1], value_option(options, in[0].type()))}}};
+}
+
+Instance define_masked_scatter(const std::vector<Tensor>& in, const Options& options) {
+  const Tensor out = masked_scatter(in[0], in[1], in[2]);
+  return {{}, {options.flag("in_place", false) ? in_place(in[0], out) : Argument("out", out)}};
+}
+
+Instance define_masked_select(const std::vector<Tensor>& in, const Options& options) {
+  Instance instance;
+  const Expr capacity = options.has("capacity")
+                            ? integer_or_scalar(options.text("capacity"), "capacity", 0, instance)
+                            : Expr();
+  const Selection selection = masked_select(in[0], in[1], capacity);
+  instance.outputs = {{"out", selection.values}, selection.count};
+  return instance;
+}
+
+Instance define_masked_scatter_backward(const std::vector<Tensor>& in, const Options& options) {
+  Instance instance;
+  const Expr size = integer_or_scalar(options.text("source_size"), "source_size", 0, instance);
+  const MaskedScatterGradients gradients = masked_scatter_backward(in[0], in[1], size);
+  instance.outputs = {gradients.grad_x, gradients.grad_source};
+  return instance;
+}
+
 }  // namespace
 
 std::vector<Expr> pads_option(const Options& options, Instance& instance) {
   std::vector<Expr> pads;
   for (const std::string& item : list_items(options.text("pads"))) {
-    if (!is_identifier(item)) {
-      pads.emplace_back(static_cast<int>(parse_integer(item, "pads", -INT32_MAX, INT32_MAX)));
-      continue;
-    }
-    const Scalar amount(item, i32);
-    pads.push_back(amount);
-    const auto is_it = [&](const Argument& scalar) { return scalar.name == item; };
-    if (std::none_of(instance.scalars.begin(), instance.scalars.end(), is_it))
-      instance.scalars.emplace_back(amount);
+    pads.push_back(integer_or_scalar(item, "pads", -INT32_MAX, instance));
   }
   return pads;
 }
@@ -63,6 +103,28 @@ std::vector<Operator>& operators() {
        {pads, mode, {"value", "what constant mode fills in (default 0)"}},
        true,
        define_pad},
+      {"pad_backward", {"grad"}, {pads, mode}, false, define_pad_backward},
+      {"cumsum", {"x"}, {{"dim", "the axis to sum along"}}, false, define_cumsum},
+      {"masked_fill",
+       {"x", "mask"},
+       {{"value", "what the true places take (default 0)"}},
+       true,
+       define_masked_fill},
+      {"masked_scatter",
+       {"x", "mask", "source"},
+       {{"in_place", "true overwrites x instead of giving out"}},
+       true,
+       define_masked_scatter},
+      {"masked_select",
+       {"x", "mask"},
+       {{"capacity", "the size of out (default: every element); may be a name"}},
+       true,
+       define_masked_select},
+      {"masked_scatter_backward",
+       {"grad", "mask"},
+       {{"source_size", "the size of grad_source; may be a name"}},
+       true,
+       define_masked_scatter_backward},
   };
   return all;
 }

@@ -86,6 +86,10 @@ class Compiler {
     for (const Argument& argument : signature_.arguments) {
       if (!argument.input || !argument.output) continue;
       const Stage& stage = *graph.find(*argument.output);
+      if (stage.definition->kind == TensorNode::Kind::placement) {
+        refuse(stage.name, " places its elements, so it cannot overwrite ", argument.name,
+               " in place");
+      }
       const auto repeats = [](const lower::Relation& split) {
         return split.tail == Tail::shift_inwards;
       };

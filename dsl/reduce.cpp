@@ -76,6 +76,8 @@ Reducer Reducer::argmax() {
 Tensor reduce(const std::string& name, const Shape& shape, const Shape& over,
               const Reducer& reducer, const IndexFunction<Expr>& term, const Layout& layout) {
   if (over.empty()) refuse(name, " reduces over no axis; use compute");
+  if (!reducer.is_commutative)
+    refuse(name, ": a reduction reorders its terms, so its reducer must commute");
   Shape domain = shape;
   domain.insert(domain.end(), over.begin(), over.end());
   auto node = start_node(TensorNode::Kind::reduction, name, shape, domain, layout);

@@ -17,8 +17,14 @@ struct LaneExchange {
   Expr source;   // the lane whose value it takes; undefined for a ballot
 };
 
+/// The axes [first, end) that a scan runs through, in row-major order.
+struct ScannedAxes {
+  int first = 0, end = 0;
+  bool is_exclusive = false;
+};
+
 struct TensorNode : std::enable_shared_from_this<TensorNode> {
-  enum class Kind { input, map, reduction, hand_written };
+  enum class Kind { input, map, reduction, scan, placement, hand_written };
 
   Kind kind = Kind::map;
   std::string name;
@@ -34,6 +40,9 @@ struct TensorNode : std::enable_shared_from_this<TensorNode> {
   std::optional<Reducer> reducer;
   std::optional<LaneExchange> exchange;
   std::vector<Tensor> reads;
+  ScannedAxes scanned;
+  std::string total_of;              // the id of the scan whose terms a reduction has
+  std::optional<Tensor> background;  // what is stored before a placement's entries
 
   Halide::Func func;
   Halide::ImageParam image;
@@ -42,6 +51,10 @@ struct TensorNode : std::enable_shared_from_this<TensorNode> {
   std::vector<std::string> images;  // the names by which it knows `reads`
 
   int rank() const { return static_cast<int>(shape.size()); }
+  /// The axes of the domain that are not reduced.
+  int element_axes() const {
+    return kind == Kind::reduction ? rank() : static_cast<int>(domain.size());
+  }
   Index coordinates() const { return {axes.begin(), axes.end()}; }
 };
 

@@ -67,7 +67,7 @@ std::vector<Tensor> AccessPattern::streams() const {
 }
 
 int AccessPattern::lanes_along(int axis) const {
-  int bytes = axis < node_->rank() && !node_->reducer ? node_->type.bytes() : 1;
+  int bytes = node_->kind != TensorNode::Kind::reduction ? node_->type.bytes() : 1;
   for (const Access& access : accesses_) {
     if (axis >= 0 && moves_with(access, axis))
       bytes = std::max(bytes, access.tensor.type().bytes());

@@ -3,6 +3,7 @@
 
 #include "dsl/lower/definitions.h"
 #include "dsl/lower/host_values.h"
+#include "dsl/lower/scans.h"
 #include "schedules/access_pattern.h"
 #include "schedules/mappings.h"
 #include "schedules/schedule_state.h"
@@ -17,6 +18,12 @@ using schedules::AccessPattern;
 // Enough to fill every multiprocessor a few times.
 constexpr int64_t kBlocksWanted = 1024;
 constexpr int64_t kLeastTermsPerBlock = 8192;
+constexpr int kMostTermsPerVector = 4;
+
+// It may turn out to come from the tiles of its scan, so it is mapped last.
+bool is_total(const lower::Stage& stage) {
+  return !stage.definition->total_of.empty();
+}
 
 bool is_reduction(const lower::Stage& stage) {
   return stage.definition->kind == TensorNode::Kind::reduction;
@@ -32,32 +39,38 @@ std::optional<int64_t> terms_of(const TensorNode& node) {
 
 class Planner {
  public:
-  explicit Planner(Schedule& schedule)
-      : s_(schedule), graph_(ScheduleAccess::state(schedule).graph) {}
+  /// `fuses`: it may also change where stages are computed, and specialize.
+  Planner(Schedule& schedule, bool fuses)
+      : s_(schedule), graph_(ScheduleAccess::state(schedule).graph), fuses_(fuses) {}
 
   // A short sum, such as a stencil's, is written out in its one reader.
   void inline_short_reductions() {
     for (const Tensor& tensor : tensors()) {
-      if (!lower::few_terms(*stage(tensor).definition)) continue;
-      if (graph_.is_output(tensor)) {
-        s_[s_.cache_write(tensor, Memory::automatic)].compute_inline();
-      } else if (is_read_once_per_element(tensor)) {
+      const std::optional<int> terms = lower::few_terms(*stage(tensor).definition);
+      if (!terms || is_total(stage(tensor))) continue;
+      const bool is_cheap = *terms <= kMostTermsPerVector && is_same_for_all_lanes(tensor);
+      if (!graph_.is_output(tensor) && (is_cheap || is_read_once_per_element(tensor))) {
         s_[tensor].compute_inline();
+      } else if (graph_.is_output(tensor) || !runs_along_rows(tensor) ||
+                 *terms <= kMostTermsPerVector) {
+        s_[s_.cache_write(tensor, Memory::automatic)].compute_inline();
       }
     }
   }
 
-  // Consumers first, so that each can take its row reductions into its kernel if `fuses`.
-  void map_roots(bool fuses) {
+  void inline_scans() { lower::inline_fusible_scans(graph_); }
+
+  // Consumers first, so that each can take its row reductions into its kernel.
+  void map_roots(bool takes_totals) {
     while (true) {
       const auto next = std::find_if(
           graph_.stages.rbegin(), graph_.stages.rend(), [&](const lower::Stage& candidate) {
             return candidate.placement == Placement::root && !candidate.is_scheduled &&
-                   candidate.definition->body.defined();
+                   candidate.definition->body.defined() && (takes_totals || !is_total(candidate));
           });
       if (next == graph_.stages.rend()) return;
       const Tensor y = next->tensor;
-      map_root(y, fuses);
+      map_root(y);
       graph_.find(y)->is_scheduled = true;
     }
   }
@@ -96,6 +109,71 @@ class Planner {
     return std::count(streams.begin(), streams.end(), tensor) > 0;
   }
 
+  // Each reader then needs one value of it for a whole vector.
+  bool is_same_for_all_lanes(const Tensor& tensor) const {
+    for (const lower::Stage* reader : graph_.readers_of(tensor)) {
+      if (!reader->definition->body.defined()) return false;
+      const int axis = innermost_loop(reader->tensor);
+      for (const Access& read : reads_of(tensor, *reader)) {
+        if (axis >= 0 && pattern(reader->tensor).moves_with(read, axis)) return false;
+      }
+    }
+    return true;
+  }
+
+  int innermost_loop(const Tensor& y) const {
+    const TensorNode& node = *stage(y).definition;
+    return node.kind == TensorNode::Kind::placement ? node.element_axes() - 1
+                                                    : schedules::innermost_axis(y);
+  }
+
+  schedules::Streams streams_along(const Tensor& y, int axis) const {
+    const AccessPattern reads = pattern(y);
+    schedules::Streams streams = reads.streams();
+    const auto is_scattered = [&](const Tensor& stream) {
+      return axis < 0 || !is_global(stream) ||
+             !reads.is_contiguous_along(reads_of(stream, stage(y))[0], axis);
+    };
+    streams.erase(std::remove_if(streams.begin(), streams.end(), is_scattered), streams.end());
+    return streams;
+  }
+
+  void map_scan(const Tensor& y, const std::vector<int>& axes) {
+    const int innermost = innermost_loop(y);
+    const bool is_along_rows = innermost < 0 || std::count(axes.begin(), axes.end(), innermost) > 0;
+    const Shape& domain = stage(y).definition->domain;
+    Shape terms;
+    Shape others;
+    for (int axis = 0; axis < static_cast<int>(domain.size()); ++axis) {
+      (std::count(axes.begin(), axes.end(), axis) > 0 ? terms : others).push_back(domain[axis]);
+    }
+    schedules::ScanShape shape{axes, pattern(y).lanes_along(innermost), false,
+                               streams_along(y, innermost)};
+    const auto map = is_along_rows ? schedules::map_scan_rows : schedules::map_scan_columns;
+    const Expr is_few = lower::product(others) < (is_along_rows ? 256 : 256 * 128);
+    const Expr is_long = lower::product(terms) > (is_along_rows ? 16'384 : 1024);
+    if (known_value(is_few) != 0 && known_value(is_long) != 0 && can_be_split(y)) {
+      shape.across_blocks = true;
+      if (!known_value(is_few) && fuses_) {
+        map(s_.specialize(is_few && is_long), y, shape);
+        shape.across_blocks = false;
+      }
+    }
+    map(s_, y, shape);
+  }
+
+  // Its scans' states must fit between kernels.
+  bool can_be_split(const Tensor& y) const {
+    const std::vector<lower::ScanUse> scans = lower::scans_in(graph_, stage(y));
+    return scans.size() == 1 && state_bits(*scans[0].scan->definition) <= 64;
+  }
+
+  static int state_bits(const TensorNode& node) {
+    int bits = 0;
+    for (const Expr& value : lower::identity_state(node)) bits += value.type().bits();
+    return bits;
+  }
+
   // Whether a reduction's neighbouring terms are neighbours in memory.
   bool runs_along_rows(const Tensor& reduction) const {
     const AccessPattern reads = pattern(reduction);
@@ -118,13 +196,12 @@ class Planner {
     const int64_t blocks = std::max<int64_t>(along_rows ? *elements : *elements / 256, 1);
     const int64_t most =
         terms_of(node).value_or(INT32_MAX) / (along_rows ? kLeastTermsPerBlock : 256);
-    int bits = 0;
-    for (const Expr& value : lower::identity_state(node)) bits += value.type().bits();
     const int64_t pieces = std::min(kBlocksWanted / blocks, most);
     // rfactor numbers the terms in 32 bits, which several symbolic axes could pass.
     const bool is_countable = node.domain.size() == node.shape.size() + 1 ||
                               terms_of(node).value_or(INT64_MAX) <= 1 << 30;
-    return pieces >= 4 && bits <= 64 && is_countable ? std::optional(pieces) : std::nullopt;
+    return pieces >= 4 && state_bits(node) <= 64 && is_countable ? std::optional(pieces)
+                                                                 : std::nullopt;
   }
 
   // The reductions that only `y` needs, each of them once for a row that y's first axes name.
@@ -132,10 +209,11 @@ class Planner {
     std::vector<Tensor> inside;
     for (auto other = graph_.stages.rbegin(); other != graph_.stages.rend(); ++other) {
       const Tensor& r = other->tensor;
-      if (!is_reduction(*other) || other->placement != Placement::root || other->is_scheduled ||
-          graph_.is_output(r) || r == y || r.rank() == 0 || r.rank() > y.rank() ||
-          (!inside.empty() && r.rank() != inside[0].rank()) || !runs_along_rows(r) ||
-          pieces_wanted(r) || !std::is_sorted(y.layout().begin(), y.layout().end()) ||
+      if (!is_reduction(*other) || is_total(*other) || other->placement != Placement::root ||
+          other->is_scheduled || graph_.is_output(r) || r == y || r.rank() == 0 ||
+          r.rank() > y.rank() || (!inside.empty() && r.rank() != inside[0].rank()) ||
+          !runs_along_rows(r) || pieces_wanted(r) ||
+          !std::is_sorted(y.layout().begin(), y.layout().end()) ||
           (is_reduction(stage(y)) && r.rank() != y.rank())) {
         continue;
       }
@@ -230,42 +308,49 @@ class Planner {
     }
   }
 
-  void map_root(const Tensor& y, bool fuses) {
-    const std::vector<Tensor> inside = fuses ? row_reductions_of(y) : std::vector<Tensor>();
-    if (is_reduction(stage(y))) {
+  void map_root(const Tensor& y) {
+    const std::vector<lower::ScanUse> scans = lower::scans_in(graph_, stage(y));
+    const auto scanned = scans.empty() ? std::nullopt
+                                       : lower::scanned_axes_in(
+                                             stage(y), *scans[0].scan->definition, scans[0].index);
+    const bool places = stage(y).definition->kind == TensorNode::Kind::placement;
+    const std::vector<Tensor> inside =
+        fuses_ && !places && !scanned ? row_reductions_of(y) : std::vector<Tensor>();
+    if (scanned && !scanned->empty()) {
+      map_scan(y, *scanned);
+    } else if (is_reduction(stage(y))) {
       map_reduction(y, inside);
     } else if (!inside.empty()) {
       schedules::map_rows(s_, y, rows_of(y, inside[0].rank(), inside));
-    } else if (const auto turn = turn_of(y)) {
+    } else if (const auto turn = places ? std::nullopt : turn_of(y)) {
       schedules::map_transposed(s_, y, *turn);
     } else {
-      const AccessPattern reads = pattern(y);
-      const int axis = schedules::innermost_axis(y);
-      schedules::Streams streams = reads.streams();
-      const auto is_scattered = [&](const Tensor& stream) {
-        return axis < 0 || !reads.is_contiguous_along(reads_of(stream, stage(y))[0], axis);
-      };
-      streams.erase(std::remove_if(streams.begin(), streams.end(), is_scattered), streams.end());
-      schedules::map_flat(s_, y, reads.lanes_along(axis), streams);
+      const int axis = innermost_loop(y);
+      schedules::map_flat(s_, y, pattern(y).lanes_along(axis), streams_along(y, axis));
     }
   }
 
   Schedule& s_;
   lower::StageGraph& graph_;
+  bool fuses_;
   std::set<std::string> factored_;
 };
 
 }  // namespace
 
 void map_unscheduled(Schedule& schedule) {
-  Planner(schedule).map_roots(false);
+  Planner planner(schedule, false);
+  planner.map_roots(false);
+  split_scans(schedule);
+  planner.map_roots(true);
 }
 
 Schedule default_schedule(const std::vector<Tensor>& outputs, const Knobs& knobs) {
   Schedule schedule(outputs, knobs);
-  Planner planner(schedule);
+  Planner planner(schedule, true);
   planner.inline_short_reductions();
-  planner.map_roots(true);
+  planner.inline_scans();
+  planner.map_roots(false);
   return schedule;
 }
 

@@ -17,8 +17,8 @@ void prefetch_streams(Schedule& s, const Loop& loop, const Streams& streams, int
 void map_flat(Schedule& s, const Tensor& y, int lanes, const Streams& streams) {
   const int threads = s.knob("threads", {256, 128, 512});
   const int vectors = s.knob("vectors", {2, 1, 4});
-  if (y.rank() == 0) return;
   Stage stage = s[y];
+  if (stage.loops().empty()) return;
   const auto [rest, vector] = stage.split(stage.fuse_all(), lanes);
   const auto [tiles, thread] = stage.split(rest, threads);
   const auto [block, step] = stage.split(tiles, vectors);

@@ -39,4 +39,18 @@ void map_rows(Schedule& s, const Tensor& y, const Rows& rows);
 /// For a reduction whose neighbouring elements, not terms, are neighbours in memory.
 void map_columns(Schedule& s, const Tensor& y, int lanes);
 
+/// A stage that computes a scan along its `axes`.
+struct ScanShape {
+  std::vector<int> axes;
+  int lanes = 1;
+  bool across_blocks = false;  // there are too few scans to give each one block
+  Streams streams;
+};
+/// For terms that are neighbours in memory, and for scans that are.
+void map_scan_rows(Schedule& s, const Tensor& y, const ScanShape& scan);
+void map_scan_columns(Schedule& s, const Tensor& y, const ScanShape& scan);
+/// The two stages before a scan across blocks.
+void map_tiles_to_warps(Schedule& s, const Tensor& totals, int lanes);
+void map_scan_of_tiles(Schedule& s, const Tensor& prefix);
+
 }  // namespace heddle::schedules

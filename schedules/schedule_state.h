@@ -23,4 +23,7 @@ struct ScheduleAccess {
 /// Gives the default mapping to the root stages whose loops were left alone.
 void map_unscheduled(Schedule& schedule);
 
+/// Adds the stages that a scan needs when one of its loops is bound to blocks.
+void split_scans(Schedule& schedule);
+
 }  // namespace heddle

@@ -50,12 +50,12 @@ int Stage::unmarked(const Loop& loop, const char* directive) const {
 }
 
 Loop Stage::axis(int index) const {
-  return {tensor_, checked_axis(index, tensor_.rank(), data().name)};
+  return {tensor_, checked_axis(index, data().definition->element_axes(), data().name)};
 }
 
 Loop Stage::reduce_axis(int index) const {
   const TensorNode& node = *data().definition;
-  const int count = static_cast<int>(node.domain.size()) - node.rank();
+  const int count = static_cast<int>(node.domain.size()) - node.element_axes();
   if (count == 0) refuse("stage ", data().name, " reduces no axis");
   return {tensor_, node.rank() + checked_axis(index, count, data().name + "'s reduced axes")};
 }
@@ -168,11 +168,12 @@ Loop Stage::reduce_across(const Loop& loop, GpuAxis axis, int threads, int vecto
 
 Stage& Stage::compute_inline() {
   const TensorNode& node = *data().definition;
-  if (graph_->is_output(tensor_) ||
-      (node.kind != TensorNode::Kind::map && !lower::few_terms(node))) {
+  const bool can = node.kind == TensorNode::Kind::map || node.kind == TensorNode::Kind::scan ||
+                   lower::few_terms(node);
+  if (!can || graph_->is_output(tensor_)) {
     refuse("stage ", data().name,
-           " cannot be inlined: only elementwise stages and reductions of at ",
-           "most 64 terms can, and no output");
+           " cannot be inlined: only elementwise stages, scans and reductions of ",
+           "at most 64 terms can, and no output");
   }
   data().placement = Placement::inlined;
   return *this;

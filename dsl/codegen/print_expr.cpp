@@ -30,7 +30,7 @@ const std::set<std::string>& math_functions() {
 const std::set<std::string>& plain_functions() {
   static const auto names = words_of(
       "count_leading_zeros count_trailing_zeros divide from_lanes lane_of mod_round_to_zero "
-      "popcount shift_left shift_right");
+      "popcount report_unless shift_left shift_right");
   return names;
 }
 
@@ -48,9 +48,10 @@ bool is_reserved(const std::string& name) {
       "switch template this thread_local throw true try typedef typeid typename typeof union "
       "unsigned "
       "using virtual void volatile wchar_t while xor xor_eq NULL assert offsetof "
-      "First Vec ballot bf16 bit_cast block_index convert either euclidean_div euclidean_mod f16 gather "
+      "First Vec ballot bf16 bit_cast block_index convert either euclidean_div euclidean_mod f16 "
+      "gather "
       "i16 "
-      "i64 i8 invert load max min prefetch ramp read report_fault scatter select shared_at shuffle "
+      "i64 i8 invert load max min prefetch ramp read scatter select shared_at shuffle "
       "splat store "
       "sync_block sync_group thread_index u16 u32 u64 u8 write");
   return names.count(name) + math_functions().count(name) + plain_functions().count(name) > 0;
@@ -97,8 +98,8 @@ bool is_splat(const Expr& e) {
   return e.as<Broadcast>() != nullptr;
 }
 
-// A 64-bit vector index as 32-bit offsets from a base, or from one of two, which takes each lane one
-// wide multiply-add instead of several additions with carries.
+// A 64-bit vector index as 32-bit offsets from a base, or from one of two, which takes each lane
+// one wide multiply-add instead of several additions with carries.
 struct WideIndex {
   Expr low, high, is_low, offsets;
 };
@@ -116,11 +117,13 @@ WideIndex take_apart(const Expr& index) {
     } else if (is_splat(term)) {
       add(parts.low, v[0]);
       add(parts.high, v[0]);
-    } else if (term.as<Select>() != nullptr && is_splat(v[1]) && is_splat(v[2]) && !is_splat(v[0]) && !parts.is_low.defined()) {
+    } else if (term.as<Select>() != nullptr && is_splat(v[1]) && is_splat(v[2]) &&
+               !is_splat(v[0]) && !parts.is_low.defined()) {
       parts.is_low = v[0];
       add(parts.low, v[1].as<Broadcast>()->value);
       add(parts.high, v[2].as<Broadcast>()->value);
-    } else if (term.as<Cast>() != nullptr && v[0].type().element_of() == i32 && !parts.offsets.defined()) {
+    } else if (term.as<Cast>() != nullptr && v[0].type().element_of() == i32 &&
+               !parts.offsets.defined()) {
       parts.offsets = v[0];
     } else {
       return {};
@@ -215,8 +218,10 @@ std::string ExprPrinter::access(const std::string& buffer, const Expr& index, in
                element_address(names_[buffer], dense->base));
   } else if (const WideIndex parts = take_apart(index); !stores && parts.offsets.defined()) {
     const std::string low = element_address(names_[buffer], parts.low);
-    const std::string bases = !parts.is_low.defined() ? low
-        : cat("either(", print(parts.is_low), ", ", low, ", ", element_address(names_[buffer], parts.high), ")");
+    const std::string bases = !parts.is_low.defined()
+                                  ? low
+                                  : cat("either(", print(parts.is_low), ", ", low, ", ",
+                                        element_address(names_[buffer], parts.high), ")");
     head = cat("gather(", bases, ", ", print(parts.offsets));
   } else {
     head = cat(stores ? "scatter(" : "gather(", names_[buffer], ", ", print(index));

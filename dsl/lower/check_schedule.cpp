@@ -30,6 +30,11 @@ std::vector<PlacedLoop> loops_around(const StageGraph& graph, const Stage& stage
 }
 
 void check_parent(const StageGraph& graph, const Stage& stage) {
+  const TensorNode::Kind kind = stage.definition->kind;
+  if (kind == TensorNode::Kind::scan || kind == TensorNode::Kind::placement) {
+    refuse("stage ", stage.name, " cannot be computed in parts; give it compute_root",
+           kind == TensorNode::Kind::scan ? ", or compute_inline to fuse it with its reader" : "");
+  }
   const Stage& parent = *graph.find(*stage.parent);
   if (parent.placement == Placement::inlined) {
     refuse("stage ", stage.name, " is computed at ", parent.name,
@@ -97,7 +102,9 @@ void check_loop(const StageGraph& graph, const PlacedLoop& loop, bool is_inside_
   }
   // Halide infers the extents of an attached stage, so they are checked once it has.
   const bool is_inferred = stage.placement == Placement::attached && !loop.data().reduces;
-  if (is_inferred || is_block(binding) || binding == Binding::serial || binding == Binding::parallel) return;
+  if (is_inferred || is_block(binding) || binding == Binding::serial ||
+      binding == Binding::parallel)
+    return;
   const auto extent = constant_value(loop.data().extent);
   if (!extent) {
     refuse_loop(cat("is ", binding_name(binding), ", so it needs a constant extent, not ",

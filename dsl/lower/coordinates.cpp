@@ -10,16 +10,29 @@
 namespace heddle::lower {
 namespace {
 
-// Folds (a / b) * b + a % b into a.
+Expr without_casts(const Expr& e) {
+  const auto* conversion = e.as<Cast>();
+  const bool keeps_value = conversion != nullptr && conversion->value.type().is_int() &&
+                           e.type().is_int() && e.type().bits() >= 32;
+  return keeps_value ? without_casts(conversion->value) : e;
+}
+
+bool is_same_size(const Expr& a, const Expr& b) {
+  return graph_equal(without_casts(a), without_casts(b)) ||
+         (is_const(a) && constant_value(a) == constant_value(b));
+}
+
+// Folds (a / b) * b + a % b into a. Coordinates are in range, so casts on the way change nothing.
 Expr fold_fused(const Expr& root) {
   return rewrite(root, [](const Expr& e) {
     const auto* sum = e.as<Add>();
     const auto* rows = sum != nullptr ? sum->a.as<Mul>() : nullptr;
-    const auto* row = rows != nullptr ? rows->a.as<Div>() : nullptr;
-    const auto* column = sum != nullptr ? sum->b.as<Mod>() : nullptr;
+    if (rows == nullptr || !e.type().is_int()) return Expr();
+    const auto* row = without_casts(rows->a).as<Div>();
+    const auto* column = without_casts(sum->b).as<Mod>();
     const bool folds = row != nullptr && column != nullptr && graph_equal(row->a, column->a) &&
-                       graph_equal(row->b, column->b) && graph_equal(row->b, rows->b);
-    return folds ? row->a : Expr();
+                       graph_equal(row->b, column->b) && is_same_size(row->b, rows->b);
+    return folds ? cast(e.type(), row->a) : Expr();
   });
 }
 

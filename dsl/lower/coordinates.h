@@ -20,6 +20,9 @@ class Coordinates {
   /// Whether this iteration is one of the stage's elements, or of its terms.
   Expr guard(bool of_terms) const;
 
+  /// The value of a loop of the nest.
+  const Expr& value_of(int loop) const { return positions_[loop].value; }
+
   /// How many lanes `coordinate` numbers, if it is an axis that is bound to them whole; else 0.
   int lanes_along(const Expr& coordinate) const;
 

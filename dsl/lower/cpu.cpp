@@ -1,6 +1,7 @@
 #include "dsl/lower/cpu.h"
 
 #include "dsl/lower/passes.h"
+#include "dsl/lower/scans.h"
 
 namespace heddle::lower {
 namespace {
@@ -8,8 +9,21 @@ namespace {
 constexpr int kLanes = 16;
 constexpr int kElementsPerTask = 1 << 14;
 
+// A thread takes whole scans, a term at a time.
+void schedule_scan(Stage& stage, const std::vector<int>& scanned) {
+  const auto is_scanned = [&](int axis) {
+    return std::count(scanned.begin(), scanned.end(), axis) > 0;
+  };
+  stage.nest.erase(std::remove_if(stage.nest.begin(), stage.nest.end(), is_scanned),
+                   stage.nest.end());
+  while (stage.nest.size() > 1) stage.fuse(stage.nest[0], stage.nest[1]);
+  if (!stage.nest.empty())
+    stage.loops[stage.split(stage.nest[0], 32, Tail::guard).first].binding = Binding::parallel;
+  stage.nest.insert(stage.nest.end(), scanned.begin(), scanned.end());
+}
+
 void schedule(Stage& stage) {
-  const int rank = stage.definition->rank();
+  const int rank = stage.definition->element_axes();
   const bool reduces = stage.definition->kind == TensorNode::Kind::reduction;
   const int innermost = stage.nest.empty() ? -1 : stage.nest.back();
   if (innermost < 0) return;
@@ -60,9 +74,16 @@ Halide::Target cpu_target() {
 
 StageGraph schedule_for_cpu(const std::vector<Tensor>& outputs) {
   StageGraph graph(outputs);
+  inline_fusible_scans(graph);
   for (Stage& stage : graph.stages) {
-    if (stage.placement == Placement::root && !stage.definition->pipeline.defined())
+    if (stage.placement != Placement::root || stage.definition->pipeline.defined()) continue;
+    const std::vector<ScanUse> scans = scans_in(graph, stage);
+    if (scans.empty()) {
       schedule(stage);
+    } else {
+      schedule_scan(stage,
+                    scanned_axes_in(stage, *scans[0].scan->definition, scans[0].index).value());
+    }
   }
   return graph;
 }
@@ -72,8 +93,9 @@ CpuKernel lower_for_cpu(Variant& variant, const Stage& root) {
   if (root.definition->pipeline.defined()) {
     s = resolve_markers(lower_hand_written_for_cpu(variant, root, cpu_target()), "");
   } else {
-    const Halide::Func output = make_pipeline(variant, root, true).output;
-    s = resolve_markers(lower_with_halide(output, cpu_target()), output.name());
+    const KernelPipeline pipeline = make_pipeline(variant, root, true);
+    s = resolve_markers(lower_with_halide(pipeline.output, cpu_target()), pipeline.output.name());
+    s = expand_cpu_markers(s, pipeline.collectives);
     s = rewrite_statements(s, with_unmasked_copy);
   }
   CpuKernel kernel{match_gpu_floats(s), {}};

@@ -15,6 +15,10 @@ struct CpuKernel {
 
 CpuKernel lower_for_cpu(Variant& variant, const Stage& root);
 
+/// The function, given to the JIT, that takes the status block, a fault's code and its details.
+constexpr const char* kReportOnCpu = "heddle_report_fault";
+Stmt expand_cpu_markers(const Stmt& s, const std::vector<Collective>& collectives);
+
 /// Rewrites floating-point operations so that Halide's CPU code gives what the GPU gives.
 Stmt match_gpu_floats(const Stmt& s);
 

@@ -67,8 +67,10 @@ Expr after_casts(const Expr& e) {
                    select(NE::make(value, value), make_const(nearest.type(), 0x7FFF), nearest));
   }
   // On x86, Halide takes a <= b for !(a > b), which is true of NaN.
-  if (const auto* le = e.as<LE>(); le != nullptr && le->a.type().is_float()) return le->a < le->b || le->a == le->b;
-  if (const auto* ge = e.as<GE>(); ge != nullptr && ge->a.type().is_float()) return ge->a > ge->b || ge->a == ge->b;
+  if (const auto* le = e.as<LE>(); le != nullptr && le->a.type().is_float())
+    return le->a < le->b || le->a == le->b;
+  if (const auto* ge = e.as<GE>(); ge != nullptr && ge->a.type().is_float())
+    return ge->a > ge->b || ge->a == ge->b;
   if (!e.type().is_float()) return {};
   if (const auto* least = e.as<Min>()) return extreme(least->a, least->b, false);
   if (const auto* most = e.as<Max>()) return extreme(most->a, most->b, true);

@@ -4,7 +4,7 @@
 #include <atomic>
 
 #include "dsl/lower/host_values.h"
-#include "dsl/lower/ir.h"
+#include "dsl/lower/markers.h"
 
 namespace heddle::lower {
 namespace {
@@ -42,20 +42,59 @@ void check_variables(const TensorNode& node) {
   });
 }
 
-void define_reduction(TensorNode& node, const std::vector<Halide::Var>& pure) {
+// Halide itself has no faults to report.
+Expr without_checks(const Expr& root) {
+  return rewrite(root, [](const Expr& e) {
+    return as_marker(e, kCheck) != nullptr ? e.as<Call>()->args[0] : Expr();
+  });
+}
+
+// Gives the axes [first, end) of the node to a new RDom, the last of them innermost.
+Halide::RDom over_axes(const TensorNode& node, int first, int end, Index& index) {
   Halide::Region bounds;
-  for (size_t axis = node.domain.size(); axis-- > node.shape.size();) {
-    bounds.emplace_back(0, node.domain[axis]);
-  }
-  const Halide::RDom over(bounds);
+  for (int axis = end; axis-- > first;) bounds.emplace_back(0, node.domain[axis]);
+  if (bounds.empty()) bounds.emplace_back(0, 1);
+  Halide::RDom over(bounds);
+  for (int i = 0; i < end - first; ++i) index[end - 1 - i] = over[i];
+  return over;
+}
+
+void define_placement(TensorNode& node) {
   Index index = node.coordinates();
-  for (int i = 0; i < over.dimensions(); ++i) index[index.size() - 1 - i] = over[i];
+  Halide::RDom over = over_axes(node, 0, static_cast<int>(index.size()), index);
+  const Placed entry = unpack_entry(at_index(node, without_checks(node.body), index));
+  Expr is_stored = entry.condition;
+  Index place;
+  for (int axis = node.rank(); axis-- > 0;) {
+    is_stored = is_stored && entry.index[axis] >= 0 && entry.index[axis] < node.shape[axis];
+    place.push_back(clamp(cast(i32, entry.index[axis]), 0, node.shape[axis] - 1));
+  }
+  over.where(is_stored);
+  const std::vector<Halide::Var> pure(node.rank());
+  node.func(pure) = node.background ? node.background->node().body : make_zero(node.type);
+  node.func.function().define_update(place, {entry.value}, over.domain());
+}
+
+// A scan's Func has the plainest form: each element reduces the terms before it.
+void define_reduction(TensorNode& node, const std::vector<Halide::Var>& pure) {
+  Index index = node.coordinates();
+  const bool is_scan = node.kind == TensorNode::Kind::scan;
+  const int first = is_scan ? node.scanned.first : node.rank();
+  const int end = is_scan ? node.scanned.end : static_cast<int>(index.size());
+  Halide::RDom over = over_axes(node, first, end, index);
+  if (is_scan) {
+    Expr is_before = make_bool(!node.scanned.is_exclusive);
+    for (int axis = end; axis-- > first;) {
+      is_before = index[axis] < node.axes[axis] || (index[axis] == node.axes[axis] && is_before);
+    }
+    over.where(is_before);
+  }
 
   const std::vector<Expr> here(pure.begin(), pure.end());
   Function state(fresh_id(node.name));
   Halide::Func{state}(pure) = Halide::Tuple(identity_state(node));
   Reducer::State so_far;
-  Reducer::State term = term_state(node, node.body);
+  Reducer::State term = term_state(node, without_checks(node.body));
   for (size_t i = 0; i < term.size(); ++i) {
     term[i] = at_index(node, term[i], index);
     so_far.push_back(Call::make(state, here, static_cast<int>(i)));
@@ -133,12 +172,14 @@ bool same_expr(const Expr& a, const Expr& b) {
 }
 
 Reducer::State term_state(const TensorNode& node, const Expr& term) {
+  const bool is_scan = node.kind == TensorNode::Kind::scan;
   Expr position;
-  for (size_t axis = node.shape.size(); axis < node.domain.size(); ++axis) {
+  for (size_t axis = is_scan ? node.scanned.first : node.shape.size();
+       axis < (is_scan ? node.scanned.end : node.domain.size()); ++axis) {
     position =
         position.defined() ? position * node.domain[axis] + node.axes[axis] : node.axes[axis];
   }
-  return node.reducer->enter(term, position);
+  return node.reducer->enter(term, position.defined() ? position : 0);
 }
 
 Reducer::State identity_state(const TensorNode& node) {
@@ -204,14 +245,18 @@ void define_func(TensorNode& node) {
     node.func = node.image;
     return;
   }
-  const std::vector<Halide::Var> pure(node.axes.rend() - node.rank(), node.axes.rend());
   node.func = Halide::Func(Function(node.id));
-  if (node.kind == TensorNode::Kind::reduction) {
+  if (node.kind == TensorNode::Kind::placement) {
+    define_placement(node);
+    return;
+  }
+  const std::vector<Halide::Var> pure(node.axes.rend() - node.rank(), node.axes.rend());
+  if (node.reducer) {
     define_reduction(node, pure);
   } else if (node.kind == TensorNode::Kind::hand_written) {
     node.func(pure) = node.pipeline(pure);
   } else {
-    node.func(pure) = common_subexpression_elimination(node.body);
+    node.func(pure) = common_subexpression_elimination(without_checks(node.body));
   }
 }
 
@@ -222,6 +267,21 @@ std::vector<Halide::Parameter> images_in(const Halide::Func& pipeline) {
       images.emplace_back(argument.type, true, argument.dimensions, argument.name);
   }
   return images;
+}
+
+Expr pack_entry(const Placed& entry) {
+  std::vector<Expr> args{entry.value, entry.condition};
+  args.insert(args.end(), entry.index.begin(), entry.index.end());
+  return pure_call(entry.value.type(), "entry", args);
+}
+
+Placed unpack_entry(const Expr& body) {
+  const std::vector<Expr>& args = body.as<Call>()->args;
+  return {args[1], {args.begin() + 2, args.end()}, args[0]};
+}
+
+Expr make_check(const std::string& message, const std::vector<Expr>& args) {
+  return pure_call(boolean, cat(kCheck, ":", message), args);
 }
 
 Expr make_lazy(const Expr& selection) {

@@ -1,6 +1,8 @@
 // The parts of defining a tensor that look inside Halide's IR.
 #pragma once
 
+#include <heddle/scan.h>
+
 #include "dsl/tensor_node.h"
 
 namespace heddle::lower {
@@ -46,6 +48,13 @@ void define_func(TensorNode& node);
 
 /// The types, ranks and names of the ImageParams that a pipeline reads.
 std::vector<Halide::Parameter> images_in(const Halide::Func& pipeline);
+
+/// A placement's entry as one expression, which has the value's type.
+Expr pack_entry(const Placed& entry);
+Placed unpack_entry(const Expr& body);
+
+/// The expression of check_data: `args` are the condition and three details.
+Expr make_check(const std::string& message, const std::vector<Expr>& args);
 
 /// Turns a select into the form whose other side is not evaluated.
 Expr make_lazy(const Expr& selection);

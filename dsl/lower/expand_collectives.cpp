@@ -1,6 +1,8 @@
 // Threads combine their states with a butterfly of shuffles as far as their warp reaches, and then
 // read each other's results from shared memory. Every thread ends with the same result, and the
 // order of the additions depends on the block shape alone.
+#include <algorithm>
+
 #include "dsl/lower/definitions.h"
 #include "dsl/lower/markers.h"
 #include "dsl/lower/passes.h"
@@ -41,7 +43,8 @@ State on_lanes(const State& values, const std::function<State(const State&)>& fu
     if (widened.defined()) return widened;
     std::vector<Expr> operands = operands_of(e);
     for (Expr& operand : operands) operand = widen(operand);
-    return widened = operands.empty() ? spread(with_values(e, vectors), lanes) : with_operands(e, operands);
+    return widened = operands.empty() ? spread(with_values(e, vectors), lanes)
+                                      : with_operands(e, operands);
   };
   State results = function(scalars);
   for (Expr& result : results) result = widen(substitute_in_all_lets(result));
@@ -52,6 +55,7 @@ class Expansion {
  public:
   Expansion(Kernel& kernel, const Collective& collective, bool is_in_loop)
       : k_(kernel),
+        collective_(collective),
         reducer_(collective.reducer),
         is_in_loop_(is_in_loop),
         groups_(kernel.block.groups(collective.across)) {}
@@ -73,11 +77,118 @@ class Expansion {
     return result_of(state);
   }
 
+  // Lanes of a vector, then threads, then the calls before: each level starts from the one above.
+  Expr scan(const Call& call) {
+    auto [is_first, seed, term] = scan_operands(call);
+    const int lanes = collective_.is_along_vector ? call.type.lanes() : 1;
+    const State identity = identity_like(term);
+    for (size_t i = 0; i < term.size(); ++i) term[i] = select(is_in_loops(), term[i], identity[i]);
+    term = named("term", term);
+    const auto in_lane = [&](State state, int lane) {
+      for (Expr& value : state) value = collective_.is_along_vector ? lane_of(value, lane) : value;
+      return state;
+    };
+    std::vector<State> running{in_lane(term, 0)};
+    for (int lane = 1; lane < lanes; ++lane)
+      running.push_back(combined(running.back(), in_lane(term, lane)));
+
+    State start = in_lane(named("seed", seed), 0);
+    std::vector<std::string> carries;
+    for (size_t i = 0; collective_.has_carry && i < start.size(); ++i) {
+      const Type type = start[i].type();
+      carries.push_back(cat("carry#", subject_of(&call), ".", i));
+      if (Kernel::find(k_.registers, carries[i]) == nullptr)
+        k_.registers.push_back({carries[i], type.element_of(), wide(type.lanes())});
+      start[i] =
+          select(lane_of(is_first, 0), start[i], make_load(type, carries[i], all_lanes(type)));
+    }
+    start = named("start", start);
+    const auto [before, total] = scan_threads(running.back());
+    const State base = before.empty() ? start : combined(start, before);
+    const State next = collective_.has_carry ? combined(start, total) : State();
+    for (size_t i = 0; i < carries.size(); ++i)
+      steps.add(make_store(carries[i], next[i], all_lanes(next[i].type())));
+
+    std::vector<Expr> results;
+    for (int lane = 0; lane < lanes; ++lane) {
+      const int last = collective_.is_exclusive ? lane - 1 : lane;
+      results.push_back(result_of(last < 0 ? base : combined(base, running[last])));
+    }
+    return from_lanes(results);
+  }
+
   Steps steps;
 
  private:
+  static Expr all_lanes(Type type) {
+    return type.is_scalar() ? Expr(0) : Ramp::make(0, 1, type.lanes());
+  }
+
+  State identity_like(const State& state) const {
+    std::vector<Type> types;
+    for (const Expr& value : state) types.push_back(value.type().element_of());
+    State identity = reducer_.identity(types);
+    for (Expr& value : identity) value = spread(value, state[0].type().lanes());
+    return identity;
+  }
+
+  // An axis may have more threads than its loop has iterations.
+  Expr is_in_loops() const {
+    Expr inside = const_true();
+    for (size_t i = 0; i < collective_.across.size(); ++i) {
+      const ThreadGroup axis = k_.block.group(collective_.across[i]);
+      if (collective_.extents[i] < axis.size)
+        inside =
+            both(inside, k_.block.position_in(axis) < static_cast<int>(collective_.extents[i]));
+    }
+    return inside;
+  }
+
+  State chosen(const Expr& condition, State a, const State& b) {
+    for (size_t i = 0; i < a.size(); ++i) a[i] = select(condition, a[i], b[i]);
+    return named("partial", a);
+  }
+
+  // The state of the threads before this one, or none if there is only one; and the state of all.
+  std::pair<State, State> scan_threads(State state) {
+    if (groups_.empty()) return {{}, state};
+    const auto is_outside = [&](Binding a, Binding b) {
+      return k_.block.group(a).stride > k_.block.group(b).stride;
+    };
+    if (groups_.size() > 1 ||
+        !std::is_sorted(collective_.across.begin(), collective_.across.end(), is_outside)) {
+      k_.refuse(nullptr, "a scan's thread loops do not count the threads in order",
+                "bind them to neighbouring axes, the outer loop to the outer axis");
+    }
+    const auto [lanes, warps] = levels_of(groups_[0]);
+    const int stride = static_cast<int>(lanes.stride);
+    const Expr position = k_.block.position_in(lanes);
+    const State identity = identity_like(state);
+    for (int distance = 1; distance < lanes.size; distance *= 2) {
+      state = chosen(position >= distance,
+                     combined(shuffled(state, thread_ - distance * stride, lanes), state), state);
+    }
+    State before = lanes.size == 1
+                       ? identity
+                       : chosen(position > 0, shuffled(state, thread_ - stride, lanes), identity);
+    const Expr last = thread_ + (static_cast<int>(lanes.size) - 1 - position) * stride;
+    if (warps.size == 1) return {before, shuffled(state, last, lanes)};
+
+    const std::vector<State> totals = gathered(state, warps, last);
+    State earlier = identity;
+    State total = totals[0];
+    for (int warp = 1; warp < warps.size; ++warp) {
+      earlier = chosen(k_.block.position_in(warps) >= warp, total, earlier);
+      total = combined(total, totals[warp]);
+    }
+    return {combined(earlier, before), total};
+  }
+
   State named(const std::string& hint, State state) {
-    for (Expr& value : state) value = steps.let(k_.fresh(hint), value);
+    for (Expr& value : state) {
+      if (!is_const(value) && value.as<Broadcast>() == nullptr)
+        value = steps.let(k_.fresh(hint), value);
+    }
     return state;
   }
 
@@ -85,13 +196,14 @@ class Expansion {
     State both = earlier;
     both.insert(both.end(), later.begin(), later.end());
     return named("partial", on_lanes(both, [&](const State& all) {
-      const auto middle = all.begin() + static_cast<ptrdiff_t>(earlier.size());
-      return reducer_.combine({all.begin(), middle}, {middle, all.end()});
-    }));
+                   const auto middle = all.begin() + static_cast<ptrdiff_t>(earlier.size());
+                   return reducer_.combine({all.begin(), middle}, {middle, all.end()});
+                 }));
   }
 
   Expr result_of(const State& state) const {
-    return on_lanes(state, [&](const State& scalars) { return State{reducer_.result(scalars)}; })[0];
+    return on_lanes(state,
+                    [&](const State& scalars) { return State{reducer_.result(scalars)}; })[0];
   }
 
   State shuffled(State state, const Expr& source, ThreadGroup lanes) {
@@ -132,6 +244,7 @@ class Expansion {
   }
 
   Kernel& k_;
+  const Collective& collective_;
   const Reducer& reducer_;
   bool is_in_loop_;
   std::vector<ThreadGroup> groups_;
@@ -152,9 +265,11 @@ class ExpandCollectives : public IRMutator {
 
   Stmt visit(const LetStmt* op) override {
     const Call* call = as_marker(op->value, kAllReduce);
+    const bool scans = call == nullptr;
+    if (scans) call = as_marker(op->value, kScan);
     if (call == nullptr) return IRMutator::visit(op);
     Expansion expansion(k_, k_.collectives.at(std::stoi(subject_of(call))), is_in_loop_);
-    expansion.steps.let(op->name, expansion.all_reduce(call->args));
+    expansion.steps.let(op->name, scans ? expansion.scan(*call) : expansion.all_reduce(call->args));
     expansion.steps.add(mutate(op->body));
     return expansion.steps.nested();
   }

@@ -5,16 +5,6 @@
 namespace heddle::lower {
 namespace {
 
-Expr lane_of(const Expr& vector, int lane) {
-  if (vector.type().is_scalar()) return vector;
-  return pure_call(vector.type().element_of(), "lane_of", {vector, lane});
-}
-
-Expr from_lanes(const std::vector<Expr>& lanes) {
-  if (lanes.size() == 1) return lanes[0];
-  return pure_call(lanes[0].type().with_lanes(static_cast<int>(lanes.size())), "from_lanes", lanes);
-}
-
 Expr expand_shuffle(const Shuffle* op) {
   std::vector<Expr> all;
   for (const Expr& vector : op->vectors) {

@@ -2,6 +2,8 @@
 
 #include "dsl/lower/definitions.h"
 #include "dsl/lower/markers.h"
+#include "dsl/lower/rfactor.h"
+#include "dsl/lower/scans.h"
 
 namespace heddle::lower {
 namespace {
@@ -22,6 +24,7 @@ class Expander : public IRGraphMutator {
   using IRGraphMutator::mutate;
 
   Expr element(const TensorNode& node, const Index& index) {
+    if (node.kind == TensorNode::Kind::scan) return outermost().scanned(node, index);
     const Expr exchanged = exchange(node, index);
     return exchanged.defined() ? exchanged : mutate(at_index(node, element_of(node), index));
   }
@@ -45,6 +48,7 @@ class Expander : public IRGraphMutator {
       return holds ? const_true() : value;
     }
     const Expr call = IRGraphMutator::visit(op);
+    if (const Call* check = as_marker(call, kCheck)) return reported(*check);
     const auto read = as_read(call);
     if (!read || context_.attached.count(read->id) > 0) return call;
     // A read that is made anyway, under a weaker condition, serves here too.
@@ -53,6 +57,60 @@ class Expander : public IRGraphMutator {
       if (known != scope->reads_.end()) return known->second;
     }
     return reads_[call] = expand(*read);
+  }
+
+  Expander& outermost() { return outer_ != nullptr ? outer_->outermost() : *this; }
+
+  Expr reported(const Call& check) const {
+    const Expr is_reached =
+        both(context_.coordinates.guard_for(both(condition_, &check)), condition_);
+    std::vector<Expr> args{check.args[0], is_reached, variable(kStatusAddress, i64),
+                           Expr(fault_code(subject_of(&check)))};
+    args.insert(args.end(), check.args.begin() + 1, check.args.end());
+    return pure_call(boolean, kReportUnless, args);
+  }
+
+  // Every thread takes part in a scan, whatever the conditions around its use.
+  Expr scanned(const TensorNode& scan, const Index& index) {
+    Expr& known = reads_[read_of(scan, index)];
+    if (known.defined()) return known;
+    const Stage& stage = context_.stage;
+    const ScanLoops loops = scan_loops(graph_, stage, scan, index);
+    const auto value_of = [&](int loop) { return context_.coordinates.value_of(loop); };
+    Expr is_first = const_true();
+    for (const int loop : loops.serial) is_first = both(is_first, value_of(loop) == 0);
+    const bool is_vector =
+        !stage.nest.empty() && stage.loops[stage.nest.back()].binding == Binding::vectorized;
+    std::vector<Expr> args{is_vector ? value_of(stage.nest.back()) : 0, is_first};
+
+    const Reducer::State identity = identity_state(scan);
+    Reducer::State seed = identity;
+    if (loops.block) {
+      Index before = index;
+      before.erase(before.begin() + scan.scanned.first, before.begin() + scan.scanned.end);
+      before.push_back(value_of(*loops.block) - 1);
+      const PackedState packed(scan);
+      const Expr prefix = stage.scan_prefixes.at(graph_.stage_of(scan).tensor.node().id)(before);
+      seed = packed.unpack(
+          if_then_else(is_first && before.back() >= 0, prefix, packed.pack(identity)));
+    }
+    for (const Expr& value : seed) args.push_back(mutate(value));
+    const Reducer::State term = term_state(scan, scan.body);
+    for (size_t i = 0; i < term.size(); ++i) {
+      args.push_back(select(context_.coordinates.guard(false),
+                            mutate(at_index(scan, term[i], index)), identity[i]));
+    }
+
+    Collective collective{
+        *scan.reducer,        {}, {}, scan.scanned.is_exclusive, loops.vector.has_value(),
+        !loops.serial.empty()};
+    for (const int loop : loops.threads) {
+      if (is_const_one(stage.loops[loop].extent)) continue;
+      collective.across.push_back(stage.loops[loop].binding);
+      collective.extents.push_back(constant_value(stage.loops[loop].extent).value());
+    }
+    context_.collectives.push_back(collective);
+    return known = marker(scan.type, kScan, std::to_string(context_.collectives.size() - 1), args);
   }
 
   Expr expand_choice(const Call* choice) {
@@ -151,7 +209,8 @@ Expr expand_reads(const Expr& e, const StageContext& context) {
 
 Expr expand_element(const StageContext& context) {
   const TensorNode& node = *context.stage.definition;
-  return in_loops(Expander(context, const_true(), nullptr).element(node, node.coordinates()), context);
+  return in_loops(Expander(context, const_true(), nullptr).element(node, node.coordinates()),
+                  context);
 }
 
 }  // namespace heddle::lower

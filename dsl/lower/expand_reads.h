@@ -4,12 +4,21 @@
 
 namespace heddle::lower {
 
+/// A reduction over threads, or a scan.
+struct Collective {
+  Reducer reducer;
+  std::vector<Binding> across;        // for a scan, the most significant first
+  std::vector<int64_t> extents = {};  // of a scan's loops on those axes
+  bool is_exclusive = false, is_along_vector = false, has_carry = false;
+};
+
 /// One stage, as the kernel that holds it sees it.
 struct StageContext {
   Variant& variant;
   const Stage& stage;
   const Coordinates& coordinates;
   const std::map<std::string, Function>& attached;  // by tensor id
+  std::vector<Collective>& collectives;
 };
 
 /// Turns an expression of the stage's definition into one of its loops. Inlined stages become their

@@ -126,7 +126,8 @@ class HostCode {
   void require(const AssertStmt* check, const Expr& is_reached) {
     const Expr message = substitute_in_all_lets(check->message);
     const Call* error = message.as<Call>();
-    if (error == nullptr) refuse(root_.name, ": Heddle cannot turn this into a guard: ", Stmt(check));
+    if (error == nullptr)
+      refuse(root_.name, ": Heddle cannot turn this into a guard: ", Stmt(check));
     Requirement guard{!is_reached || on_host(check->condition, "a check"), ""};
     const std::string facts = join(error->args, ", ", [&](const Expr& arg) {
       if (const auto* text = arg.as<StringImm>()) return hint_of(text->value);
@@ -198,7 +199,8 @@ void check_no_stage_between_threads(const Stage& root) {
     const Function& parent = functions.at(level.func());
     bool is_inside_threads = false;
     for (int stage = 0; stage <= static_cast<int>(parent.updates().size()); ++stage) {
-      const std::vector<Dim>& around = (stage == 0 ? parent.definition() : parent.update(stage - 1)).schedule().dims();
+      const std::vector<Dim>& around =
+          (stage == 0 ? parent.definition() : parent.update(stage - 1)).schedule().dims();
       const auto at = std::find_if(around.begin(), around.end(), [&](const Dim& dim) {
         return level.match(cat(parent.name(), ".s", stage, ".", dim.var));
       });

@@ -1,4 +1,5 @@
-// Two things that Halide does about shared memory that a launch plan and today's GPUs cannot follow.
+// Two things that Halide does about shared memory that a launch plan and today's GPUs cannot
+// follow.
 #include "dsl/lower/let_tracker.h"
 #include "dsl/lower/markers.h"
 #include "dsl/lower/passes.h"
@@ -20,7 +21,8 @@ class BoundSharedSizes : public LetTracker {
 
   Stmt visit(const For* op) override {
     const Expr most = upper_bound(op->min + op->extent - 1, host_);
-    const Interval range(is_const(op->min) ? op->min : Interval::neg_inf(), most.defined() ? most : Interval::pos_inf());
+    const Interval range(is_const(op->min) ? op->min : Interval::neg_inf(),
+                         most.defined() ? most : Interval::pos_inf());
     const ScopedBinding<Interval> binding(ranges, op->name, range);
     const Stmt body = mutate(op->body);
     const bool is_needed = contains<Store>(body, [](const Store*) { return true; });
@@ -78,7 +80,9 @@ Stmt bound_shared_sizes(const Stmt& s, const HostValues& host) {
 }
 
 Stmt sync_lanes(const Stmt& kernel) {
-  const auto is_shared = [](const Allocate* op) { return op->memory_type == MemoryType::GPUShared; };
+  const auto is_shared = [](const Allocate* op) {
+    return op->memory_type == MemoryType::GPUShared;
+  };
   return contains<Allocate>(kernel, is_shared) ? SyncLanes().mutate(kernel) : kernel;
 }
 

@@ -21,6 +21,7 @@ void run_passes(Kernel& k, const TagOf& tag_of, int arch) {
   s = define_indices(s, k);
   s = unnest(s, k);
   s = vectorize(s, k);
+  s = stage_compaction(s, k);
   s = expand_collectives(s, k);
   s = unnest(skip_masks(s), k);
   s = expand_intrinsics(s);

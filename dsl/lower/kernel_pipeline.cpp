@@ -70,6 +70,30 @@ class PipelineBuilder {
     return {loops.rbegin(), loops.rend()};
   }
 
+  Expr stored(const Stage& stage, const Coordinates& coordinates, Expr value) {
+    const TensorNode& node = *stage.definition;
+    const Storage& storage = variant_.storage(stage.tensor.node().id);
+    Expr mask = coordinates.guard(false);
+    Index index = node.coordinates();
+    if (node.kind == TensorNode::Kind::placement) {
+      const Placed entry = unpack_entry(value);
+      index = entry.index;
+      value = entry.value;
+      mask = both(mask, entry.condition);
+      for (int axis = 0; axis < node.rank(); ++axis)
+        mask = mask && index[axis] >= 0 && index[axis] < node.shape[axis];
+    }
+    const Expr offset = coordinates.bind(offset_in(storage, index, variant_));
+    // In place, an element that keeps its value is not stored.
+    const auto* choice = value.as<Select>();
+    const Call* kept = choice != nullptr ? as_marker(choice->false_value, kLoad) : nullptr;
+    if (kept != nullptr && subject_of(kept) == storage.buffer()) {
+      return store_marker(storage.buffer(), offset, both(mask, choice->condition),
+                          choice->true_value);
+    }
+    return store_marker(storage.buffer(), offset, mask, value);
+  }
+
   void define(const Stage& stage) {
     Dimensions dimensions;
     std::map<int, Expr> given;
@@ -81,19 +105,16 @@ class PipelineBuilder {
       args.push_back(var.name());
     }
     const TensorNode& node = *stage.definition;
+    const bool reduces = node.kind == TensorNode::Kind::reduction;
     Function function(stage.name + "#");
-    Expr value = node.reducer ? reduced(stage, given) : Expr();
+    Expr value = reduces ? reduced(stage, given) : Expr();
     for (const int loop : stage.nest) {
       if (stage.loops[loop].reduces) given[loop] = 0;
     }
     const Coordinates coordinates(stage, given, variant_);
     if (!value.defined())
-      value = expand_element({variant_, stage, coordinates, attached_});
-    if (stage.placement == Placement::root) {
-      const Storage& storage = variant_.storage(stage.tensor.node().id);
-      const Expr offset = coordinates.bind(offset_in(storage, node.coordinates(), variant_));
-      value = store_marker(storage.buffer(), offset, coordinates.guard(false), value);
-    }
+      value = expand_element({variant_, stage, coordinates, attached_, result_.collectives});
+    if (stage.placement == Placement::root) value = stored(stage, coordinates, value);
     function.define(args, {closed(value)});
 
     Func func(function);
@@ -113,7 +134,7 @@ class PipelineBuilder {
       const int loop = stage.nest[depth];
       levels_[{&stage, loop}] = outside_terms = LoopLevel(func, dimensions.at(loop));
     }
-    if (node.reducer) running_state_.compute_at(outside_terms);
+    if (reduces) running_state_.compute_at(outside_terms);
   }
 
   static int first_term_depth(const Stage& stage) {
@@ -226,9 +247,10 @@ class PipelineBuilder {
     };
     State term = term_state(node, node.body);
     for (size_t i = 0; i < term.size(); ++i) {
-      term[i] =
-          select(coordinates.guard(true),
-                 expand_reads(term[i], {variant_, stage, coordinates, attached_}), identity[i]);
+      term[i] = select(
+          coordinates.guard(true),
+          expand_reads(term[i], {variant_, stage, coordinates, attached_, result_.collectives}),
+          identity[i]);
     }
     State next = node.reducer->combine(state_at(here), term);
     for (Expr& value : next) value = closed(value);
@@ -240,8 +262,7 @@ class PipelineBuilder {
     arrange(running_state_, stage, initial, first);
     dimensions = arrange(running_state_.update(), stage, dimensions, first);
     for (size_t depth = first; depth < stage.nest.size(); ++depth) {
-      levels_[{&stage, stage.nest[depth]}] =
-          LoopLevel(function, dimensions.at(stage.nest[depth]));
+      levels_[{&stage, stage.nest[depth]}] = LoopLevel(function, dimensions.at(stage.nest[depth]));
     }
 
     std::vector<State> partial;

@@ -1,7 +1,7 @@
 // One root stage, and the stages inside it, as a Halide pipeline.
 #pragma once
 
-#include "dsl/lower/ir.h"
+#include "dsl/lower/expand_reads.h"
 #include "dsl/lower/variant.h"
 
 namespace heddle::lower {
@@ -12,12 +12,6 @@ struct LoopTag {
   int loop = -1;
   Binding binding = Binding::serial;
   std::string name;
-};
-
-/// A reduction over threads.
-struct Collective {
-  Reducer reducer;
-  std::vector<Binding> across;
 };
 
 struct KernelPipeline {

@@ -1,5 +1,7 @@
 #include "dsl/lower/markers.h"
 
+#include "runtime/bundle.h"
+
 namespace heddle::lower {
 
 Expr marker(Type type, const std::string& kind, const std::string& subject,
@@ -28,6 +30,29 @@ Expr store_marker(const std::string& buffer, const Expr& offset, const Expr& mas
                 {offset, mask, value.type().is_bool() ? cast(u8, value) : value});
 }
 
+ScanOperands scan_operands(const Call& call) {
+  const auto terms = call.args.begin() + 1 + static_cast<ptrdiff_t>(call.args.size() / 2);
+  return {call.args[1], {call.args.begin() + 2, terms}, {terms, call.args.end()}};
+}
+
+uint32_t fault_code(const std::string& message) {
+  return rt::crc32(message) | 1;
+}
+
+Expr lane_of(const Expr& vector, int lane) {
+  if (vector.type().is_scalar()) return vector;
+  if (const auto* copies = vector.as<Broadcast>();
+      copies != nullptr && copies->value.type().is_scalar())
+    return copies->value;
+  return Call::make(vector.type().element_of(), "lane_of", {vector, lane}, Call::PureExtern);
+}
+
+Expr from_lanes(const std::vector<Expr>& lanes) {
+  if (lanes.size() == 1) return lanes[0];
+  return Call::make(lanes[0].type().with_lanes(static_cast<int>(lanes.size())), "from_lanes", lanes,
+                    Call::PureExtern);
+}
+
 Expr shuffle_marker(const Expr& value, const Expr& source, int width) {
   return marker(value.type(), kShuffle, std::to_string(width), {value, source});
 }
@@ -41,7 +66,7 @@ int width_of(const Call* call) {
 }
 
 bool is_collective(const Call* call) {
-  for (const char* kind : {kAllReduce, kShuffle, kBallot, kSync}) {
+  for (const char* kind : {kAllReduce, kScan, kShuffle, kBallot, kSync}) {
     if (as_marker(call, kind) != nullptr) return true;
   }
   return false;

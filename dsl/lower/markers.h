@@ -24,6 +24,27 @@ Expr store_marker(const std::string& buffer, const Expr& offset, const Expr& mas
 /// kernel's collectives.
 constexpr const char* kAllReduce = "all_reduce";  // (state...)
 
+/// The running result of a scan, whose subject is likewise an index. It goes on from the last call
+/// unless `is_first`. `lane` is the vectorized loop, which keeps the call from looking uniform.
+constexpr const char* kScan = "scan";  // (lane, is_first, seed..., term...)
+struct ScanOperands {
+  Expr is_first;
+  Reducer::State seed, term;
+};
+ScanOperands scan_operands(const Call& call);
+
+/// check_data in a definition. Its subject is the message.
+constexpr const char* kCheck = "check";  // (condition, details...)
+/// The same in a kernel: a function of the prelude that returns the condition.
+constexpr const char* kReportUnless =
+    "report_unless";  // (condition, mask, status, code, details...)
+constexpr const char* kStatusAddress = "status.address";
+uint32_t fault_code(const std::string& message);
+
+/// One lane of a vector, and a vector of scalars.
+Expr lane_of(const Expr& vector, int lane);
+Expr from_lanes(const std::vector<Expr>& lanes);
+
 /// Warp primitives. Their subject is the width of the aligned group of lanes that takes part.
 constexpr const char* kShuffle = "shuffle";  // (value, source lane in the group)
 constexpr const char* kBallot = "ballot";    // (predicate)

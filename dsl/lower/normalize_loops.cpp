@@ -16,7 +16,8 @@ class NormalizeLoops : public LetTracker {
     if (is_block(binding)) return ForType::GPUBlock;
     if (is_thread(binding)) return ForType::GPUThread;
     // The last resort of a module is rarely run, so it is kept small and quick to compile.
-    if (k_.variant.kind().allowed.empty() && k_.stages.empty()) return ForType::Serial;
+    if (k_.variant.kind().allowed.empty() && k_.stages.empty() && k_.collectives.empty())
+      return ForType::Serial;
     if (binding == Binding::unrolled) return ForType::Unrolled;
     return binding == Binding::vectorized ? ForType::Vectorized : ForType::Serial;
   }

@@ -53,7 +53,10 @@ Stmt unnest(const Stmt& s, Kernel& k);
 /// Replaces vectorized loops with vectors, dividing once for all lanes.
 Stmt vectorize(const Stmt& s, Kernel& k);
 
-/// Writes reductions over threads as shuffles and shared memory, in a fixed order.
+/// Passes the stores of a compaction through shared memory, so that they coalesce.
+Stmt stage_compaction(const Stmt& s, Kernel& k);
+
+/// Writes reductions over threads, and scans, as shuffles and shared memory, in a fixed order.
 Stmt expand_collectives(const Stmt& s, Kernel& k);
 
 /// Gives a gather with a tail a second copy without masks.

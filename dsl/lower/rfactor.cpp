@@ -44,6 +44,13 @@ Reducer::State PackedState::unpack(const Expr& value) const {
   return state;
 }
 
+Reducer PackedState::reducer(const Reducer& original) const {
+  Reducer on_states = original;
+  on_states.enter = [*this](const Expr& term, const Expr&) { return unpack(term); };
+  on_states.result = [*this](const Reducer::State& state) { return pack(state); };
+  return on_states;
+}
+
 Factored rfactor(const Stage& stage, int loop) {
   const TensorNode& node = *stage.definition;
   if (!stage.loops[loop].reduces) refuse("stage ", stage.name, ": rfactor takes a loop over terms");
@@ -89,11 +96,9 @@ Factored rfactor(const Stage& stage, int loop) {
   // Each term enters the reducer here, with its original position, and travels on as a packed
   // state.
   const PackedState packed(node);
-  const Reducer& reducer = *node.reducer;
-  Reducer of_states = reducer;
-  of_states.enter = [packed](const Expr& term, const Expr&) { return packed.unpack(term); };
-  Reducer to_states = of_states;
-  to_states.result = [packed](const Reducer::State& state) { return packed.pack(state); };
+  const Reducer to_states = packed.reducer(*node.reducer);
+  Reducer of_states = to_states;
+  of_states.result = node.reducer->result;
   const auto term = [&](const Index& index) {
     const Expr state = at_index(node, packed.pack(term_state(node, node.body)), original(index));
     return if_then_else(is_term, state, packed.pack(identity_state(node)));

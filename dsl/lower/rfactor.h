@@ -12,6 +12,8 @@ class PackedState {
 
   Expr pack(const Reducer::State& state) const;
   Reducer::State unpack(const Expr& value) const;
+  /// `original`, taking and giving packed states.
+  Reducer reducer(const Reducer& original) const;
 
  private:
   std::vector<Type> types_;

@@ -126,6 +126,7 @@ Signature::Signature(const std::vector<Specialization>& graphs, std::vector<Argu
   for (uint32_t i = 0; i < arguments.size(); ++i) {
     if (!arguments[i].scalar) add_tensor(*this, arguments[i], i);
   }
+  host.define(kStatusAddress, rt::Op{Opcode::status});
   host.define("workspace.start", rt::Op{Opcode::workspace});
 
   // What the user defined is checked, not what directives made of it.
@@ -135,6 +136,9 @@ Signature::Signature(const std::vector<Specialization>& graphs, std::vector<Argu
     requirements.insert(requirements.end(), node.requirements.begin(), node.requirements.end());
     if (!node.body.defined()) continue;
     check_variables(*this, node.body, stage.name);
+    for_each<Call>(node.body, [&](const Call* call) {
+      if (as_marker(call, kCheck) != nullptr) fault_messages.insert(subject_of(call));
+    });
     for (const Requirement& inside : read_requirements(node)) requirements.push_back(inside);
   }
   for (const Requirement& requirement : requirements) {
@@ -194,6 +198,8 @@ rt::Plan Signature::start_plan(const Expr& workspace_bytes) const {
     rt::Check check = program.add(requirement);
     if (checked.insert(check.holds).second) plan.checks.push_back(std::move(check));
   }
+  for (const std::string& message : fault_messages)
+    plan.faults.push_back({fault_code(message), message});
   plan.workspace_bytes = program.add(workspace_bytes);
   return plan;
 }

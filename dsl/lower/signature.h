@@ -3,6 +3,8 @@
 
 #include <heddle/module.h>
 
+#include <set>
+
 #include "dsl/lower/host_values.h"
 #include "dsl/lower/stage_graph.h"
 
@@ -34,6 +36,7 @@ struct Signature {
   HostValues host;
   std::map<std::string, Storage> storage;  // by tensor id
   std::vector<Requirement> requirements;
+  std::set<std::string> fault_messages;
   /// How kernels read each scalar that shapes nothing: from the device if it was given there.
   std::map<std::string, Expr> scalar_reads;
 };

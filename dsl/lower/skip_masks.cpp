@@ -28,7 +28,9 @@ Stmt skip_masks(const Stmt& s) {
   if (contains<Call>(s, is_collective) || !contains<Load>(s, is_gather)) return s;
 
   Steps head(s);
-  const auto is_control = [](const Step& step) { return !step.is_let() && step.statement.as<Store>() == nullptr; };
+  const auto is_control = [](const Step& step) {
+    return !step.is_let() && step.statement.as<Store>() == nullptr;
+  };
   const auto first = std::find_if(head.list.rbegin(), head.list.rend(), is_control).base();
   Steps tail;
   tail.list.assign(first, head.list.end());
@@ -41,7 +43,9 @@ Stmt skip_masks(const Stmt& s) {
     if (step.is_let()) lets[step.name] = with_values(step.value, lets);
     const auto* store = step.statement.as<Store>();
     const Expr count = store != nullptr ? lanes_on(store->predicate) : Expr();
-    if (!count.defined() || contains<Load>(with_values(count, lets), [](const Load*) { return true; })) continue;
+    if (!count.defined() ||
+        contains<Load>(with_values(count, lets), [](const Load*) { return true; }))
+      continue;
     masks.push_back(store->predicate);
     all_whole = both(all_whole, with_values(count, lets) >= store->predicate.type().lanes());
   }

@@ -20,6 +20,9 @@ void collect(StageGraph& graph, const Tensor& tensor) {
     add_once(graph.inputs, tensor);
   } else if (graph.find(tensor) == nullptr) {
     for (const Tensor& read : tensor.node().reads) collect(graph, read);
+    if (const auto& background = tensor.node().background) {
+      graph.insert(*background, graph.stages.size()).placement = Placement::root;
+    }
     graph.insert(tensor, graph.stages.size());
     for (const Tensor& read : tensor.node().reads) {
       Stage* producer = graph.find(read);
@@ -84,9 +87,10 @@ void Stage::redefine(std::shared_ptr<const TensorNode> node) {
   relations.clear();
   prefetches.clear();
   is_scheduled = false;
-  nest = definition->layout;
+  const bool places = definition->kind == TensorNode::Kind::placement;
+  nest = places ? checked_layout({}, definition->domain.size(), name) : definition->layout;
   for (int axis = 0; axis < static_cast<int>(definition->domain.size()); ++axis) {
-    const bool reduces = axis >= definition->rank();
+    const bool reduces = axis >= definition->element_axes();
     loops.push_back({reduces ? cat("k", axis - definition->rank()) : cat("i", axis),
                      wide(definition->domain[axis]), reduces});
     if (reduces) nest.push_back(axis);
@@ -158,6 +162,11 @@ const Stage* StageGraph::find(const Tensor& tensor) const {
 
 Stage* StageGraph::find(const Tensor& tensor) {
   return const_cast<Stage*>(std::as_const(*this).find(tensor));
+}
+
+const Stage& StageGraph::stage_of(const TensorNode& definition) const {
+  return *std::find_if(stages.begin(), stages.end(),
+                       [&](const Stage& stage) { return stage.definition.get() == &definition; });
 }
 
 bool StageGraph::is_output(const Tensor& tensor) const {

@@ -3,6 +3,8 @@
 
 #include <heddle/mapping.h>
 
+#include <map>
+
 #include "dsl/tensor_node.h"
 
 namespace heddle::lower {
@@ -85,6 +87,8 @@ struct Stage {
 
   std::vector<Prefetch> prefetches;
   int min_blocks = 0;
+  /// For each scan that it spreads over blocks, by id: the inclusive scan of the blocks' totals.
+  std::map<std::string, Tensor> scan_prefixes;
 };
 
 struct StageGraph {
@@ -93,6 +97,7 @@ struct StageGraph {
   const Stage* find(const Tensor& tensor) const;
   Stage* find(const Tensor& tensor);
   const Stage* find(const std::string& id) const;
+  const Stage& stage_of(const TensorNode& definition) const;
   bool is_output(const Tensor& tensor) const;
   /// Adds a stage before `position`.
   Stage& insert(const Tensor& tensor, size_t position);

@@ -58,7 +58,9 @@ class Unnest : public IRMutator {
       return written_.count(load->name) > 0;
     }) && !contains<Call>(value, [](const Call* call) { return !call->is_pure(); });
     const auto* load = value.as<Load>();
-    const Expr key = load != nullptr ? with_operands(value, {load->predicate, linear_form(load->index, values_)}) : value;
+    const Expr key =
+        load != nullptr ? with_operands(value, {load->predicate, linear_form(load->index, values_)})
+                        : value;
     if (const auto known = known_.find(key); known != known_.end()) return known->second;
     const Expr name = steps_->let(k_.fresh(hint), value);
     if (can_merge) {
@@ -93,7 +95,20 @@ class Unnest : public IRMutator {
     const Expr sum = IRMutator::visit(op);
     if (!sum.type().is_int()) return sum;
     if (is_const_zero(sum.as<Add>()->a)) return sum.as<Add>()->b;
-    return is_const_zero(sum.as<Add>()->b) ? sum.as<Add>()->a : folded(sum);
+    const Expr& last = sum.as<Add>()->b;
+    if (const auto* inner = sum.as<Add>()->a.as<Add>();
+        inner != nullptr && is_const(inner->b) && is_const(last)) {
+      return constant_value(inner->b + last) == 0 ? inner->a : sum;
+    }
+    return is_const_zero(last) ? sum.as<Add>()->a : folded(sum);
+  }
+  Expr visit(const Select* op) override {
+    const Expr condition = mutate(op->condition);
+    const auto known = constant_value(
+        condition.as<Broadcast>() != nullptr ? condition.as<Broadcast>()->value : condition);
+    if (known) return mutate(*known != 0 ? op->true_value : op->false_value);
+    const Expr then_value = mutate(op->true_value);
+    return Select::make(condition, then_value, mutate(op->false_value));
   }
   Expr visit(const Mul* op) override { return folded(IRMutator::visit(op)); }
 

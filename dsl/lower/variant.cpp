@@ -18,13 +18,18 @@ Variant::Variant(const Signature& signature, const Specialization& specializatio
     if (argument.scalar) continue;
     in_order.push_back(&storage((argument.input ? *argument.input : *argument.output).node().id));
   }
-  for (const Stage& stage : graph_.stages) {
-    const Tensor& tensor = stage.tensor;
-    if (stage.placement != Placement::root || graph_.is_output(tensor)) continue;
-    Storage& stored = storage_[tensor.node().id];
-    stored = {stage.name + ".tmp", tensor.type(), tensor.shape(), tensor.layout(), false, true};
-    allocate(stored.buffer(), product({product(stored.shape), stored.type.bytes()}));
-    in_order.push_back(&stored);
+  // Backwards, so that a placement has its storage before its background asks for it.
+  for (auto stage = graph_.stages.rbegin(); stage != graph_.stages.rend(); ++stage) {
+    const Tensor& tensor = stage->tensor;
+    if (stage->placement != Placement::root) continue;
+    const Storage own{stage->name + ".tmp", tensor.type(), tensor.shape(),
+                      tensor.layout(),      false,         true};
+    const auto [stored, is_new] = storage_.emplace(tensor.node().id, own);
+    if (const auto& background = stage->definition->background)
+      storage_[background->node().id] = stored->second;
+    if (!is_new) continue;
+    allocate(own.buffer(), product({product(own.shape), own.type.bytes()}));
+    in_order.push_back(&stored->second);
   }
   for (const Storage* stored : in_order) {
     if (kind_.offsets == Offsets::narrow) {

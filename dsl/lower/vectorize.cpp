@@ -256,7 +256,8 @@ Stmt vectorize(const Stmt& s, Kernel& k) {
   return rewrite_statements(s, [&](const Stmt& statement) {
     const auto* loop = statement.as<For>();
     if (loop == nullptr || loop->for_type != ForType::Vectorized) return Stmt();
-    return VectorLoop(loop, k, facts).vectorized(with_clamps_from_zero(with_nested_divisions(loop->body)));
+    return VectorLoop(loop, k, facts)
+        .vectorized(with_clamps_from_zero(with_nested_divisions(loop->body)));
   });
 }
 

@@ -3,7 +3,7 @@
 
 #include <heddle/ops.h>
 
-#include "runtime/text.h"
+#include "dsl/ops/refuse.h"
 
 namespace heddle::ops {
 
@@ -26,10 +26,5 @@ struct Padding {
 /// `shape` is that of the operator's input, which for the gradient `is_padded` already.
 Padding padding_of(const std::string& name, const Shape& shape, const std::vector<Expr>& pads,
                    PadMode mode, bool is_padded);
-
-template <typename... Parts>
-[[noreturn]] void refuse_option(const Parts&... parts) {
-  fail(HEDDLE_ERROR_BUILD, parts...);
-}
 
 }  // namespace heddle::ops

@@ -20,17 +20,24 @@ TEST_P(HandWritten, ATiledBlurWithSharedMemoryVectorsAndAParam) {
   const Func edges = Halide::BoundaryConditions::repeat_edge(image);
   across(x, y) = Halide::cast<float>(edges(x - 1, y)) + edges(x + 1, y);
   blur(x, y) = Halide::cast(bf16, (across(x, y - 1) + across(x, y + 1)) * gain);
-  blur.tile(x, y, xo, yo, xi, yi, 32, 8, TailStrategy::GuardWithIf).split(xi, xi, v, 4).gpu_blocks(xo, yo).gpu_threads(xi, yi).vectorize(v);
+  blur.tile(x, y, xo, yo, xi, yi, 32, 8, TailStrategy::GuardWithIf)
+      .split(xi, xi, v, 4)
+      .gpu_blocks(xo, yo)
+      .gpu_threads(xi, yi)
+      .vectorize(v);
   across.compute_at(blur, xo).gpu_threads(x, y);
 
   const Tensor input = placeholder("input", {Size("h"), Size("w")}, bf16);
-  const Module module = built({input, Scalar("gain", f32), from_halide("out", blur, input.shape(), {{image, input}})});
+  const Module module = built(
+      {input, Scalar("gain", f32), from_halide("out", blur, input.shape(), {{image, input}})});
   for (const Sizes& shape : {Sizes{19, 70}, Sizes{16, 64}, Sizes{1, 1}}) {
     const Array values = random_values(bf16, shape);
     const Array padded = reference_pad(values, {1, 1, 1, 1}, PadMode::replicate);
     const Array want = tabulate(f64, shape, [&](const Sizes& i) {
       double sum = 0;
-      for (const int corner : {0, 1, 2, 3}) sum += padded.get(position_of({i[0] + corner / 2 * 2, i[1] + corner % 2 * 2}, padded.shape()));
+      for (const int corner : {0, 1, 2, 3})
+        sum +=
+            padded.get(position_of({i[0] + corner / 2 * 2, i[1] + corner % 2 * 2}, padded.shape()));
       return sum / 4;
     });
     EXPECT_TRUE(close_to(module.run({values, 0.25})[0], want, kOneRounding, 1e-6));
@@ -43,7 +50,8 @@ TEST_P(HandWritten, LanesShuffleAndRootStagesUseTheWorkspace) {
   Func doubled("doubled"), held("held"), share("share");
   doubled(i, row) = x.func()(i, row) * 2;
   held(i, row) = doubled(i, row);
-  share(i, row) = Halide::select(held((i + 1) % 32, row) < held(3, row), held(31 - i, row), held(i, row));
+  share(i, row) =
+      Halide::select(held((i + 1) % 32, row) < held(3, row), held(31 - i, row), held(i, row));
   doubled.compute_root().bound(i, 0, 32).gpu_blocks(row).gpu_threads(i);
   share.bound(i, 0, 32).gpu_blocks(row).gpu_lanes(i);
   held.compute_at(share, row).gpu_lanes(i);
@@ -56,7 +64,8 @@ TEST_P(HandWritten, LanesShuffleAndRootStagesUseTheWorkspace) {
   const Array input = random_values(bf16, {5, 32});
   const Array want = tabulate(f64, {5, 32}, [&](const Sizes& at) {
     const auto held_at = [&](int64_t lane) { return 2 * input.get(at[0] * 32 + lane); };
-    const double picked = held_at((at[1] + 1) % 32) < held_at(3) ? held_at(31 - at[1]) : held_at(at[1]);
+    const double picked =
+        held_at((at[1] + 1) % 32) < held_at(3) ? held_at(31 - at[1]) : held_at(at[1]);
     return picked / (1 + std::exp(-picked));
   });
   EXPECT_TRUE(close_to(module.run({input})[0], want, kOneRounding, 0));
@@ -79,7 +88,8 @@ TEST_P(HandWritten, UpdatesSpecializationsAndAComputedInput) {
   result.gpu_tile(i, io, ii, 8, TailStrategy::GuardWithIf);
 
   const Tensor x = placeholder("x", {Size("n"), 2}, i32);
-  const Tensor y = from_halide("y", result, {x.size(0)}, {{image, pad(x, {0, 1}, PadMode::constant, 10)}});
+  const Tensor y =
+      from_halide("y", result, {x.size(0)}, {{image, pad(x, {0, 1}, PadMode::constant, 10)}});
   const Module module = built({x, Scalar("negate", boolean), y});
   const Array input = Array::of(i32, {2, 2}, {1, 2, 3, 4});
   EXPECT_THAT(module.run({input, false})[0].values(), ::testing::ElementsAre(13, 17));

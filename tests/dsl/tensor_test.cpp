@@ -23,8 +23,10 @@ TEST(TensorDefinition, RefusesMistakesByName) {
   EXPECT_THAT([] { Scalar("s", bf16); }, refuses("not bf16"));
   EXPECT_THAT([&] { x(0); }, refuses("x has rank 2, but is read with 1"));
   EXPECT_THAT([&] { x(0, 1.5F); }, refuses("coordinate 1 must be an int32"));
-  EXPECT_THAT([&] { compute("y", {4}, [&](Expr i, Expr j) { return x(i, j); }); }, refuses("y has 1 axes", "takes 2"));
-  EXPECT_THAT([&] { compute("y", {4}, [&](Expr i) { return x(i, Halide::Var("j")); }); }, refuses("y uses j"));
+  EXPECT_THAT([&] { compute("y", {4}, [&](Expr i, Expr j) { return x(i, j); }); },
+              refuses("y has 1 axes", "takes 2"));
+  EXPECT_THAT([&] { compute("y", {4}, [&](Expr i) { return x(i, Halide::Var("j")); }); },
+              refuses("y uses j"));
   EXPECT_THAT([&] { compute("y", {4}, [&](Expr i) { return x(i, 0) && i; }); }, refuses("y: "));
 }
 
@@ -32,7 +34,8 @@ TEST(TensorDefinition, RefusesReadsOutsideATensor) {
   const Tensor x = placeholder("x", {4}, f32);
   const Tensor where = placeholder("where", {4}, i32);
   const Tensor past = compute("past", {4}, [&](Expr i) { return x(i + 1); });
-  EXPECT_THAT([&] { on_sim(past, {x, past}); }, refuses("past reads positions 1 to 4 on axis 0 of x, whose size is 4"));
+  EXPECT_THAT([&] { on_sim(past, {x, past}); },
+              refuses("past reads positions 1 to 4 on axis 0 of x, whose size is 4"));
   const Tensor wild = compute("wild", {4}, [&](Expr i) { return x(where(i)); });
   EXPECT_THAT([&] { on_sim(wild, {x, where, wild}); }, refuses("nothing bounds", "read_or"));
 
@@ -40,7 +43,8 @@ TEST(TensorDefinition, RefusesReadsOutsideATensor) {
   const Tensor b = placeholder("b", {Size("m")}, f32);
   const Tensor sum = compute("sum", a.shape(), [&](Expr i) { return a(i) + b(i); });
   const Module module = on_sim(sum, {a, b, sum});
-  EXPECT_THAT([&] { module.run({Array(f32, {5}), Array(f32, {3})}); }, refuses("positions 0 to 4", "of b, whose size is 3"));
+  EXPECT_THAT([&] { module.run({Array(f32, {5}), Array(f32, {3})}); },
+              refuses("positions 0 to 4", "of b, whose size is 3"));
 }
 
 TEST(Signature, MustNameEveryInputOutputAndScalarOnce) {
@@ -81,14 +85,16 @@ TEST_P(Pipeline, ReadOrJudgesACoordinateOnAllItsBits) {
   const Tensor where = placeholder("where", {5}, i64);
   const Tensor y = compute("y", {5}, [&](Expr i) { return x.read_or({where(i)}, -1); });
   const Array picks = Array::of(i64, {5}, {2, -1, 3, 0x1p32 + 1, 0});
-  EXPECT_THAT(built({x, where, y}).run({Array::of(bf16, {3}, {7, 8, 9}), picks})[0].values(), ElementsAre(9, -1, -1, -1, 7));
+  EXPECT_THAT(built({x, where, y}).run({Array::of(bf16, {3}, {7, 8, 9}), picks})[0].values(),
+              ElementsAre(9, -1, -1, -1, 7));
 }
 
 TEST_P(Pipeline, GivesSeveralOutputsAndReadsATemporaryTensor) {
   const Tensor x = placeholder("x", {2}, i32);
   const Tensor y = plus_one(x);
   const Tensor z = compute("z", {2}, [&](Expr i) { return plus_one(y)(1 - i) * x.func()(i); });
-  const std::vector<Array> results = built(default_schedule({y, z}), {z, x, y}).run({Array::of(i32, {2}, {3, 5})});
+  const std::vector<Array> results =
+      built(default_schedule({y, z}), {z, x, y}).run({Array::of(i32, {2}, {3, 5})});
   EXPECT_THAT(results[0].values(), ElementsAre(21, 25));
   EXPECT_THAT(results[1].values(), ElementsAre(4, 6));
 }
@@ -98,24 +104,31 @@ TEST_P(Pipeline, UpdatesAnArgumentInPlaceUnlessThatIsARace) {
   const Array values = Array::of(bf16, {3}, {1, 2, 3});
   built({in_place(x, plus_one(x))}).run({values});
   EXPECT_THAT(values.values(), ElementsAre(2, 3, 4));
-  const Tensor flipped = compute("flipped", x.shape(), [&](Expr i) { return x(x.size(0) - 1 - i); });
-  EXPECT_THAT([&] { built({in_place(x, flipped)}); }, refuses("races with flipped", "compute_root"));
+  const Tensor flipped =
+      compute("flipped", x.shape(), [&](Expr i) { return x(x.size(0) - 1 - i); });
+  EXPECT_THAT([&] { built({in_place(x, flipped)}); },
+              refuses("races with flipped", "compute_root"));
 }
 
 TEST_P(Pipeline, NamesThatCppReservesAreFine) {
   const Tensor x = placeholder("int", {Size("min")}, i32);
   const Scalar scale("load", i32);
   const Tensor y = map("select", x, [&](const Expr& v) { return min(v * scale, x.size(0)); });
-  EXPECT_THAT(built({x, scale, y}).run({Array::of(i32, {3}, {-1, 1, 2}), 2})[0].values(), ElementsAre(-2, 2, 3));
+  EXPECT_THAT(built({x, scale, y}).run({Array::of(i32, {3}, {-1, 1, 2}), 2})[0].values(),
+              ElementsAre(-2, 2, 3));
 }
 
 TEST_P(Pipeline, IntegerDivisionIsEuclideanForEveryKindOfDivisor) {
   const Tensor x = placeholder("x", {64}, i32);
   const Tensor each = placeholder("each", {1}, i32);
   const Scalar on_host("on_host", i32);
-  const Tensor y = compute("y", {6, 64}, [&](Expr kind, Expr i) {
-    return Halide::mux(kind, {x(i) / on_host, x(i) % on_host, x(i) / each(0), x(i) % each(0), x(i) / 7, x(i) % -8});
-  }, {}, {{on_host < 1 << 30, "it shapes the call"}});
+  const Tensor y =
+      compute("y", {6, 64},
+              [&](Expr kind, Expr i) {
+                return Halide::mux(kind, {x(i) / on_host, x(i) % on_host, x(i) / each(0),
+                                          x(i) % each(0), x(i) / 7, x(i) % -8});
+              },
+              {}, {{on_host < 1 << 30, "it shapes the call"}});
   const Module module = built({x, each, on_host, y});
   const Array input = random_bits(i32, {64});
   for (const int divisor : {1, 3, 641, 1 << 20, (1 << 30) - 1, -1, -5, 0}) {
@@ -127,7 +140,9 @@ TEST_P(Pipeline, IntegerDivisionIsEuclideanForEveryKindOfDivisor) {
       const int64_t quotient = (a - rest) / b;
       return static_cast<double>(at[0] % 2 == 1 ? rest : quotient);
     });
-    EXPECT_TRUE(same_bits(module.run({input, Array::of(i32, {1}, {1.0 * divisor}), divisor})[0], want)) << divisor;
+    EXPECT_TRUE(
+        same_bits(module.run({input, Array::of(i32, {1}, {1.0 * divisor}), divisor})[0], want))
+        << divisor;
   }
 }
 

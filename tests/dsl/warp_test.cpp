@@ -8,7 +8,8 @@ namespace {
 HEDDLE_TEST_ON_EACH_TARGET(Warp);
 
 const std::vector<Type>& every_type() {
-  static const std::vector<Type> types{boolean, i8, u8, i16, u16, i32, u32, i64, u64, bf16, f16, f32, f64};
+  static const std::vector<Type> types{boolean, i8,  u8,   i16, u16, i32, u32,
+                                       i64,     u64, bf16, f16, f32, f64};
   return types;
 }
 
@@ -40,8 +41,9 @@ TEST_P(Warp, ShufflesMoveEveryTypeAndVectorsOfIt) {
     for (int times = 0; times < (type.is_bool() || type.is_bfloat() ? 3 : 1); ++times) {
       const Sizes& shape = shapes[turn++ % shapes.size()];
       const Tensor x = placeholder("x", shape_of(shape), type);
-      const std::vector<Tensor> moves{shuffle(x, 1, [](const Index& i) { return 3 * i[1] + i[0] + i[2]; }),
-                                      broadcast(x, 1, 5), shuffle_up(x, 1, 2), shuffle_down(x, 1, 3), shuffle_xor(x, -2, 6)};
+      const std::vector<Tensor> moves{
+          shuffle(x, 1, [](const Index& i) { return 3 * i[1] + i[0] + i[2]; }), broadcast(x, 1, 5),
+          shuffle_up(x, 1, 2), shuffle_down(x, 1, 3), shuffle_xor(x, -2, 6)};
       std::vector<Tensor> outputs;
       std::vector<Argument> arguments{x};
       for (const Tensor& move : moves) {
@@ -52,11 +54,17 @@ TEST_P(Warp, ShufflesMoveEveryTypeAndVectorsOfIt) {
       if (runs_kernels()) EXPECT_EQ(count_of(first_variant(module), "shuffle<"), 5) << type;
       const Array input = random_bits(type, shape);
       const std::vector<Array> results = module.run({input});
-      EXPECT_TRUE(same_bits(results[0], moved(input, [&](const Sizes& i) { return (3 * i[1] + i[0] + i[2]) % shape[1]; }))) << type;
+      EXPECT_TRUE(same_bits(
+          results[0],
+          moved(input, [&](const Sizes& i) { return (3 * i[1] + i[0] + i[2]) % shape[1]; })))
+          << type;
       EXPECT_TRUE(same_bits(results[1], moved(input, [](const Sizes&) { return 5; }))) << type;
-      EXPECT_TRUE(same_bits(results[2], moved(input, [](const Sizes& i) { return i[1] - 2; }))) << type;
-      EXPECT_TRUE(same_bits(results[3], moved(input, [](const Sizes& i) { return i[1] + 3; }))) << type;
-      EXPECT_TRUE(same_bits(results[4], moved(input, [](const Sizes& i) { return i[1] ^ 6; }))) << type;
+      EXPECT_TRUE(same_bits(results[2], moved(input, [](const Sizes& i) { return i[1] - 2; })))
+          << type;
+      EXPECT_TRUE(same_bits(results[3], moved(input, [](const Sizes& i) { return i[1] + 3; })))
+          << type;
+      EXPECT_TRUE(same_bits(results[4], moved(input, [](const Sizes& i) { return i[1] ^ 6; })))
+          << type;
     }
   }
 }
@@ -71,7 +79,8 @@ TEST_P(Warp, VotesTakeEveryType) {
     const Module module = built(across_lanes(outputs), {x, outputs[0], outputs[1], outputs[2]});
     if (runs_kernels()) EXPECT_EQ(count_of(first_variant(module), "ballot<"), 3) << type;
     // Row 0 is all zeros, and row 1 has none.
-    const Array input = tabulate(type, shape, [](const Sizes& i) { return i[0] < 2 ? i[0] : (i[1] * i[0] + i[2]) % 3; });
+    const Array input = tabulate(
+        type, shape, [](const Sizes& i) { return i[0] < 2 ? i[0] : (i[1] * i[0] + i[2]) % 3; });
     const Array votes = tabulate(u32, shape, [&](const Sizes& i) {
       double bits = 0;
       for (int64_t lane = 0; lane < shape[1]; ++lane) {
@@ -80,12 +89,15 @@ TEST_P(Warp, VotesTakeEveryType) {
       return bits;
     });
     const auto where_votes = [&](const std::function<bool(double)>& test) {
-      return tabulate(boolean, shape, [&](const Sizes& i) { return test(votes.get(position_of(i, shape))); });
+      return tabulate(boolean, shape,
+                      [&](const Sizes& i) { return test(votes.get(position_of(i, shape))); });
     };
     const std::vector<Array> results = module.run({input});
     EXPECT_TRUE(same_bits(results[0], votes)) << type;
     EXPECT_TRUE(same_bits(results[1], where_votes([](double bits) { return bits > 0; }))) << type;
-    EXPECT_TRUE(same_bits(results[2], where_votes([&](double bits) { return bits + 1 == std::exp2(shape[1]); }))) << type;
+    EXPECT_TRUE(same_bits(
+        results[2], where_votes([&](double bits) { return bits + 1 == std::exp2(shape[1]); })))
+        << type;
   }
 }
 
@@ -97,7 +109,8 @@ TEST_P(Warp, ACollectiveKeepsItsMeaningOffTheLanes) {
 }
 
 TEST(WarpDefinition, NeedsAnAxisThatFitsAWarp) {
-  EXPECT_THAT([] { ballot(placeholder("x", {33}, boolean), 0); }, refuses("constant size of 1 to 32, not 33"));
+  EXPECT_THAT([] { ballot(placeholder("x", {33}, boolean), 0); },
+              refuses("constant size of 1 to 32, not 33"));
 }
 
 }  // namespace

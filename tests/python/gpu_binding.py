@@ -29,7 +29,12 @@ class Pad(InFolder):
 
     def test_takes_any_strides_and_keeps_channels_last(self):
         base = randn(2, 16, 9, 12)
-        for x in (base.to(memory_format=torch.channels_last), base, base[:, 1:, :, ::2], base.requires_grad_()):
+        for x in (
+            base.to(memory_format=torch.channels_last),
+            base,
+            base[:, 1:, :, ::2],
+            base.requires_grad_(),
+        ):
             result = self.pad(x, 3)
             self.check(result, x, 3)
             self.assertTrue(result.is_contiguous(memory_format=torch.channels_last))
@@ -67,6 +72,37 @@ class Pad(InFolder):
         self.assertEqual(done.stderr, "ran on cuda\n")
         result = torch.frombuffer(bytearray(target.read_bytes()[-140:]), dtype=torch.bfloat16)
         self.check(result.cuda().view(1, 2, 5, 7), x, 2)
+
+
+class Faults(InFolder):
+    def setUp(self):
+        super().setUp()
+        tensors = "x=bf16[n] mask=bool[n] source=bf16[m]"
+        self.scatter = heddle.load(self.compile("masked_scatter", tensors, in_place="true"))
+        self.x, self.source = randn(50_000), randn(50_000)
+        self.mask = self.x > 0
+
+    def test_a_fault_is_raised_once_by_check_or_by_a_later_call(self):
+        before = self.x.clone()
+        for notice in (self.scatter.check, lambda: self.scatter(self.x, self.mask, self.source)):
+            self.scatter(self.x, self.mask, self.source[:7])
+            torch.cuda.synchronize()
+            with self.assertRaisesRegex(heddle.Error, "source has 7 elements"):
+                notice()
+            self.assertTrue(torch.equal(self.x, before))
+        self.assertIs(self.scatter(self.x, self.mask, self.source), self.x)
+        self.scatter.check()
+        self.assertTrue(torch.equal(self.x, before.masked_scatter(self.mask, self.source)))
+
+    def test_a_call_never_waits_for_the_gpu_so_a_graph_can_hold_it(self):
+        self.scatter(self.x, self.mask, self.source)
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            self.scatter(self.x, self.mask, self.source)
+        self.mask.logical_not_()
+        want = self.x.masked_scatter(self.mask, self.source)
+        graph.replay()
+        self.assertTrue(torch.equal(self.x, want))
 
 
 if __name__ == "__main__":

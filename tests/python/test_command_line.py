@@ -35,14 +35,20 @@ class CommandLine(InFolder):
         save_file(extra, self.input, metadata={"format": "pt", "note": "ünïcode"})
         done = self.run_pad("--set", "pads=(2, 1)", "--set", "mode=reflect")
         self.assertRegex(done.stderr, "ran on cuda" if has_gpu() else "ran on cpu")
-        np.testing.assert_equal(load_file(self.output), {"out": np.pad(X, ((0, 0), (2, 1)), "reflect")})
+        np.testing.assert_equal(
+            load_file(self.output), {"out": np.pad(X, ((0, 0), (2, 1)), "reflect")}
+        )
 
     def test_reads_any_key_order_an_unpadded_header_and_unknown_extra_types(self):
         x = {"data_offsets": [1, 25], "shape": [2, 3], "dtype": "F32"}
         other = {"dtype": "F4", "shape": [2], "data_offsets": [0, 1]}
         self.write({"x": x, "__metadata__": None, "other": other}, b"?" + X.tobytes())
-        self.assertEqual(self.run_pad("--set=pads=1,0", "--set=value=-inf", "--target=sim").returncode, 0)
-        np.testing.assert_equal(load_file(self.output)["out"], np.pad(X, ((0, 0), (1, 0)), constant_values=-np.inf))
+        self.assertEqual(
+            self.run_pad("--set=pads=1,0", "--set=value=-inf", "--target=sim").returncode, 0
+        )
+        np.testing.assert_equal(
+            load_file(self.output)["out"], np.pad(X, ((0, 0), (1, 0)), constant_values=-np.inf)
+        )
 
     def test_moves_types_that_it_cannot_compute_with(self):
         self.write({"x": {"dtype": "F8_E4M3", "shape": [2], "data_offsets": [0, 2]}}, b"ab")
@@ -88,6 +94,18 @@ class CommandLine(InFolder):
         self.assert_refused(self.run_pad("--set=pads=1,1", "--knob=warps=2"), "no knob warps")
         self.assert_refused(self.run_pad(subject="pod"), "no operator pod")
 
+    def test_trims_a_selection_and_writes_in_place_results_under_their_names(self):
+        save_file({"x": X, "mask": X > 3, "source": -X}, self.input)
+        self.assert_refused(
+            self.run_pad("--set=capacity=1", subject="masked_select"), "capacity is 1"
+        )
+        self.run_pad(subject="masked_select")
+        np.testing.assert_equal(load_file(self.output), {"out": X[X > 3]})
+        self.run_pad("--set=in_place=true", subject="masked_scatter")
+        np.testing.assert_equal(
+            load_file(self.output), {"x": np.float32([[0, 1, 2], [3, -0.0, -1]])}
+        )
+
     def test_a_refusal_keeps_an_older_output(self):
         self.output.write_text("precious")
         self.assertEqual(self.run_pad("--set=pads=-9,0").returncode, 1)
@@ -103,8 +121,21 @@ class CommandLine(InFolder):
         self.assertRegex(heddle_command("ops").stdout, r"pad\n  tensors: x\n  pads: ")
 
     def test_compiles_each_form_and_inspects_a_bundle(self):
-        words = ["compile", "pad", "--arg", "x=bf16[n,64,h,w]:0,2,3,1", "--set", "pads=l,1", "-o", "-"]
-        for form, text in {"loops": "[thread_x]", "cuda": "load<8, 8>(x", "ptx": ".target sm_90"}.items():
+        words = [
+            "compile",
+            "pad",
+            "--arg",
+            "x=bf16[n,64,h,w]:0,2,3,1",
+            "--set",
+            "pads=l,1",
+            "-o",
+            "-",
+        ]
+        for form, text in {
+            "loops": "[thread_x]",
+            "cuda": "load<8, 8>(x",
+            "ptx": ".target sm_90",
+        }.items():
             self.assertIn(text, heddle_command(*words, "--emit", form).stdout)
         shown = heddle_command("inspect", self.compile("pad", "x=bf16[n,64]", pads="l,1")).stdout
         for text in ("sm_80", "l: i32, scalar", "variant general", "kernel pad_dense", "[block_x]"):
@@ -118,7 +149,9 @@ class CommandLine(InFolder):
             ("x=bf16[n,m]:0,0", "layout 0,0"),
             ("y=bf16[n]", "pad has no tensor y"),
         ]:
-            done = heddle_command("compile", "pad", "--arg", arg, "--set=pads=1,1", "-o", self.output)
+            done = heddle_command(
+                "compile", "pad", "--arg", arg, "--set=pads=1,1", "-o", self.output
+            )
             self.assert_refused(done, text)
 
     def test_refuses_a_cut_off_bundle_and_tensors_that_do_not_fit_one(self):

@@ -60,16 +60,21 @@ TEST(Bundle, APlanThatPointsOutsideItselfIsRefusedDespiteItsChecksum) {
     return decoding(rt::encode_bundle(plan));
   };
   EXPECT_THAT(with([](rt::Plan& p) { p.workspace_bytes = 9999; }), refuses("a value is undefined"));
-  EXPECT_THAT(with([](rt::Plan& p) { p.program[0] = {rt::Opcode::add}; }), refuses("used before it is defined"));
-  EXPECT_THAT(with([](rt::Plan& p) { p.program[0] = {rt::Opcode::extent, 0, 2}; }), refuses("an axis is undefined"));
-  EXPECT_THAT(with([](rt::Plan& p) { p.program[0] = {rt::Opcode::extent, 1}; }), refuses("depends on an output"));
-  EXPECT_THAT(with([](rt::Plan& p) { p.parameters[0].layout = {1, 1}; }), refuses("no permutation"));
+  EXPECT_THAT(with([](rt::Plan& p) { p.program[0] = {rt::Opcode::add}; }),
+              refuses("used before it is defined"));
+  EXPECT_THAT(with([](rt::Plan& p) { p.program[0] = {rt::Opcode::extent, 0, 2}; }),
+              refuses("an axis is undefined"));
+  EXPECT_THAT(with([](rt::Plan& p) { p.program[0] = {rt::Opcode::extent, 1}; }),
+              refuses("depends on an output"));
+  EXPECT_THAT(with([](rt::Plan& p) { p.parameters[0].layout = {1, 1}; }),
+              refuses("no permutation"));
   EXPECT_THAT(with([](rt::Plan& p) { p.variants.clear(); }), refuses("no variant"));
 }
 
 TEST(Files, AFailedWriteLeavesNothingAndALinkStaysALink) {
   const TemporaryFolder folder;
-  EXPECT_THAT([&] { rt::write_file(folder / "missing/a", {"x"}); }, refuses("cannot write", "No such file"));
+  EXPECT_THAT([&] { rt::write_file(folder / "missing/a", {"x"}); },
+              refuses("cannot write", "No such file"));
   rt::write_file(folder / "a", {"old"});
   std::filesystem::create_symlink("a", folder / "link");
   rt::write_file(folder / "link", {"n", "ew"});
@@ -81,7 +86,8 @@ TEST(Evaluator, MagicNumbersDivideExactly) {
   __extension__ using Uint128 = unsigned __int128;
   for (const int64_t d : {1LL, 2LL, 3LL, 7LL, 258LL, 65'537LL, (1LL << 31) - 1, (1LL << 40) + 1}) {
     const int64_t shift = rt::compute(rt::Opcode::shift, d, 0, 0);
-    for (const int64_t n : {int64_t{0}, d - 1, d, INT32_MAX / d * d, int64_t{INT32_MAX}, INT64_MAX / d * d - 1, INT64_MAX}) {
+    for (const int64_t n : {int64_t{0}, d - 1, d, INT32_MAX / d * d, int64_t{INT32_MAX},
+                            INT64_MAX / d * d - 1, INT64_MAX}) {
       const auto wide = static_cast<uint64_t>(rt::compute(rt::Opcode::magic64, d, 0, 0));
       EXPECT_EQ(static_cast<int64_t>(((Uint128{wide} * n >> 64) + n) >> shift), n / d);
       if (n > INT32_MAX || d > INT32_MAX) continue;

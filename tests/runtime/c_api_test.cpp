@@ -10,8 +10,8 @@ namespace {
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
-// A two-stage pad of bf16[n,c,w], channels-last, and arguments that it would accept. The arrays only
-// claim to be on a GPU, so every test must be refused before a launch.
+// A two-stage pad of bf16[n,c,w], channels-last, and arguments that it would accept. The arrays
+// only claim to be on a GPU, so every test must be refused before a launch.
 class CApi : public ::testing::Test {
  protected:
   void SetUp() override {
@@ -31,14 +31,17 @@ class CApi : public ::testing::Test {
   void TearDown() override { heddle_free(module); }
 
   std::string refusal(heddle_result expected = HEDDLE_ERROR_ARGUMENT) {
-    EXPECT_EQ(heddle_call(module, args.data(), args.size(), workspace, workspace_bytes, nullptr, nullptr), expected);
+    EXPECT_EQ(
+        heddle_call(module, args.data(), args.size(), workspace, workspace_bytes, nullptr, nullptr),
+        expected);
     return heddle_last_error();
   }
 
   heddle_module* module = nullptr;
   Array input{bf16, {2, 3, 8}}, output{bf16, {2, 3, 10}}, scratch{u8, {128}};
   DLTensor x = input.dl_tensor(), out = output.dl_tensor();
-  std::vector<heddle_arg> args{{HEDDLE_ARG_TENSOR, {&x}}, {HEDDLE_ARG_INT, {}}, {HEDDLE_ARG_TENSOR, {&out}}};
+  std::vector<heddle_arg> args{
+      {HEDDLE_ARG_TENSOR, {&x}}, {HEDDLE_ARG_INT, {}}, {HEDDLE_ARG_TENSOR, {&out}}};
   void* workspace = scratch.data();
   size_t workspace_bytes = 96;
 };
@@ -50,7 +53,8 @@ TEST_F(CApi, AnswersQueriesWithoutOutputsOrData) {
   args[2] = {};
   x.data = nullptr;
   std::array<int64_t, 3> shape{}, strides{};
-  ASSERT_EQ(heddle_output_shape(module, args.data(), 3, 2, shape.data(), strides.data()), HEDDLE_OK);
+  ASSERT_EQ(heddle_output_shape(module, args.data(), 3, 2, shape.data(), strides.data()),
+            HEDDLE_OK);
   EXPECT_THAT(shape, ElementsAre(2, 3, 10));
   EXPECT_THAT(strides, ElementsAre(30, 1, 3));
   size_t bytes = 0;
@@ -66,7 +70,8 @@ TEST_F(CApi, RefusesAWrongTypeRankOrShape) {
   EXPECT_THAT(refusal(), HasSubstr("(x) must have rank 3 (bf16[n,3,w]:0,2,1), but has rank 2"));
   x.ndim = 3;
   x.shape[1] = 2;
-  EXPECT_THAT(refusal(), HasSubstr("(x) must have shape [2,3,8] (bf16[n,3,w]:0,2,1), but has [2,2,8]"));
+  EXPECT_THAT(refusal(),
+              HasSubstr("(x) must have shape [2,3,8] (bf16[n,3,w]:0,2,1), but has [2,2,8]"));
   x.shape[1] = 3;
   x.shape[0] = int64_t{1} << 31;
   EXPECT_THAT(refusal(), HasSubstr("(x) has size 2147483648 on axis 0"));

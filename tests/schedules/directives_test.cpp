@@ -28,11 +28,13 @@ class Directive : public OnEachTarget {
   Schedule s{y};
   Loop rows = s[y].axis(0), columns = s[y].axis(1);
 };
-INSTANTIATE_TEST_SUITE_P(, Directive, ::testing::Values(Target::Kind::sim, Target::Kind::cuda), target_label);
+INSTANTIATE_TEST_SUITE_P(, Directive, ::testing::Values(Target::Kind::sim, Target::Kind::cuda),
+                         target_label);
 
 TEST_P(Directive, ReorderAloneRunsOnOneThread) {
   s[y].reorder({columns, rows});
-  EXPECT_EQ(s.loops(), "kernel pad:\n  for pad.i1 in w + 3\n    for pad.i0 in h + 3\n      pad[...] = ...\n");
+  EXPECT_EQ(s.loops(),
+            "kernel pad:\n  for pad.i1 in w + 3\n    for pad.i0 in h + 3\n      pad[...] = ...\n");
   EXPECT_THAT(checked().cuda_source(), HasSubstr("one thread"));
 }
 
@@ -72,14 +74,16 @@ TEST_P(Directive, AnExactTailHasNoMaskAndRefusesOtherSizes) {
   s[y].bind(rows, block_y).bind(block, block_x).bind(thread, thread_x);
   const Module module = checked({{4, 45}});
   EXPECT_THAT(first_variant(module), Not(HasSubstr(" < ")));
-  EXPECT_THAT([&] { module.run({Array(bf16, {4, 46})}); }, refuses("pad.i1 has a multiple of 16 iterations, not 49"));
+  EXPECT_THAT([&] { module.run({Array(bf16, {4, 46})}); },
+              refuses("pad.i1 has a multiple of 16 iterations, not 49"));
 }
 
 TEST_P(Directive, ATailThatShiftsInwardsNeedsOneWholeTile) {
   const auto [block, thread] = s[y].split(columns, 32, Tail::shift_inwards);
   s[y].bind(rows, block_y).bind(block, block_x).bind(thread, thread_x);
   const Module module = checked();
-  EXPECT_THAT([&] { module.run({Array(bf16, {4, 9})}); }, refuses("at least 32 iterations, not 12"));
+  EXPECT_THAT([&] { module.run({Array(bf16, {4, 9})}); },
+              refuses("at least 32 iterations, not 12"));
 }
 
 TEST_P(Directive, ARowOfAnyLengthIsStagedInSharedMemory) {
@@ -90,7 +94,8 @@ TEST_P(Directive, ARowOfAnyLengthIsStagedInSharedMemory) {
   // The last needs more than the 48 KB that a kernel gets without asking.
   const Module module = checked({{5, 45}, {3, 40'000}});
   EXPECT_FALSE(module.kernels()[0].shared_bytes.has_value());
-  EXPECT_THAT([&] { module.run({Array(bf16, {3, 200'000})}); }, refuses("bytes of shared memory, not 400128"));
+  EXPECT_THAT([&] { module.run({Array(bf16, {3, 200'000})}); },
+              refuses("bytes of shared memory, not 400128"));
 }
 
 TEST_P(Directive, AWarpStagesItsOwnSliceAndWaitsOnlyForItself) {

@@ -12,20 +12,22 @@ class IllegalSchedule : public ::testing::Test {
   Tensor x = placeholder("x", {512, 4096}, f32);
   Tensor twice = map("twice", x, [](const Expr& v) { return v * 2; });
   Tensor total = reduce("total", twice, 1, Reducer::sum());
-  Tensor y = compute("y", x.shape(), [&](const Expr& i, const Expr& j) { return twice(i, 4095 - j) / total(i); });
+  Tensor y = compute("y", x.shape(),
+                     [&](const Expr& i, const Expr& j) { return twice(i, 4095 - j) / total(i); });
   Schedule s{y};
   Loop rows = s[y].axis(0), columns = s[y].axis(1);
 };
 
 TEST_F(IllegalSchedule, TooManyThreadsGivesTheStageTheLimitAFixAndTheNest) {
   s[y].bind(rows, block_x).bind(columns, thread_x);
-  EXPECT_THAT(building(), ::testing::ThrowsMessage<Error>(
-                              "stage y: a block would have 4096 threads (thread_x 4096); the limit is 1024. "
-                              "To fix it, split the bound loops by smaller factors.\n"
-                              "kernel y:\n"
-                              "  for y.i0 in 512  [block_x]\n"
-                              "    for y.i1 in 4096  [thread_x]\n"
-                              "      y[...] = ..."));
+  EXPECT_THAT(building(),
+              ::testing::ThrowsMessage<Error>(
+                  "stage y: a block would have 4096 threads (thread_x 4096); the limit is 1024. "
+                  "To fix it, split the bound loops by smaller factors.\n"
+                  "kernel y:\n"
+                  "  for y.i0 in 512  [block_x]\n"
+                  "    for y.i1 in 4096  [thread_x]\n"
+                  "      y[...] = ..."));
 }
 
 TEST_F(IllegalSchedule, TooManyLanes) {
@@ -39,8 +41,9 @@ TEST_F(IllegalSchedule, TooMuchSharedMemory) {
   s[twice].compute_root();
   const Tensor tile = s.cache_read(twice, Memory::shared, {y});
   s[tile].compute_at(block);
-  EXPECT_THAT(building(), refuses("stage twice_cache", "262144 bytes of shared memory", "limit on sm_90 is 232448",
-                                  "smaller tiles", "compute twice_cache in shared memory"));
+  EXPECT_THAT(building(), refuses("stage twice_cache", "262144 bytes of shared memory",
+                                  "limit on sm_90 is 232448", "smaller tiles",
+                                  "compute twice_cache in shared memory"));
 }
 
 TEST_F(IllegalSchedule, TermsOnBlocksRace) {
@@ -51,7 +54,8 @@ TEST_F(IllegalSchedule, TermsOnBlocksRace) {
 TEST_F(IllegalSchedule, AnAxisBoundTwice) {
   const auto [outer, inner] = s[y].split(rows, 16);
   s[y].bind(outer, thread_x).bind(inner, thread_x);
-  EXPECT_THAT(building(), refuses("thread_x is bound twice, to y.i0_o and to y.i0_i", "fuse the two"));
+  EXPECT_THAT(building(),
+              refuses("thread_x is bound twice, to y.i0_o and to y.i0_i", "fuse the two"));
 }
 
 TEST_F(IllegalSchedule, AnAxisBoundAgainInsideAnotherStage) {
@@ -63,7 +67,8 @@ TEST_F(IllegalSchedule, AnAxisBoundAgainInsideAnotherStage) {
 
 TEST_F(IllegalSchedule, BothFamiliesOfAxesInOneNest) {
   s[y].bind(s[y].split(rows, 4).inner, thread_y).bind(s[y].split(columns, 32).inner, lane);
-  EXPECT_THAT(building(), refuses("lane inside thread_y", "either the thread axes or warp and lane"));
+  EXPECT_THAT(building(),
+              refuses("lane inside thread_y", "either the thread axes or warp and lane"));
 }
 
 TEST_F(IllegalSchedule, AReaderOutsideTheLoopOfAStage) {
@@ -116,21 +121,25 @@ TEST_F(IllegalSchedule, AMisusedDirectiveIsRefusedAtOnce) {
 TEST(IllegalCollective, UnderDivergence) {
   const Tensor x = placeholder("x", {32}, f32);
   const Tensor next = shuffle_down(x, 0, 1);
-  const Tensor y = compute("y", {32}, [&](const Expr& i) { return if_then_else(x(i) > 0, next(i), 0.0F); });
+  const Tensor y =
+      compute("y", {32}, [&](const Expr& i) { return if_then_else(x(i) > 0, next(i), 0.0F); });
   Schedule s(y);
   s[y].bind(s[y].axis(0), lane);
   EXPECT_THAT([&] { build(s, {x, y}, Target::sim()); },
-              refuses("stage y", "shuffle_down is under divergence: all 32 lanes", "use select", "y.i0 in 32  [lane]"));
+              refuses("stage y", "shuffle_down is under divergence: all 32 lanes", "use select",
+                      "y.i0 in 32  [lane]"));
 }
 
 TEST(IllegalCollective, InALoopWhoseLengthDiffersBetweenItsThreads) {
   const Tensor x = placeholder("x", {64, 128}, f32);
   const Tensor total = reduce("total", x, 1, Reducer::sum());
-  const Tensor y = reduce("y", {2}, {64}, Reducer::sum(), [&](const Expr& i, const Expr& k) { return total(min(k, i)); });
+  const Tensor y = reduce("y", {2}, {64}, Reducer::sum(),
+                          [&](const Expr& i, const Expr& k) { return total(min(k, i)); });
   Schedule s(y);
   s[y].bind(s[y].axis(0), thread_y);
   s[total].compute_at(s[y].axis(0)).reduce_across(s[total].reduce_axis(), thread_x, 64);
-  EXPECT_THAT([&] { build(s, {x, y}, Target::sim()); }, refuses("barrier is under divergence", "all 128"));
+  EXPECT_THAT([&] { build(s, {x, y}, Target::sim()); },
+              refuses("barrier is under divergence", "all 128"));
 }
 
 }  // namespace

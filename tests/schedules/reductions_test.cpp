@@ -7,10 +7,12 @@ namespace heddle::test {
 namespace {
 
 // Folds axis `axis` of a matrix away, in fp64 and in order.
-Array reference(const Array& x, int axis, const std::function<double(const std::vector<double>&)>& fold) {
+Array reference(const Array& x, int axis,
+                const std::function<double(const std::vector<double>&)>& fold) {
   return tabulate(f64, {x.shape()[1 - axis]}, [&](const Sizes& i) {
     std::vector<double> terms;
-    for (int64_t k = 0; k < x.shape()[axis]; ++k) terms.push_back(x.get(position_of(axis == 1 ? Sizes{i[0], k} : Sizes{k, i[0]}, x.shape())));
+    for (int64_t k = 0; k < x.shape()[axis]; ++k)
+      terms.push_back(x.get(position_of(axis == 1 ? Sizes{i[0], k} : Sizes{k, i[0]}, x.shape())));
     return fold(terms);
   });
 }
@@ -21,7 +23,8 @@ double sum_of(const std::vector<double>& terms) {
 
 double position_of_greatest(const std::vector<double>& terms) {
   const auto nan = std::find_if(terms.begin(), terms.end(), [](double x) { return std::isnan(x); });
-  return static_cast<double>((nan != terms.end() ? nan : std::max_element(terms.begin(), terms.end())) - terms.begin());
+  return static_cast<double>(
+      (nan != terms.end() ? nan : std::max_element(terms.begin(), terms.end())) - terms.begin());
 }
 
 HEDDLE_TEST_ON_EACH_TARGET(Reduction);
@@ -31,19 +34,25 @@ TEST_P(Reduction, EveryReducerAcrossLanesGroupsAndBlocksOfAnyExtent) {
     GpuAxis terms, rows;
     int threads, vector, rows_per_block;
   };
-  const std::vector<Mapping> mappings{{lane, warp, 32, 1, 3},          {lane, warp, 6, 4, 5},
-                                      {thread_x, thread_y, 100, 2, 2}, {thread_x, thread_y, 1024, 1, 1},
-                                      {thread_y, thread_x, 12, 1, 4},  {thread_y, thread_x, 5, 3, 3}};
+  const std::vector<Mapping> mappings{
+      {lane, warp, 32, 1, 3},          {lane, warp, 6, 4, 5},
+      {thread_x, thread_y, 100, 2, 2}, {thread_x, thread_y, 1024, 1, 1},
+      {thread_y, thread_x, 12, 1, 4},  {thread_y, thread_x, 5, 3, 3}};
   const Tensor x = placeholder("x", {Size("n"), Size("d")}, bf16);
-  const Tensor near_one = map("near_one", x, [](const Expr& v) { return Halide::cast(f32, v) / 64 + 1; });
-  const std::vector<Tensor> y{reduce("sum", x, 1, Reducer::sum()), reduce("prod", near_one, 1, Reducer::prod()),
-                              reduce("most", x, 1, Reducer::max()), reduce("least", x, 1, Reducer::min()),
-                              reduce("where", x, 1, Reducer::argmax())};
+  const Tensor near_one =
+      map("near_one", x, [](const Expr& v) { return Halide::cast(f32, v) / 64 + 1; });
+  const std::vector<Tensor> y{
+      reduce("sum", x, 1, Reducer::sum()), reduce("prod", near_one, 1, Reducer::prod()),
+      reduce("most", x, 1, Reducer::max()), reduce("least", x, 1, Reducer::min()),
+      reduce("where", x, 1, Reducer::argmax())};
   for (const Mapping& m : mappings) {
     Schedule s(y);
     for (const Tensor& each : y) {
       const auto [block, row] = s[each].split(s[each].axis(0), m.rows_per_block);
-      s[each].bind(block, block_x).bind(row, m.rows).reduce_across(s[each].reduce_axis(), m.terms, m.threads, m.vector);
+      s[each]
+          .bind(block, block_x)
+          .bind(row, m.rows)
+          .reduce_across(s[each].reduce_axis(), m.terms, m.threads, m.vector);
     }
     const Module module = built(s, {x, y[0], y[1], y[2], y[3], y[4]});
     for (const int64_t length : {1, 33, 1201}) {
@@ -60,7 +69,8 @@ TEST_P(Reduction, EveryReducerAcrossLanesGroupsAndBlocksOfAnyExtent) {
         });
       };
       const auto product = [](const std::vector<double>& terms) {
-        return std::accumulate(terms.begin(), terms.end(), 1.0, [](double p, double v) { return p * (v / 64 + 1); });
+        return std::accumulate(terms.begin(), terms.end(), 1.0,
+                               [](double p, double v) { return p * (v / 64 + 1); });
       };
       EXPECT_TRUE(close_to(results[0], reference(input, 1, sum_of), 1e-6, 1e-4));
       EXPECT_TRUE(close_to(results[1], reference(input, 1, product), 1e-5, 0));
@@ -76,7 +86,8 @@ TEST_P(Reduction, EveryReducerAcrossLanesGroupsAndBlocksOfAnyExtent) {
 TEST_P(Reduction, TenThousandOnesInBf16AddUpToTenThousandAndNoneToZero) {
   const Tensor x = placeholder("x", {Size("n")}, bf16);
   const Module module = built({x, reduce("y", x, 0, Reducer::sum())});
-  EXPECT_EQ(module.run({Array::of(bf16, {10'000}, std::vector<double>(10'000, 1))})[0].get(0), 10'000);
+  EXPECT_EQ(module.run({Array::of(bf16, {10'000}, std::vector<double>(10'000, 1))})[0].get(0),
+            10'000);
   EXPECT_EQ(module.run({Array(bf16, {0})})[0].get(0), 0);
 }
 
@@ -87,7 +98,8 @@ TEST_P(Reduction, TheDefaultScheduleTakesRowsColumnsAndFewLongRows) {
     for (const int axis : {0, 1}) {
       const Tensor sum = reduce("sum", x, axis, Reducer::sum());
       const Tensor where = reduce("where", x, axis, Reducer::argmax());
-      const std::vector<Array> results = built(default_schedule({sum, where}), {x, sum, where}).run({input});
+      const std::vector<Array> results =
+          built(default_schedule({sum, where}), {x, sum, where}).run({input});
       EXPECT_TRUE(close_to(results[0], reference(input, axis, sum_of), 1e-6, 1e-3));
       EXPECT_TRUE(close_to(results[1], reference(input, axis, position_of_greatest), 0, 0));
     }
@@ -95,12 +107,15 @@ TEST_P(Reduction, TheDefaultScheduleTakesRowsColumnsAndFewLongRows) {
 }
 
 TEST_P(Reduction, AUsersReducerOverTwoAxesAcrossWarpsAndLanes) {
-  const Reducer spread{[](const Expr& term, const Expr&) { return Reducer::State{term, term, 1}; },
-                       [](const std::vector<Type>& types) { return Reducer::State{types[0].max(), types[1].min(), 0}; },
-                       [](const Reducer::State& a, const Reducer::State& b) {
-                         return Reducer::State{min(a[0], b[0]), max(a[1], b[1]), a[2] + b[2]};
-                       },
-                       [](const Reducer::State& state) { return (state[1] - state[0]) * state[2]; }};
+  const Reducer spread{
+      [](const Expr& term, const Expr&) { return Reducer::State{term, term, 1}; },
+      [](const std::vector<Type>& types) {
+        return Reducer::State{types[0].max(), types[1].min(), 0};
+      },
+      [](const Reducer::State& a, const Reducer::State& b) {
+        return Reducer::State{min(a[0], b[0]), max(a[1], b[1]), a[2] + b[2]};
+      },
+      [](const Reducer::State& state) { return (state[1] - state[0]) * state[2]; }};
   const Tensor x = placeholder("x", {3, 20}, i32);
   const Tensor y = reduce("y", {}, x.shape(), spread, [&](const Index& k) { return x(k); });
   Schedule s(y);

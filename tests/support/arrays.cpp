@@ -11,7 +11,8 @@ namespace heddle::test {
 namespace {
 
 std::mt19937_64& generator() {
-  static std::mt19937_64 bits(2026);  // NOLINT(bugprone-random-generator-seed): failures must repeat
+  static std::mt19937_64 bits(
+      2026);  // NOLINT(bugprone-random-generator-seed): failures must repeat
   return bits;
 }
 
@@ -25,8 +26,8 @@ Array filled_from(const Array& source, Array target) {
 ::testing::AssertionResult each_element(const Array& got, const Array& want,
                                         const std::function<bool(int64_t)>& matches) {
   if (got.shape() != want.shape()) {
-    return ::testing::AssertionFailure()
-           << "the shape is [" << join(got.shape(), ",") << "], not [" << join(want.shape(), ",") << "]";
+    return ::testing::AssertionFailure() << "the shape is [" << join(got.shape(), ",") << "], not ["
+                                         << join(want.shape(), ",") << "]";
   }
   for (int64_t i = 0; i < want.count(); ++i) {
     if (matches(i)) continue;
@@ -68,7 +69,8 @@ Array poisoned(Type type, const Sizes& shape, const Layout& layout) {
 
 Array misaligned(const Array& array) {
   const Array dense(array.type(), array.shape());
-  return filled_from(array, poisoned(array.type(), {array.count() + 1}).view(array.shape(), dense.strides(), 1));
+  return filled_from(
+      array, poisoned(array.type(), {array.count() + 1}).view(array.shape(), dense.strides(), 1));
 }
 
 Array with_gaps(const Array& array) {
@@ -84,7 +86,8 @@ Array backwards(const Array& array) {
   const Array dense(array.type(), array.shape());
   Sizes strides = dense.strides();
   for (int64_t& stride : strides) stride = -stride;
-  return filled_from(array, dense.view(array.shape(), strides, std::max<int64_t>(array.count() - 1, 0)));
+  return filled_from(array,
+                     dense.view(array.shape(), strides, std::max<int64_t>(array.count() - 1, 0)));
 }
 
 Array column_major(const Array& array) {
@@ -99,13 +102,15 @@ Shape shape_of(const Sizes& sizes) {
 
 Sizes coordinates_of(int64_t position, const Sizes& shape) {
   Sizes coordinates(shape.size());
-  for (size_t axis = shape.size(); axis-- > 0; position /= shape[axis]) coordinates[axis] = position % shape[axis];
+  for (size_t axis = shape.size(); axis-- > 0; position /= shape[axis])
+    coordinates[axis] = position % shape[axis];
   return coordinates;
 }
 
 int64_t position_of(const Sizes& coordinates, const Sizes& shape) {
   int64_t position = 0;
-  for (size_t axis = 0; axis < shape.size(); ++axis) position = position * shape[axis] + coordinates[axis];
+  for (size_t axis = 0; axis < shape.size(); ++axis)
+    position = position * shape[axis] + coordinates[axis];
   return position;
 }
 

@@ -18,7 +18,8 @@ inline Sizes padded_shape(Sizes shape, const Pads& pads) {
 }
 
 /// The row-major position in `shape` that a position of the padded tensor reads, or -1.
-inline int64_t source_position(int64_t position, const Sizes& shape, const Pads& pads, PadMode mode) {
+inline int64_t source_position(int64_t position, const Sizes& shape, const Pads& pads,
+                               PadMode mode) {
   Sizes index = coordinates_of(position, padded_shape(shape, pads));
   for (size_t pair = 0; 2 * pair < pads.size(); ++pair) {
     const int64_t size = shape[shape.size() - 1 - pair];
@@ -55,7 +56,8 @@ inline std::vector<Expr> amounts(const Pads& pads) {
   return {pads.begin(), pads.end()};
 }
 
-inline constexpr std::array<PadMode, 4> kPadModes{PadMode::constant, PadMode::replicate, PadMode::reflect, PadMode::circular};
+inline constexpr std::array<PadMode, 4> kPadModes{PadMode::constant, PadMode::replicate,
+                                                  PadMode::reflect, PadMode::circular};
 
 /// Random sizes and pads for the last two of three axes, within the limits of `mode`.
 struct RandomPad {
@@ -63,12 +65,15 @@ struct RandomPad {
   Pads pads;
 
   RandomPad(std::mt19937& random, PadMode mode) {
-    const auto between = [&](int least, int most) { return std::uniform_int_distribution(least, most)(random); };
+    const auto between = [&](int least, int most) {
+      return std::uniform_int_distribution(least, most)(random);
+    };
     shape = {between(1, 3), between(1, 9), between(1, 40)};
     for (const int64_t size : {shape[2], shape[1]}) {
       const int most = mode == PadMode::reflect ? static_cast<int>(size) - 1 : 20;
       const int before = between(1 - static_cast<int>(size), most);
-      pads.insert(pads.end(), {before, between(1 - static_cast<int>(size) - std::min(before, 0), most)});
+      pads.insert(pads.end(),
+                  {before, between(1 - static_cast<int>(size) - std::min(before, 0), most)});
     }
   }
 };

@@ -44,8 +44,8 @@ void expect_assembles(const std::string& ptx, int arch) {
   const TemporaryFolder folder;
   rt::write_file(folder / "kernels.ptx", {ptx});
   const std::string ptxas = std::filesystem::exists(HEDDLE_PTXAS) ? HEDDLE_PTXAS : "ptxas";
-  const std::string command =
-      cat("'", ptxas, "' -arch=sm_", arch, " '", folder / "kernels.ptx", "' -o '", folder / "kernels.cubin", "'");
+  const std::string command = cat("'", ptxas, "' -arch=sm_", arch, " '", folder / "kernels.ptx",
+                                  "' -o '", folder / "kernels.cubin", "'");
   // NOLINTNEXTLINE(bugprone-command-processor,concurrency-mt-unsafe): our own paths, one thread
   EXPECT_EQ(std::system(command.c_str()), 0) << "ptxas refused the PTX for sm_" << arch;
 }
@@ -61,7 +61,8 @@ std::string first_variant(const Module& module) {
   return source.substr(0, source.find("// Variant", source.find("// Variant") + 1));
 }
 
-TemporaryFolder::TemporaryFolder() : path_(std::filesystem::temp_directory_path() / "heddle-test-XXXXXX") {
+TemporaryFolder::TemporaryFolder()
+    : path_(std::filesystem::temp_directory_path() / "heddle-test-XXXXXX") {
   if (mkdtemp(path_.data()) == nullptr) throw std::runtime_error("cannot create " + path_);
 }
 

@@ -34,7 +34,8 @@ std::string target_label(const ::testing::TestParamInfo<Target::Kind>& info);
 #define HEDDLE_TEST_ON_EACH_TARGET(Suite) \
   HEDDLE_TEST_ON(Suite, Target::Kind::cpu, Target::Kind::sim, Target::Kind::cuda)
 /// For tests of schedules, which the `cpu` target does not follow.
-#define HEDDLE_TEST_ON_SIM_AND_GPU(Suite) HEDDLE_TEST_ON(Suite, Target::Kind::sim, Target::Kind::cuda)
+#define HEDDLE_TEST_ON_SIM_AND_GPU(Suite) \
+  HEDDLE_TEST_ON(Suite, Target::Kind::sim, Target::Kind::cuda)
 
 /// Fails the test unless ptxas takes the PTX.
 void expect_assembles(const std::string& ptx, int arch);

@@ -74,6 +74,12 @@ HEDDLE_FUNCTION void prefetch(const void* address, bool active) {
   if (active) asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
+// True for the one thread that turns the word from 0 into `value`. Looking first spares a million
+// threads with the same fault an atomic each.
+HEDDLE_FUNCTION bool claim(u32* word, u32 value) {
+  return __ldca(word) == 0 && atomicCAS(word, 0, value) == 0;
+}
+
 HEDDLE_FUNCTION void sync_block() {
   __syncthreads();
 }

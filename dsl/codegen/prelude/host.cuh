@@ -55,6 +55,10 @@ HEDDLE_FUNCTION void prefetch(const void* address, bool active) {
   machine->access(machine, address, 1, active, Machine::Access::prefetch);
 }
 
+HEDDLE_FUNCTION bool claim(u32* word, u32 value) {
+  return __sync_bool_compare_and_swap(word, 0, value);
+}
+
 HEDDLE_FUNCTION void sync_block() {
   machine->meet(machine, 0, 0);
 }

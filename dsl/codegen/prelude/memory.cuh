@@ -36,7 +36,8 @@ HEDDLE_FUNCTION auto either(const Mask& is_first, T* first, T* second) {
 template <typename Base, typename Offsets, typename Mask = bool>
 HEDDLE_FUNCTION auto gather(Base base, const Offsets& offsets, const Mask& mask = true) {
   Vec<decltype(load(lane_of(base, 0))), kLanes<Offsets>> vector{};
-  HEDDLE_EACH(i, kLanes<Offsets>) vector.set(i, load(lane_of(base, i) + offsets[i], lane_of(mask, i)));
+  HEDDLE_EACH(i, kLanes<Offsets>)
+  vector.set(i, load(lane_of(base, i) + offsets[i], lane_of(mask, i)));
   return vector;
 }
 template <typename T, typename Offsets, typename Values, typename Mask = bool>
@@ -115,6 +116,17 @@ HEDDLE_FUNCTION void write(Vec<T, kSize>& array, const Index& index, const Value
     HEDDLE_EACH(i, kLanes<Index>) write(array, index[i], lane_of(values, i), lane_of(mask, i));
   }
 }
+
+// The first fault stays in the status block, a heddle_status, until its owner clears it.
+HEDDLE_FUNCTION bool report_unless(bool holds, bool active, i64 status, u32 code, i64 a, i64 b,
+                                   i64 c) {
+  if (active && !holds && claim(reinterpret_cast<u32*>(status), code)) {
+    const i64 details[] = {a, b, c};
+    HEDDLE_EACH(i, 3) reinterpret_cast<i64*>(status)[1 + i] = details[i];
+  }
+  return holds;
+}
+HEDDLE_LANES(report_unless)
 
 // The lanes of this thread's aligned group of kWidth.
 template <int kWidth>

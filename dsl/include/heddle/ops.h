@@ -14,6 +14,38 @@ Tensor pad(const Tensor& x, const std::vector<Expr>& pads, PadMode mode = PadMod
 /// A constant pad with a value of the type of `x` that may be known only at run time.
 Tensor pad(const Tensor& x, const std::vector<Expr>& pads, const Expr& value);
 
+/// For each element of the unpadded tensor, the fp32 sum of the gradients that read it.
+Tensor pad_backward(const Tensor& grad, const std::vector<Expr>& pads,
+                    PadMode mode = PadMode::constant);
+
+/// The running sum. Floats are summed in fp32 or wider and keep their type; integers give i64.
+Tensor cumsum(const Tensor& x, int dim);
+
+// A mask is bool or u8, and any byte but 0 is true. It and `x` broadcast against each other along
+// the axes whose size is the constant 1.
+
+Tensor masked_fill(const Tensor& x, const Tensor& mask, double value);
+Tensor masked_fill(const Tensor& x, const Tensor& mask, const Expr& value);
+inline Tensor masked_fill(const Tensor& x, const Tensor& mask, int value) {
+  return masked_fill(x, mask, static_cast<double>(value));
+}
+
+/// The k-th true place takes the k-th element of `source`.
+Tensor masked_scatter(const Tensor& x, const Tensor& mask, const Tensor& source);
+
+struct Selection {
+  Tensor values;  // the first `count` are the true places
+  Tensor count;   // i64, of rank 0
+};
+/// Without a `capacity`, there is room for every element.
+Selection masked_select(const Tensor& x, const Tensor& mask, const Expr& capacity = {});
+
+struct MaskedScatterGradients {
+  Tensor grad_x, grad_source;
+};
+MaskedScatterGradients masked_scatter_backward(const Tensor& grad, const Tensor& mask,
+                                               const Expr& source_size);
+
 /// `function` of each element.
 Tensor map(const std::string& name, const Tensor& x,
            const std::function<Expr(const Expr&)>& function);

@@ -13,9 +13,11 @@ struct Reducer {
   std::function<State(const Expr& term, const Expr& position)> enter;
   /// The state of no terms, given the types of a state.
   std::function<State(const std::vector<Type>& types)> identity;
-  /// Must be associative, and for a reduction commutative too.
+  /// Must be associative.
   std::function<State(const State& earlier, const State& later)> combine;
   std::function<Expr(const State& state)> result;
+  /// Only a scan takes a reducer whose terms must stay in order.
+  bool is_commutative = true;
 
   /// Sums and products of bf16 and f16 are kept in f32 and have that type; those of narrow
   /// integers and bools are i32.

@@ -5,5 +5,6 @@
 #include <heddle/math.h>
 #include <heddle/ops.h>
 #include <heddle/reduce.h>
+#include <heddle/scan.h>
 #include <heddle/schedule.h>
 #include <heddle/warp.h>

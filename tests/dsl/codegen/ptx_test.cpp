@@ -11,8 +11,10 @@ using ::testing::Not;
 class PtxTest : public ::testing::TestWithParam<int> {
  protected:
   static Module assembled(const std::vector<Argument>& arguments) {
-    Module module = build(default_schedule(*arguments.back().output), arguments, Target::cuda(GetParam()));
-    for (size_t i = 0; i < module.variants().size(); ++i) expect_assembles(module.ptx(i), GetParam());
+    Module module =
+        build(default_schedule(*arguments.back().output), arguments, Target::cuda(GetParam()));
+    for (size_t i = 0; i < module.variants().size(); ++i)
+      expect_assembles(module.ptx(i), GetParam());
     return module;
   }
 };
@@ -71,7 +73,8 @@ TEST(Ptx, SpillsAreReported) {
 TEST(Ptx, AnUnknownArchitectureIsRefused) {
   const Tensor x = placeholder("x", {1}, bf16);
   const Tensor y = silu(x);
-  EXPECT_THAT([&] { build(Schedule(y), {x, y}, Target::cuda(75)); }, refuses("sm_75", "the choices are sm_80"));
+  EXPECT_THAT([&] { build(Schedule(y), {x, y}, Target::cuda(75)); },
+              refuses("sm_75", "the choices are sm_80"));
 }
 
 }  // namespace

@@ -8,14 +8,16 @@ namespace {
 
 // Runs 64 threads of a kernel with this body on `int* data`, which holds 64 ints.
 void simulate_body(const std::string& body) {
-  const codegen::HostLibrary library(
-      cat("namespace heddle { HEDDLE_KERNEL(64) void faulty(int* data) { const int t = thread_index(); ", body, " } }"),
-      {"faulty"});
+  const codegen::HostLibrary library(cat("namespace heddle { HEDDLE_KERNEL(64) void faulty(int* "
+                                         "data) { const int t = thread_index(); ",
+                                         body, " } }"),
+                                     {"faulty"});
   const Array data(i32, {64});
   void* pointer = data.data();
   void* argument = static_cast<void*>(&pointer);
   const rt::Launch launch{"faulty", 64, 0, 0, {}};
-  codegen::simulate(library.entry(0), launch, {0, 0, 1, 16, &argument}, {{rt::bytes_of(data.dl_tensor()), true}}, nullptr);
+  codegen::simulate(library.entry(0), launch, {0, 0, 1, 16, &argument},
+                    {{rt::bytes_of(data.dl_tensor()), true}}, nullptr);
 }
 
 TEST(Simulator, ReportsAMisalignedVector) {
@@ -24,12 +26,15 @@ TEST(Simulator, ReportsAMisalignedVector) {
 }
 
 TEST(Simulator, ReportsAnAccessOutsideItsMemory) {
-  EXPECT_THAT([] { simulate_body("store(data + t + 1, 0);"); }, refuses("thread 63 stores 4 bytes outside"));
-  EXPECT_THAT([] { simulate_body("store(shared_at<int>(0) + t, 0);"); }, refuses("thread 4 stores 4 bytes outside"));
+  EXPECT_THAT([] { simulate_body("store(data + t + 1, 0);"); },
+              refuses("thread 63 stores 4 bytes outside"));
+  EXPECT_THAT([] { simulate_body("store(shared_at<int>(0) + t, 0);"); },
+              refuses("thread 4 stores 4 bytes outside"));
 }
 
 TEST(Simulator, ReportsABarrierOrShuffleThatNotAllThreadsReach) {
-  EXPECT_THAT([] { simulate_body("if (t != 40) sync_block();"); }, refuses("barrier that thread 40 does not reach"));
+  EXPECT_THAT([] { simulate_body("if (t != 40) sync_block();"); },
+              refuses("barrier that thread 40 does not reach"));
   EXPECT_THAT([] { simulate_body("if (t < 9) shuffle<32>(t, 0); else shuffle<32>(t, 1);"); },
               refuses("shuffle", "does not reach"));
   EXPECT_NO_THROW(simulate_body("if (t < 8) shuffle<8>(t, 0);"));
@@ -56,7 +61,8 @@ TEST(Grade, CountsSectorsAgainstBytes) {
 }
 
 TEST(Grade, CountsIdleLanes) {
-  const Grade grade = grade_of_copy([](Stage y) { y.bind(y.split(y.axis(0), 32).inner, thread_x); }, 40);
+  const Grade grade =
+      grade_of_copy([](Stage y) { y.bind(y.split(y.axis(0), 32).inner, thread_x); }, 40);
   EXPECT_EQ(grade.lanes, 2 * 64);
   EXPECT_EQ(grade.idle_lanes, 2 * 24);
 }
@@ -69,7 +75,11 @@ TEST(Grade, CountsBankConflictsWhichARowPitchRemoves) {
     const Tensor tile = s.cache_read(x, Memory::shared);
     const auto [block, row] = s[y].split(s[y].axis(0), 32);
     s[y].bind(block, block_x).bind(row, thread_y).bind(s[y].axis(1), thread_x);
-    s[tile].compute_at(block).row_pitch(pitch).bind(s[tile].axis(0), thread_y).bind(s[tile].axis(1), thread_x);
+    s[tile]
+        .compute_at(block)
+        .row_pitch(pitch)
+        .bind(s[tile].axis(0), thread_y)
+        .bind(s[tile].axis(1), thread_x);
     return build(s, {x, y}, Target::sim()).grade({Array(f32, {32, 32})}).at(0).bank_conflicts;
   };
   EXPECT_EQ(conflicts(32), 32 * 31);
@@ -79,8 +89,10 @@ TEST(Grade, CountsBankConflictsWhichARowPitchRemoves) {
 TEST(Grade, NeedsSimWhoseTimeIsRefused) {
   const Tensor x = placeholder("x", {1}, f32);
   const Tensor y = silu(x);
-  EXPECT_THAT([&] { build(Schedule(y), {x, y}, Target::cpu()).grade({Array(f32, {1})}); }, refuses("built for sim"));
-  EXPECT_THAT([&] { build(Schedule(y), {x, y}, Target::sim()).time({Array(f32, {1})}); }, refuses("says nothing of a GPU"));
+  EXPECT_THAT([&] { build(Schedule(y), {x, y}, Target::cpu()).grade({Array(f32, {1})}); },
+              refuses("built for sim"));
+  EXPECT_THAT([&] { build(Schedule(y), {x, y}, Target::sim()).time({Array(f32, {1})}); },
+              refuses("says nothing of a GPU"));
 }
 
 }  // namespace

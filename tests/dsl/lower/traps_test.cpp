@@ -20,7 +20,8 @@ TEST_P(Trap, FloatsAreNotSimplified) {
     const Expr a = x(i);
     return Halide::mux(kind, {Halide::cast(bf16, a != x(i)), a * 0, (a + 256) - 256});
   });
-  EXPECT_THAT(built({x, y}).run({Array::of(bf16, {2}, {NAN, 0.5})})[0].values(), ElementsAre(1, 0, IsNan(), 0, IsNan(), 0));
+  EXPECT_THAT(built({x, y}).run({Array::of(bf16, {2}, {NAN, 0.5})})[0].values(),
+              ElementsAre(1, 0, IsNan(), 0, IsNan(), 0));
 }
 
 TEST_P(Trap, AMaxThatNaNWinsCanBeFactored) {
@@ -49,7 +50,8 @@ TEST_P(Trap, OffsetsPastTwoToThe31ReachTheirElements) {
   const Tensor x = placeholder("x", {2, 3}, u8);
   const Array input = Array(u8, {kFar + 3}).view({2, 3}, {kFar, 1});
   for (int i = 0; i < 6; ++i) input.set(i, i + 1);
-  EXPECT_THAT(built({x, pad(x, {1, 0}, PadMode::replicate)}).run({input})[0].values(), ElementsAre(1, 1, 2, 3, 4, 4, 5, 6));
+  EXPECT_THAT(built({x, pad(x, {1, 0}, PadMode::replicate)}).run({input})[0].values(),
+              ElementsAre(1, 1, 2, 3, 4, 4, 5, 6));
 }
 
 TEST(Lowering, AFlatLoopPastTwoToThe31HasSixtyFourBits) {
@@ -61,7 +63,8 @@ TEST(Lowering, AFlatLoopPastTwoToThe31HasSixtyFourBits) {
 
   Schedule one_loop(y);
   one_loop[y].bind(one_loop[y].fuse_all(), block_x);
-  EXPECT_THAT([&] { build(one_loop, {x, y}, Target::sim()); }, refuses("pad.flat has fewer than 2^31 iterations"));
+  EXPECT_THAT([&] { build(one_loop, {x, y}, Target::sim()); },
+              refuses("pad.flat has fewer than 2^31 iterations"));
 }
 
 TEST(Lowering, TheLargeVariantsAreRightOnSmallTensorsToo) {
@@ -73,7 +76,8 @@ TEST(Lowering, TheLargeVariantsAreRightOnSmallTensorsToo) {
     return Halide::select(ballast(65'535, 32'767) == 0, padded(i), Halide::cast(bf16, 0));
   });
   const Module module = build(default_schedule(y), {x, ballast, y}, Target::sim());
-  for (const auto& [width, variant] : {std::pair{22, "dense_large"}, std::pair{21, "dense_odd_large"}}) {
+  for (const auto& [width, variant] :
+       {std::pair{22, "dense_large"}, std::pair{21, "dense_odd_large"}}) {
     const Array input = random_bits(bf16, {7, 19, width});
     const Array output = poisoned(bf16, {7, 21, width + 2});
     EXPECT_EQ(module.call({input, Array(u8, {1 << 16, 1 << 15}), output}), variant);
@@ -102,7 +106,8 @@ TEST(Lowering, TheSameDefinitionGivesTheSameBytes) {
 TEST(Lowering, WhatCannotBePrintedIsRefusedByName) {
   const Tensor x = placeholder("x", {4}, f32);
   const Tensor y = map("y", x, [](const Expr& v) { return Halide::print(v); });
-  EXPECT_THAT([&] { build(default_schedule(y), {x, y}, Target::sim()); }, refuses("stage y", "cannot print"));
+  EXPECT_THAT([&] { build(default_schedule(y), {x, y}, Target::sim()); },
+              refuses("stage y", "cannot print"));
 }
 
 }  // namespace

@@ -12,7 +12,8 @@ TEST_P(Pad, EveryModeMatchesItsDefinitionWithSizesAndPadsGivenAtRunTime) {
   const Scalar left("left", i32), right("right", i32), top("top", i32), bottom("bottom", i32);
   std::mt19937 random(GTEST_FLAG_GET(random_seed));
   for (const PadMode mode : kPadModes) {
-    const Module module = built({x, left, right, top, bottom, pad(x, {left, right, top, bottom}, mode)});
+    const Module module =
+        built({x, left, right, top, bottom, pad(x, {left, right, top, bottom}, mode)});
     for (int trial = 0; trial < 60; ++trial) {
       const RandomPad c(random, mode);
       const Array input = random_bits(bf16, c.shape);
@@ -38,25 +39,29 @@ TEST_P(Pad, ConstantSizesOfEveryRankAndRowLength) {
       const PadMode mode = kPadModes[turn++ * 3 % 4];
       const Tensor x = placeholder("x", shape_of(shape), bf16);
       const Array input = random_bits(bf16, shape);
-      EXPECT_TRUE(same_bits(built({x, pad(x, amounts(pads), mode)}).run({input})[0], reference_pad(input, pads, mode)));
+      EXPECT_TRUE(same_bits(built({x, pad(x, amounts(pads), mode)}).run({input})[0],
+                            reference_pad(input, pads, mode)));
     }
   }
 }
 
 TEST_P(Pad, MovesEveryElementTypeAndFillsWithItsValue) {
-  const std::vector<std::pair<Type, double>> fills{{f16, -0.0}, {f32, NAN},  {f64, -HUGE_VAL}, {i8, -128},
-                                                   {u16, 65535}, {i64, -0x1p63}, {boolean, 1}};
+  const std::vector<std::pair<Type, double>> fills{{f16, -0.0}, {f32, NAN},   {f64, -HUGE_VAL},
+                                                   {i8, -128},  {u16, 65535}, {i64, -0x1p63},
+                                                   {boolean, 1}};
   for (const auto& [type, value] : fills) {
     const Tensor x = placeholder("x", {5, 37}, type);
     const Array input = random_bits(type, {5, 37});
     const Array output = built({x, pad(x, {3, 1, 1, 0}, PadMode::constant, value)}).run({input})[0];
-    EXPECT_TRUE(same_bits(output, reference_pad(input, {3, 1, 1, 0}, PadMode::constant, value))) << type;
+    EXPECT_TRUE(same_bits(output, reference_pad(input, {3, 1, 1, 0}, PadMode::constant, value)))
+        << type;
   }
 }
 
 TEST_P(Pad, ABoolComesOutAsZeroOrOneWhateverItsByte) {
   const Tensor x = placeholder("x", {3}, boolean);
-  const Array output = built({x, pad(x, {1, 1}, PadMode::replicate)}).run({Array::of(boolean, {3}, {255, 0, 2})})[0];
+  const Array output =
+      built({x, pad(x, {1, 1}, PadMode::replicate)}).run({Array::of(boolean, {3}, {255, 0, 2})})[0];
   EXPECT_THAT(output.values(), ::testing::ElementsAre(1, 1, 0, 1, 1));
 }
 
@@ -107,7 +112,8 @@ TEST_P(Pad, EmptyInputsAndOutputsAreLegal) {
   EXPECT_EQ(module.run({Array(bf16, {0, 5}), 1})[0].shape(), (Sizes{0, 7}));
   EXPECT_EQ(module.run({Array(bf16, {2, 5}), -6})[0].shape(), (Sizes{2, 0}));
   const Tensor none = placeholder("none", {0}, bf16);
-  EXPECT_EQ(built({none, pad(none, {2, 0}, PadMode::constant, 3)}).run({Array(bf16, {0})})[0].get(1), 3);
+  EXPECT_EQ(
+      built({none, pad(none, {2, 0}, PadMode::constant, 3)}).run({Array(bf16, {0})})[0].get(1), 3);
 }
 
 TEST_P(Pad, ItsValueMayBeAScalarGivenByValueOrAsATensor) {
@@ -116,7 +122,8 @@ TEST_P(Pad, ItsValueMayBeAScalarGivenByValueOrAsATensor) {
   const Module module = built({x, fill, pad(x, {1, 0}, fill)});
   const Array input = Array::of(bf16, {1}, {9});
   EXPECT_THAT(module.run({input, 2.5})[0].values(), ::testing::ElementsAre(2.5, 9));
-  EXPECT_THAT(module.run({input, Array::of(f32, {}, {-4})})[0].values(), ::testing::ElementsAre(-4, 9));
+  EXPECT_THAT(module.run({input, Array::of(f32, {}, {-4})})[0].values(),
+              ::testing::ElementsAre(-4, 9));
 }
 
 TEST_P(Pad, RunTimePadsPastTheirLimitsAreRefusedByValue) {
@@ -136,9 +143,11 @@ TEST(PadDefinition, RefusesBadPadsAtOnce) {
   EXPECT_THAT([&] { pad(x, {1, 1, 1, 1, 1, 1}); }, refuses("up to 2 axes", "rank"));
   EXPECT_THAT([&] { pad(x, {1.5F, 0}); }, refuses("must be an int32"));
   EXPECT_THAT([&] { pad(x, {-3, -2}); }, refuses("pads -3,-2 on axis 1 of size 4 crop more"));
-  EXPECT_THAT([&] { pad(x, {0, 0, 1, 0}, PadMode::replicate); }, refuses("size 0 have nothing to replicate"));
+  EXPECT_THAT([&] { pad(x, {0, 0, 1, 0}, PadMode::replicate); },
+              refuses("size 0 have nothing to replicate"));
   EXPECT_THAT([&] { pad(x, {-4, 1}, PadMode::circular); }, refuses("leave nothing to wrap"));
-  EXPECT_THAT([&] { pad(x, {1, 1}, PadMode::reflect, 2); }, refuses("value 2 goes with constant mode"));
+  EXPECT_THAT([&] { pad(x, {1, 1}, PadMode::reflect, 2); },
+              refuses("value 2 goes with constant mode"));
   EXPECT_THAT([&] { pad(x, {1, 1}, PadMode::constant, 128); }, refuses("128 does not fit i8"));
 }
 
@@ -154,11 +163,13 @@ TEST_F(GpuPad, MoreThanTwoToThe31ElementsAreRight) {
   const Tensor y = pad(x, {2, 0, 1, 0}, PadMode::replicate);
   const Array output(u8, {kRows + 1, kWidth + 2});
   ASSERT_GT(input.count(), int64_t{1} << 31);
-  EXPECT_EQ(build(default_schedule(y), {x, y}, Target::gpu()).call({input, output}), "dense_odd_large");
+  EXPECT_EQ(build(default_schedule(y), {x, y}, Target::gpu()).call({input, output}),
+            "dense_odd_large");
   for (int64_t row = 0; row <= kRows; ++row) {
     const uint8_t* want = from + std::max<int64_t>(row - 1, 0) * kWidth;
     const uint8_t* got = static_cast<uint8_t*>(output.data()) + row * (kWidth + 2);
-    ASSERT_TRUE(got[0] == want[0] && got[1] == want[0] && std::memcmp(got + 2, want, kWidth) == 0) << "row " << row;
+    ASSERT_TRUE(got[0] == want[0] && got[1] == want[0] && std::memcmp(got + 2, want, kWidth) == 0)
+        << "row " << row;
   }
 }
 

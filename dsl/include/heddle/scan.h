@@ -1,0 +1,42 @@
+// Scans, and what is built on them: moving elements to computed places, and checking the data.
+#pragma once
+
+#include <heddle/reduce.h>
+
+namespace heddle {
+
+enum class ScanKind { inclusive, exclusive };
+
+/// The running result of `reducer` along an axis. The schedule fixes the order of the operations,
+/// so every run gives the same bits.
+Tensor scan(const std::string& name, const Tensor& x, int axis, const Reducer& reducer,
+            ScanKind kind = ScanKind::inclusive);
+/// The same through all the elements, in row-major order.
+Tensor scan_all(const std::string& name, const Tensor& x, const Reducer& reducer,
+                ScanKind kind = ScanKind::inclusive);
+/// The result over all the terms of a scan, without its scanned axes. Where the scan is spread over
+/// blocks, this costs no further pass over the terms.
+Tensor scan_total(const std::string& name, const Tensor& scanned);
+
+/// An int32 where the elements of `shape` can be counted in one, else an int64.
+Expr element_count(const Shape& shape);
+/// The index of a row-major position, which has 32 or 64 bits and must lie inside `shape`.
+Index unravel(const Expr& position, const Shape& shape);
+
+struct Placed {
+  Expr condition;
+  Index index;  // int32 or int64; nothing is stored outside the tensor
+  Expr value;
+};
+
+/// Stores a value for each point of `domain` whose condition holds. No two may name one element.
+/// Elements that none names hold `fill`, or without it anything.
+Tensor place(const std::string& name, const Shape& shape, const Shape& domain,
+             const IndexFunction<Placed>& entry, const Expr& fill = {});
+
+/// `condition`, for use in a definition. Where it is evaluated and false, the call reports a fault
+/// in the data. Each {} in the message stands for the next of up to three integer `details`.
+Expr check_data(const Expr& condition, const std::string& message,
+                const std::vector<Expr>& details = {});
+
+}  // namespace heddle

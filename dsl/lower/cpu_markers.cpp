@@ -1,0 +1,99 @@
+// Scans and checks of the data, for a CPU thread that visits the terms in order.
+#include "dsl/lower/cpu.h"
+#include "dsl/lower/markers.h"
+#include "dsl/lower/scans.h"
+#include "dsl/lower/steps.h"
+
+namespace heddle::lower {
+namespace {
+
+class CarryScans : public IRMutator {
+ public:
+  explicit CarryScans(const std::vector<Collective>& collectives) : collectives_(collectives) {}
+
+  Stmt with_carries(const Stmt& s) {
+    Stmt body = mutate(s);
+    for (const auto& [name, type] : std::exchange(carries_, {})) {
+      body = Allocate::make(name, type, MemoryType::Stack, {1}, const_true(), body);
+    }
+    return body;
+  }
+
+ private:
+  using IRMutator::visit;
+
+  Stmt visit(const For* op) override {
+    return op->for_type == ForType::Parallel ? with_body(op, with_carries(op->body))
+                                             : IRMutator::visit(op);
+  }
+
+  Stmt visit(const LetStmt* op) override {
+    Steps steps;
+    steps.let(op->name, expanded(op->value, steps));
+    steps.add(mutate(op->body));
+    return steps.nested();
+  }
+
+  Stmt visit(const Store* op) override {
+    Steps steps;
+    const Expr index = expanded(op->index, steps);
+    const Expr mask = expanded(op->predicate, steps);
+    steps.add(make_store(op->name, expanded(op->value, steps), index, mask));
+    return steps.nested();
+  }
+
+  Expr expanded(const Expr& root, Steps& steps) {
+    if (!contains<Call>(root, is_collective)) return root;
+    return rewrite(substitute_in_all_lets(root), [&](const Expr& e) {
+      const Call* call = as_marker(e, kScan);
+      if (call == nullptr) return Expr();
+      Expr& result = results_[call->name];
+      if (!result.defined()) result = advance(*call, steps);
+      return result;
+    });
+  }
+
+  Expr advance(const Call& call, Steps& steps) {
+    const Collective& scan = collectives_.at(std::stoi(subject_of(&call)));
+    auto [is_first, before, term] = scan_operands(call);
+    // One long fp32 sum would stop growing at 2^24 terms, which the GPU's tiles do not.
+    const bool widens = term[0].type() == f32 && term.size() == 1 && is_sum(scan.reducer, f32);
+    std::vector<std::string> carries;
+    for (size_t i = 0; i < term.size(); ++i) {
+      if (widens)
+        std::tie(before[i], term[i]) = std::pair(cast(f64, before[i]), cast(f64, term[i]));
+      const Type stored = term[i].type().is_bool() ? Type(u8) : term[i].type();
+      carries.push_back(cat("carry.", subject_of(&call), ".", i));
+      carries_[carries.back()] = stored;
+      const Expr carried = cast(term[i].type(), make_load(stored, carries.back(), 0));
+      before[i] = steps.let(carries.back() + ".before", select(is_first, before[i], carried));
+    }
+    Reducer::State after = scan.reducer.combine(before, term);
+    for (size_t i = 0; i < after.size(); ++i) after[i] = steps.let(carries[i] + ".after", after[i]);
+    for (size_t i = 0; i < after.size(); ++i)
+      steps.add(make_store(carries[i], cast(carries_[carries[i]], after[i]), 0));
+    return cast(call.type, scan.reducer.result(scan.is_exclusive ? before : after));
+  }
+
+  const std::vector<Collective>& collectives_;
+  std::map<std::string, Type> carries_;
+  Substitution results_;
+};
+
+}  // namespace
+
+Stmt expand_cpu_markers(const Stmt& s, const std::vector<Collective>& collectives) {
+  return rewrite(CarryScans(collectives).with_carries(s), [](const Expr& e) {
+    const auto* call = e.as<Call>();
+    if (call == nullptr || call->name != kReportUnless) return Expr();
+    const Expr& holds = call->args[0];
+    const Expr report = Call::make(Halide::Int(32, e.type().lanes()), kReportOnCpu,
+                                   {call->args.begin() + 2, call->args.end()}, Call::Extern);
+    const Expr reported = Call::make(report.type(), Call::if_then_else,
+                                     {call->args[1] && !holds, report, make_zero(report.type())},
+                                     Call::PureIntrinsic);
+    return holds && reported == 0;
+  });
+}
+
+}  // namespace heddle::lower

@@ -1,0 +1,186 @@
+#include "dsl/lower/scans.h"
+
+#include <algorithm>
+
+#include "dsl/lower/host_values.h"
+#include "dsl/lower/ir.h"
+
+namespace heddle::lower {
+namespace {
+
+bool is_scan(const Stage& stage) {
+  return stage.definition->kind == TensorNode::Kind::scan;
+}
+
+// The reads of scans in `e`, looking through inlined stages, and into `entered` whatever its
+// placement.
+void collect_uses(const StageGraph& graph, const Expr& e, const Stage* entered,
+                  std::vector<ScanUse>& uses, std::set<Expr, IRGraphDeepCompare>& seen) {
+  for (const Read& read : reads_in(e)) {
+    const Stage* producer = graph.find(read.id);
+    if (producer == nullptr || (producer->placement != Placement::inlined && producer != entered) ||
+        !seen.insert(read_of(producer->tensor.node(), read.index)).second) {
+      continue;
+    }
+    if (is_scan(*producer)) uses.push_back({producer, read.index});
+    const TensorNode& node = *producer->definition;
+    collect_uses(graph, at_index(node, element_of(node), read.index), entered, uses, seen);
+  }
+}
+
+std::vector<ScanUse> uses_in(const StageGraph& graph, const Stage& stage, const Stage* entered) {
+  std::vector<ScanUse> uses;
+  if (!stage.definition->body.defined()) return uses;
+  if (is_scan(stage)) uses.push_back({&stage, stage.definition->coordinates()});
+  std::set<Expr, IRGraphDeepCompare> seen;
+  collect_uses(graph, stage.definition->body, entered, uses, seen);
+  return uses;
+}
+
+// Through inlined elementwise stages.
+Expr written_out(const StageGraph& graph, const Expr& root) {
+  return rewrite(root, [&](const Expr& e) {
+    const auto read = as_read(e);
+    const Stage* producer = read ? graph.find(read->id) : nullptr;
+    if (producer == nullptr || producer->placement != Placement::inlined || is_scan(*producer))
+      return Expr();
+    return written_out(
+        graph, at_index(*producer->definition, element_of(*producer->definition), read->index));
+  });
+}
+
+}  // namespace
+
+std::vector<ScanUse> scans_in(const StageGraph& graph, const Stage& stage) {
+  return uses_in(graph, stage, nullptr);
+}
+
+std::optional<std::vector<int>> scanned_axes_in(const Stage& stage, const TensorNode& scan,
+                                                const Index& index) {
+  const TensorNode& node = *stage.definition;
+  if (stage.placement != Placement::root || node.kind == TensorNode::Kind::reduction)
+    return std::nullopt;
+  std::vector<int> axes;
+  for (int axis = scan.scanned.first; axis < scan.scanned.end; ++axis) {
+    const auto own = std::find_if(node.axes.begin(), node.axes.end(), [&](const Halide::Var& var) {
+      return same_expr(var, index[axis]);
+    });
+    if (own == node.axes.end()) return std::nullopt;
+    axes.push_back(static_cast<int>(own - node.axes.begin()));
+    const auto moves = [&](const Expr& coordinate) { return depends_on(coordinate, *own); };
+    if (!same_expr(node.domain[axes.back()], scan.shape[axis]) ||
+        std::count_if(index.begin(), index.end(), moves) > 1) {
+      return std::nullopt;
+    }
+  }
+  return axes;
+}
+
+void inline_fusible_scans(StageGraph& graph) {
+  for (Stage& scan : graph.stages) {
+    if (!is_scan(scan) || graph.is_output(scan.tensor)) continue;
+    const std::vector<const Stage*> readers = graph.readers_of(scan.tensor);
+    const std::vector<ScanUse> uses =
+        readers.size() == 1 ? uses_in(graph, *readers[0], &scan) : std::vector<ScanUse>();
+    // A reader with more axes would repeat the scan along them.
+    if (uses.size() == 1 && scanned_axes_in(*readers[0], *scan.definition, uses[0].index) &&
+        readers[0]->definition->domain.size() == scan.definition->domain.size()) {
+      scan.placement = Placement::inlined;
+    }
+  }
+}
+
+ScanLoops scan_loops(const StageGraph& graph, const Stage& stage, const TensorNode& scan,
+                     const Index& index) {
+  const auto refuse_nest = [&](const std::string& problem, const char* fix) {
+    refuse_schedule(graph, stage, cat("it computes the scan ", scan.name, ", but ", problem), fix);
+  };
+  const auto axes = scanned_axes_in(stage, scan, index);
+  if (!axes) {
+    refuse_nest("is no root stage that reads it at its own coordinates",
+                "give the scan compute_root");
+  }
+  std::vector<int> order = *axes;
+  Expr tile = wide(1);
+  for (const Relation& r : stage.relations) {
+    const auto at = std::find(order.begin(), order.end(), r.is_split ? r.whole : r.outer);
+    if (r.is_split && at != order.end()) {
+      if (r.tail == Tail::shift_inwards)
+        refuse_nest("a tail would repeat its terms", "use Tail::guard");
+      if (at == order.begin()) tile = product({tile, stage.loops[r.inner].extent});
+      *at = r.inner;
+      order.insert(at, r.outer);
+    } else if (!r.is_split && at != order.end() && at + 1 != order.end() && at[1] == r.inner) {
+      if (at == order.begin() && !is_const_one(tile)) tile = wide(0);
+      *at = r.whole;
+      order.erase(at + 1);
+    } else if (!r.is_split &&
+               (at != order.end() || std::count(order.begin(), order.end(), r.inner) > 0)) {
+      refuse_nest("fuses one of its loops with a loop that does not follow it",
+                  "fuse the scanned axes only with each other, in order");
+    }
+  }
+
+  ScanLoops loops;
+  for (const int loop : order) {
+    const Binding binding = stage.loops[loop].binding;
+    bool is_in_order = !loops.vector;
+    if (is_block(binding)) {
+      is_in_order = loop == order.front() && !is_const_zero(tile) &&
+                    (axes->size() == 1 || stage.leaves_of(axes->back()).front() == loop);
+      loops.block = loop;
+    } else if (is_thread(binding)) {
+      loops.threads.push_back(loop);
+    } else if (binding == Binding::vectorized) {
+      loops.vector = loop;
+    } else {
+      is_in_order =
+          is_in_order && loops.threads.empty() &&
+          (loops.serial.empty() || stage.depth_of(loops.serial.back()) < stage.depth_of(loop));
+      loops.serial.push_back(loop);
+    }
+    if (!is_in_order) {
+      refuse_nest(
+          cat("loop ", stage.loops[loop].name, " would take its terms out of order"),
+          "fuse the scanned axes, and split them from the outside in into at most one block "
+          "loop, then serial loops, then threads, then a vector");
+    }
+  }
+  for (size_t depth = loops.serial.empty() ? stage.nest.size() : stage.depth_of(loops.serial[0]);
+       depth < stage.nest.size(); ++depth) {
+    const LoopData& inner = stage.loops[stage.nest[depth]];
+    if ((inner.binding == Binding::serial || inner.binding == Binding::unrolled) &&
+        std::count(order.begin(), order.end(), stage.nest[depth]) == 0) {
+      refuse_nest(cat("loop ", inner.name, " lies inside its serial loop"),
+                  "reorder that loop outside, or bind or vectorize it");
+    }
+  }
+  loops.tile = tile;
+  return loops;
+}
+
+bool is_sum(const Reducer& reducer, Type type) {
+  const Expr a = variable("a", type);
+  const Expr b = variable("b", type);
+  const Reducer::State entered = reducer.enter(a, 0);
+  return entered.size() == 1 && equal(entered[0], a) &&
+         equal(reducer.combine({a}, {b})[0], a + b) && equal(reducer.result({a}), a);
+}
+
+bool is_compaction(const StageGraph& graph, const Stage& stage) {
+  if (stage.definition->kind != TensorNode::Kind::placement || stage.definition->rank() != 1)
+    return false;
+  const Placed entry = unpack_entry(stage.definition->body);
+  const auto read = as_read(entry.index[0]);
+  const Stage* ranks = read ? graph.find(read->id) : nullptr;
+  if (ranks == nullptr || !is_scan(*ranks) || ranks->placement != Placement::inlined) return false;
+  const TensorNode& scan = *ranks->definition;
+  const Expr term = written_out(graph, at_index(scan, scan.body, read->index));
+  return scan.scanned.is_exclusive &&
+         scan.scanned.end - scan.scanned.first ==
+             static_cast<int>(stage.definition->domain.size()) &&
+         is_sum(*scan.reducer, scan.type) &&
+         same_expr(term, cast(scan.type, written_out(graph, entry.condition)));
+}
+
+}  // namespace heddle::lower

@@ -1,0 +1,18 @@
+#include <heddle/ops.h>
+#include <heddle/scan.h>
+
+#include "dsl/ops/refuse.h"
+
+namespace heddle {
+
+Tensor cumsum(const Tensor& x, int dim) {
+  const int rank = std::max(x.rank(), 1);
+  if (dim < -rank || dim >= rank)
+    ops::refuse_option("cumsum: dim ", dim, " is out of range for rank ", x.rank());
+  const Type result = x.type().is_float() ? x.type() : Type(i64);
+  const Tensor terms = cast(result, x);
+  const Tensor sums = x.rank() == 0 ? terms : scan("sums", terms, dim, Reducer::sum());
+  return map("cumsum", sums, [&](const Expr& sum) { return Halide::cast(result, sum); });
+}
+
+}  // namespace heddle

@@ -1,0 +1,94 @@
+#include <algorithm>
+
+#include "schedules/mappings.h"
+
+namespace heddle::schedules {
+namespace {
+
+// Orders the nest as the other axes and then the scanned ones, and fuses each group.
+std::pair<std::optional<Loop>, Loop> rows_and_terms(Stage& stage, const std::vector<int>& scanned) {
+  std::vector<Loop> terms;
+  for (const int axis : scanned) terms.push_back(stage.axis(axis));
+  std::vector<Loop> rows;
+  for (const Loop& loop : stage.loops()) {
+    if (std::none_of(terms.begin(), terms.end(),
+                     [&](const Loop& term) { return term.id == loop.id; }))
+      rows.push_back(loop);
+  }
+  std::vector<Loop> order = rows;
+  order.insert(order.end(), terms.begin(), terms.end());
+  stage.reorder(order);
+  return {rows.empty() ? std::nullopt : std::optional(stage.fuse(rows)), stage.fuse(terms)};
+}
+
+int threads_for(std::optional<int64_t> elements, int lanes, int most) {
+  int threads = elements ? 1 : most;
+  while (threads < most && int64_t{threads} * lanes < elements) threads *= 2;
+  return threads;
+}
+
+}  // namespace
+
+void map_scan_rows(Schedule& s, const Tensor& y, const ScanShape& scan) {
+  const int block_threads = s.knob("threads", {256, 128, 512});
+  const int vectors = s.knob("vectors", {2, 1, 4});
+  Stage stage = s[y];
+  const auto [rows, terms] = rows_and_terms(stage, scan.axes);
+  const std::optional<int64_t> length = known_value(stage.extent(terms));
+  const int threads = threads_for(length, scan.lanes, block_threads);
+  const auto [rest, vector] = stage.split(terms, scan.lanes);
+  const auto [steps, thread] = stage.split(rest, threads);
+  const auto [rounds, step] =
+      stage.split(steps, known_value(stage.extent(steps)) == 1 ? 1 : vectors);
+  stage.unroll(step).bind(thread, thread_x).vectorize(vector);
+  if (rows) {
+    const auto [block, row] = stage.split(*rows, scan.across_blocks ? 1 : block_threads / threads);
+    stage.reorder({block, rounds, row}).bind(block, block_y).bind(row, thread_y);
+  }
+  if (scan.across_blocks) {
+    stage.bind(rounds, block_x);
+    prefetch_streams(s, rounds, scan.streams, int64_t{vectors} * threads * scan.lanes);
+  } else if (s.knob("prefetch_rounds", {1, 0}) > 0) {
+    for (const Tensor& stream : scan.streams) stage.prefetch(stream, rounds, 1);
+  }
+}
+
+void map_scan_columns(Schedule& s, const Tensor& y, const ScanShape& scan) {
+  constexpr int kBlockThreads = 256;
+  constexpr int kRoundsPerTile = 16;
+  Stage stage = s[y];
+  const auto [columns, terms] = rows_and_terms(stage, scan.axes);
+  const int width = threads_for(known_value(stage.extent(*columns)), scan.lanes, 32);
+  const auto [rest, vector] = stage.split(*columns, scan.lanes);
+  const auto [block, column] = stage.split(rest, width);
+  const auto [rounds, row] = stage.split(terms, kBlockThreads / width);
+  stage.reorder({rounds, row, column, vector});
+  stage.bind(block, block_x).bind(row, thread_y).bind(column, thread_x).vectorize(vector);
+  if (scan.across_blocks) stage.bind(stage.split(rounds, kRoundsPerTile).outer, block_y);
+}
+
+void map_tiles_to_warps(Schedule& s, const Tensor& totals, int lanes) {
+  constexpr int kWarps = 4;
+  Stage stage = s[totals];
+  const auto [block, row] = stage.split(stage.fuse_all(), kWarps);
+  const Loop rounds = stage.reduce_across(stage.reduce_axis(), lane, 32, lanes);
+  const int64_t unrolled = std::min<int64_t>(known_value(stage.extent(rounds)).value_or(8), 8);
+  stage.bind(block, block_x)
+      .bind(row, warp)
+      .unroll(stage.split(rounds, static_cast<int>(unrolled)).inner);
+}
+
+void map_scan_of_tiles(Schedule& s, const Tensor& prefix) {
+  constexpr int kLanes = 16;
+  Stage stage = s[prefix];
+  const auto [rows, tiles] = rows_and_terms(stage, {prefix.rank() - 1});
+  const int threads = threads_for(known_value(stage.extent(tiles)), kLanes, 512);
+  const auto [rest, vector] = stage.split(tiles, kLanes);
+  const auto [rounds, thread] = stage.split(rest, threads);
+  if (rows) stage.bind(*rows, block_x);
+  // One block does all this while the GPU waits, so its loads should not wait for each other.
+  stage.unroll(stage.split(rounds, known_value(stage.extent(rounds)) == 1 ? 1 : 2).inner);
+  stage.bind(thread, thread_x).vectorize(vector);
+}
+
+}  // namespace heddle::schedules
