@@ -16,6 +16,8 @@ sys.path.insert(0, str(BUILD / "python"))
 
 import heddle  # noqa: E402
 
+__all__ = ["compile_bundle", "heddle"]
+
 _DTYPES = {torch.bfloat16: "bf16", torch.float32: "f32", torch.int64: "i64", torch.bool: "bool"}
 
 

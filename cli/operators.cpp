@@ -10,7 +10,7 @@ namespace {
 // An integer, or a name, which becomes a scalar of the module.
 Expr integer_or_scalar(const std::string& text, const char* option, int least, Instance& instance) {
   if (!is_identifier(text)) return static_cast<int>(parse_integer(text, option, least, INT32_MAX));
-  const Scalar amount(text, i32);
+  Scalar amount(text, i32);
   const auto is_it = [&](const Argument& scalar) { return scalar.name == text; };
   if (std::none_of(instance.scalars.begin(), instance.scalars.end(), is_it))
     instance.scalars.emplace_back(amount);

@@ -150,7 +150,7 @@ class Compiler {
       workspace_bytes_ = lower::folded(Halide::max(workspace_bytes_, bytes));
       return variant;
     } catch (const lower::NeverTaken& never) {
-      last_refusal_ = never.reason;
+      last_refusal_ = never.what();
       return std::nullopt;
     }
   }

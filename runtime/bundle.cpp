@@ -1,7 +1,6 @@
 #include "runtime/bundle.h"
 
 #include <array>
-#include <cstring>
 #include <type_traits>
 
 #include "runtime/text.h"
@@ -92,7 +91,7 @@ class Reader {
   template <typename T>
   void read(T& value) {
     if constexpr (std::is_scalar_v<T>) {
-      std::memcpy(&value, take(sizeof value).data(), sizeof value);
+      take(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
     } else {
       fields(*this, value);
     }

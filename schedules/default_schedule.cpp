@@ -149,6 +149,7 @@ class Planner {
     }
     schedules::ScanShape shape{axes, pattern(y).lanes_along(innermost), false,
                                streams_along(y, innermost)};
+    shape.compacts = lower::is_compaction(graph_, stage(y));
     const auto map = is_along_rows ? schedules::map_scan_rows : schedules::map_scan_columns;
     const Expr is_few = lower::product(others) < (is_along_rows ? 256 : 256 * 128);
     const Expr is_long = lower::product(terms) > (is_along_rows ? 16'384 : 1024);
@@ -191,7 +192,8 @@ class Planner {
   std::optional<int64_t> pieces_wanted(const Tensor& reduction) const {
     const TensorNode& node = *stage(reduction).definition;
     const auto elements = count_of(node.shape, 0, node.rank());
-    if (!elements || factored_.count(reduction.node().id) > 0) return std::nullopt;
+    if (!elements || node.rank() == HEDDLE_MAX_RANK || factored_.count(reduction.node().id) > 0)
+      return std::nullopt;
     const bool along_rows = runs_along_rows(reduction);
     const int64_t blocks = std::max<int64_t>(along_rows ? *elements : *elements / 256, 1);
     const int64_t most =

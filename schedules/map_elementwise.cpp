@@ -29,7 +29,7 @@ void map_flat(Schedule& s, const Tensor& y, int lanes, const Streams& streams) {
 void map_transposed(Schedule& s, const Tensor& y, const Turn& turn) {
   const auto& [source, across, along, source_across, source_along] = turn;
   const int side = s.knob("tile", {64, 32, 128});
-  const int threads = std::min(s.knob("threads", {128, 256, 512}), side * side / 16);
+  const int threads = std::min(s.knob("threads", {256, 128, 512}), side * side / 16);
   const auto spread = [&](Stage stage, const Loop& rows, const Loop& columns, int lanes) {
     const auto [column, vector] = stage.split(columns, lanes);
     const auto [step, row] = stage.split(rows, threads * lanes / side);

@@ -30,8 +30,11 @@ int threads_for(std::optional<int64_t> elements, int lanes, int most) {
 }  // namespace
 
 void map_scan_rows(Schedule& s, const Tensor& y, const ScanShape& scan) {
-  const int block_threads = s.knob("threads", {256, 128, 512});
-  const int vectors = s.knob("vectors", {2, 1, 4});
+  // A compaction is bound by its instructions, and a small block spends fewer on the scan.
+  const int block_threads =
+      s.knob("threads", scan.compacts ? std::vector{128, 256, 512} : std::vector{256, 128, 512});
+  const int vectors =
+      s.knob("vectors", scan.compacts ? std::vector{4, 1, 2} : std::vector{2, 1, 4});
   Stage stage = s[y];
   const auto [rows, terms] = rows_and_terms(stage, scan.axes);
   const std::optional<int64_t> length = known_value(stage.extent(terms));

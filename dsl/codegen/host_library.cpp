@@ -86,9 +86,10 @@ HostLibrary::HostLibrary(const std::string& kernels, const std::vector<std::stri
     command.insert(command.end(), {source, "-o", library});
     run(command, folder_ + "/log");
     handle_ = dlopen(library.c_str(), RTLD_NOW);
-    // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc keeps dlerror's text for each thread
-    if (handle_ == nullptr)
+    if (handle_ == nullptr) {
+      // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc keeps dlerror's text for each thread
       fail(HEDDLE_ERROR_FILE, "cannot load the simulated kernels: ", dlerror());
+    }
   } catch (const Error&) {
     remove_folder(folder_);
     throw;

@@ -62,6 +62,19 @@ Stmt with_unmasked_copy(const Stmt& statement) {
                           statement);
 }
 
+// Halide's back end aborts on a vector at a negative constant offset, even one that is masked off.
+Stmt with_opaque_negative_offsets(const Stmt& s) {
+  const std::string zero = "cpu.zero";
+  return LetStmt::make(
+      zero, 0, rewrite(s, [&](const Expr& e) {
+        const auto* ramp = e.as<Ramp>();
+        if (ramp == nullptr || !ramp->base.type().is_int() || !is_negative_const(ramp->base))
+          return Expr();
+        return Ramp::make(ramp->base + cast(ramp->base.type(), variable(zero)), ramp->stride,
+                          ramp->lanes);
+      }));
+}
+
 }  // namespace
 
 Halide::Target cpu_target() {
@@ -96,7 +109,7 @@ CpuKernel lower_for_cpu(Variant& variant, const Stage& root) {
     const KernelPipeline pipeline = make_pipeline(variant, root, true);
     s = resolve_markers(lower_with_halide(pipeline.output, cpu_target()), pipeline.output.name());
     s = expand_cpu_markers(s, pipeline.collectives);
-    s = rewrite_statements(s, with_unmasked_copy);
+    s = with_opaque_negative_offsets(rewrite_statements(s, with_unmasked_copy));
   }
   CpuKernel kernel{match_gpu_floats(s), {}};
   std::set<std::string> seen;

@@ -71,7 +71,7 @@ class Expansion {
       if (warps.size > 1) {
         Reducer naming = reducer_;
         naming.combine = [&](const State& a, const State& b) { return combined(a, b); };
-        state = combine_all(naming, gathered(state, warps, thread_));
+        state = combine_all(naming, gathered(state, {lanes, warps}));
       }
     }
     return result_of(state);
@@ -174,7 +174,7 @@ class Expansion {
     const Expr last = thread_ + (static_cast<int>(lanes.size) - 1 - position) * stride;
     if (warps.size == 1) return {before, shuffled(state, last, lanes)};
 
-    const std::vector<State> totals = gathered(state, warps, last);
+    const std::vector<State> totals = gathered(state, {lanes, warps});
     State earlier = identity;
     State total = totals[0];
     for (int warp = 1; warp < warps.size; ++warp) {
@@ -211,31 +211,37 @@ class Expansion {
     return named("other", state);
   }
 
-  // The states of the threads in the group of thread `member`, in order.
-  std::vector<State> gathered(const State& state, ThreadGroup group, const Expr& member) {
-    const int lanes = state[0].type().lanes();
-    const auto slot = [&](const Expr& thread) {
-      return lanes == 1 ? thread : Ramp::make(thread * lanes, 1, lanes);
+  // For each part of this thread's group that lies in one warp, in order: the state of its last
+  // lane.
+  std::vector<State> gathered(const State& state, const Levels& levels) {
+    const auto& [lanes, warps] = levels;
+    const int width = state[0].type().lanes();
+    const auto elements = [&](const Expr& slot) {
+      return width == 1 ? slot : Ramp::make(slot * width, 1, width);
     };
+    const int stride = static_cast<int>(lanes.stride);
+    const int step = static_cast<int>(warps.stride / lanes.size);
+    const Expr own = thread_ / static_cast<int>(lanes.span()) * stride + thread_ % stride;
+    const Expr is_last = simplify(k_.block.position_in(lanes) == static_cast<int>(lanes.size) - 1);
     std::vector<LocalArray> arrays;
     for (const Expr& value : state) {
       const Type stored = value.type().is_bool() ? Type(u8) : value.type().element_of();
-      arrays.push_back(
-          {k_.fresh("partials"), stored, wide(static_cast<int>(k_.block.threads()) * lanes)});
+      const Expr size = wide(static_cast<int>(k_.block.threads() / lanes.size) * width);
+      arrays.push_back({k_.fresh("partials"), stored, size});
       k_.shared.push_back(arrays.back());
-      steps.add(
-          make_store(arrays.back().name, cast(stored.with_lanes(lanes), value), slot(thread_)));
+      steps.add(make_store(arrays.back().name, as(stored, value), elements(simplify(own)),
+                           spread(is_last, width)));
     }
     steps.add(sync_statement(kWholeBlock));
-    const int stride = static_cast<int>(group.stride);
-    const Expr first = steps.let(k_.fresh("first"), member - k_.block.position_in(group) * stride);
+    const Expr first =
+        steps.let(k_.fresh("first"), simplify(own - k_.block.position_in(warps) * step));
     std::vector<State> all;
-    for (int i = 0; i < group.size; ++i) {
+    for (int i = 0; i < warps.size; ++i) {
       State loaded;
       for (size_t j = 0; j < state.size(); ++j) {
-        const Type stored = arrays[j].type.with_lanes(lanes);
-        loaded.push_back(
-            cast(state[j].type(), make_load(stored, arrays[j].name, slot(first + i * stride))));
+        const Expr value =
+            make_load(arrays[j].type.with_lanes(width), arrays[j].name, elements(first + i * step));
+        loaded.push_back(as(state[j].type(), value));
       }
       all.push_back(named("other", loaded));
     }

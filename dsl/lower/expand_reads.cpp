@@ -1,5 +1,7 @@
 #include "dsl/lower/expand_reads.h"
 
+#include <algorithm>
+
 #include "dsl/lower/definitions.h"
 #include "dsl/lower/markers.h"
 #include "dsl/lower/rfactor.h"
@@ -188,14 +190,39 @@ class Expander : public IRGraphMutator {
   std::map<Expr, Expr, IRGraphDeepCompare> reads_;
 };
 
+// Halide bounds a remainder by its divisor even where the dividend is one value, and would then
+// compute a whole axis of `producer` for the one row of a fused loop. A difference it bounds
+// exactly.
+Expr with_tight_remainders(const Expr& coordinate, const Stage& producer,
+                           const StageContext& context) {
+  const Stage& reader = context.stage;
+  if (reader.placement != Placement::root) return coordinate;
+  const Stage* outermost = &producer;
+  while (*outermost->parent != reader.tensor)
+    outermost = context.variant.graph().find(*outermost->parent);
+  return rewrite(coordinate, [&](const Expr& e) {
+    const auto varies = [&](int loop) {
+      const auto* var = context.coordinates.value_of(loop).as<Variable>();
+      return var != nullptr && uses(e, var->name);
+    };
+    const auto inside = reader.nest.begin() + reader.depth_of(outermost->parent_loop) + 1;
+    if (e.as<Mod>() == nullptr || !e.type().is_int() ||
+        std::any_of(inside, reader.nest.end(), varies))
+      return Expr();
+    const Mod* rest = e.as<Mod>();
+    return rest->a - rest->a / rest->b * rest->b;
+  });
+}
+
 Expr in_loops(const Expr& expanded, const StageContext& context) {
   return rewrite(context.coordinates.bind(expanded), [&](const Expr& node) {
     const auto read = as_read(node);
     if (!read) return Expr();
-    const Layout& layout = context.variant.graph().find(read->id)->tensor.layout();
+    const Stage& producer = *context.variant.graph().find(read->id);
+    const Layout& layout = producer.tensor.layout();
     Index innermost_first;
     for (auto axis = layout.rbegin(); axis != layout.rend(); ++axis) {
-      innermost_first.push_back(read->index[*axis]);
+      innermost_first.push_back(with_tight_remainders(read->index[*axis], producer, context));
     }
     return Call::make(context.attached.at(read->id), innermost_first);
   });

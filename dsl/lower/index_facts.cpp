@@ -36,7 +36,7 @@ bool IndexFacts::is_nonnegative(const Expr& e) const {
     case IRNodeType::Max: return holds(v[1]) || holds(v[0]);
     case IRNodeType::Select: return holds(v[1]) && holds(v[2]);
     case IRNodeType::Cast:
-      return (v[0].type().bits() <= e.type().bits() || !reads_data(v[0])) && holds(v[0]);
+      return holds(v[0]) && (v[0].type().bits() <= e.type().bits() || !reads_data(v[0]));
     case IRNodeType::Add:
     case IRNodeType::Mul:
     case IRNodeType::Div:

@@ -289,13 +289,15 @@ class PipelineBuilder {
 };
 
 // Ends Halide's lowering at the seam.
-struct Lowered {
+struct Lowered : std::exception {
+  explicit Lowered(Stmt s) : statement(std::move(s)) {}
+
   Stmt statement;
 };
 
 class Seam : public IRMutator {
   using IRMutator::mutate;
-  Stmt mutate(const Stmt& s) override { throw Lowered{s}; }
+  Stmt mutate(const Stmt& s) override { throw Lowered(s); }
 };
 
 }  // namespace

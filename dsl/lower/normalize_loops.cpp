@@ -29,8 +29,8 @@ class NormalizeLoops : public LetTracker {
     k_.loops[name] = tag;
     const Expr most = upper_bound(op->extent, k_.variant.host());
     Expr extent = op->extent;
-    if (type != ForType::Serial &&
-        !(type == ForType::GPUBlock && k_.variant.host().can_evaluate(extent))) {
+    const bool is_grid = type == ForType::GPUBlock && k_.variant.host().can_evaluate(extent);
+    if (type != ForType::Serial && !is_grid) {
       if (!most.defined() || (!is_const(most) && type != ForType::GPUBlock)) {
         k_.refuse(
             tag.stage,

@@ -1,7 +1,6 @@
 // When each thread stores the kept lanes of its own vector, one store instruction of a warp touches
 // every sector of the warp's output, and fills little of each. The kept elements lie side by side,
 // so the warp first packs them in shared memory, and then neighbouring lanes store neighbours.
-#include "dsl/lower/definitions.h"
 #include "dsl/lower/markers.h"
 #include "dsl/lower/passes.h"
 #include "dsl/lower/scans.h"
@@ -33,7 +32,14 @@ Stmt stage_compaction(const Stmt& s, Kernel& k) {
       return steps.let(k.fresh(hint), value);
     };
     const Expr places = named("places", store->index);
-    const Expr kept = named("kept", store->predicate);
+    // The ends of the output are tested once for the warp, below, instead of for each lane.
+    Expr condition = const_true(lanes);
+    for (const Expr& part : conjuncts(store->predicate)) {
+      const bool is_bound = (part.as<LE>() != nullptr && equal(part.as<LE>()->b, store->index)) ||
+                            (part.as<LT>() != nullptr && equal(part.as<LT>()->a, store->index));
+      if (!is_bound) condition = both(condition, part);
+    }
+    const Expr kept = named("kept", condition);
     const Type offset = places.type().element_of();
     const Expr first = named("first", shuffle_marker(lane_of(places, 0), 0, kWarpSize));
     const Expr own_end = lane_of(places, lanes - 1) + cast(offset, lane_of(kept, lanes - 1));

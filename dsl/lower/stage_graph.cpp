@@ -212,7 +212,9 @@ std::vector<const Stage*> StageGraph::readers_of(const Tensor& tensor) const {
 }
 
 const Stage& StageGraph::root_of(const Stage& stage) const {
-  return stage.placement == Placement::attached ? root_of(*find(*stage.parent)) : stage;
+  const Stage* root = &stage;
+  while (root->placement == Placement::attached) root = find(*root->parent);
+  return *root;
 }
 
 std::string nest_text(const StageGraph& graph, const Stage& root) {

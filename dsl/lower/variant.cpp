@@ -47,7 +47,7 @@ void Variant::require(const Requirement& guard) {
     try {
       check_now(guard);
     } catch (const Error& error) {
-      throw NeverTaken{error.what()};
+      throw NeverTaken(error.what());
     }
     return;
   }

@@ -31,8 +31,8 @@ struct VariantKind {
 };
 
 /// Thrown when a guard is false for every call.
-struct NeverTaken {
-  std::string reason;
+struct NeverTaken : std::runtime_error {
+  using runtime_error::runtime_error;
 };
 
 class Variant {

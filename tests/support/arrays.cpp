@@ -11,8 +11,8 @@ namespace heddle::test {
 namespace {
 
 std::mt19937_64& generator() {
-  static std::mt19937_64 bits(
-      2026);  // NOLINT(bugprone-random-generator-seed): failures must repeat
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): failures must repeat
+  static std::mt19937_64 bits(2026);
   return bits;
 }
 

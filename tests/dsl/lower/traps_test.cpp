@@ -54,6 +54,26 @@ TEST_P(Trap, OffsetsPastTwoToThe31ReachTheirElements) {
               ElementsAre(1, 1, 2, 3, 4, 4, 5, 6));
 }
 
+TEST_P(Trap, AStageAtAFusedLoopIsComputedForOneRowOnly) {
+  const Tensor x = placeholder("x", {Size("b"), Size("n"), 70}, i32);
+  const Tensor peak = reduce("peak", x, 2, Reducer::max());
+  const Tensor y =
+      compute("y", x.shape(), [&](Expr b, Expr i, Expr j) { return peak(b, i) - x(b, i, j); });
+  const Module module = built({x, y});
+  const Array input =
+      tabulate(i32, {2, 3, 70}, [](const Sizes& i) { return (3 * i[0] + i[1]) * i[2]; });
+  const Array want =
+      tabulate(i32, {2, 3, 70}, [](const Sizes& i) { return (3 * i[0] + i[1]) * (69 - i[2]); });
+  EXPECT_TRUE(same_bits(module.run({input})[0], want));
+  if (runs_kernels()) EXPECT_THAT(first_variant(module), HasSubstr("Vec<int, 1> peak{};"));
+}
+
+TEST_P(Trap, AMaskedVectorMayStartBeforeItsTensor) {
+  const Tensor x = placeholder("x", {2}, i32);
+  EXPECT_THAT(built({x, pad(x, {3, 0})}).run({Array::of(i32, {2}, {4, 5})})[0].values(),
+              ElementsAre(0, 0, 0, 4, 5));
+}
+
 TEST(Lowering, AFlatLoopPastTwoToThe31HasSixtyFourBits) {
   const Tensor x = placeholder("x", {3, 40'000, 40'000}, bf16);
   const Tensor y = pad(x, {1, 1}, PadMode::replicate);

@@ -13,7 +13,7 @@ using ::testing::HasSubstr;
 
 // True places hold any byte but 0.
 Array random_mask(Type type, const Sizes& shape, double density) {
-  static std::mt19937 random(std::random_device{}());
+  static std::mt19937 random(GTEST_FLAG_GET(random_seed));
   Array mask(type, shape);
   for (int64_t i = 0; i < mask.count(); ++i)
     mask.set(i, std::bernoulli_distribution(density)(random) ? 1 + random() % 255 : 0);
