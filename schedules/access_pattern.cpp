@@ -6,6 +6,14 @@
 
 namespace heddle::schedules {
 
+namespace {
+
+bool is_indirect(const Access& access) {
+  return lower::reads_in(access.tensor(access.index)).size() > 1;
+}
+
+}  // namespace
+
 int innermost_axis(const Tensor& tensor) {
   const auto is_long = [&](int axis) { return known_value(tensor.size(axis)) != 1; };
   const auto found = std::find_if(tensor.layout().rbegin(), tensor.layout().rend(), is_long);
@@ -53,11 +61,15 @@ int AccessPattern::axis_of(const Expr& coordinate) const {
   return -1;
 }
 
+bool AccessPattern::follows_data() const {
+  return std::any_of(accesses_.begin(), accesses_.end(), is_indirect);
+}
+
 std::vector<Tensor> AccessPattern::streams() const {
   std::vector<Tensor> found;
   for (const Access& access : accesses_) {
-    bool is_stream = std::count(found.begin(), found.end(), access.tensor) == 0 &&
-                     lower::reads_in(access.tensor(access.index)).size() == 1;
+    bool is_stream =
+        std::count(found.begin(), found.end(), access.tensor) == 0 && !is_indirect(access);
     for (int axis = 0; axis < static_cast<int>(node_->axes.size()); ++axis) {
       is_stream = is_stream && (moves_with(access, axis) || known_value(node_->domain[axis]) == 1);
     }

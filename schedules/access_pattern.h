@@ -22,6 +22,8 @@ class AccessPattern {
   bool is_contiguous_along(const Access& access, int axis) const;
   /// The stage's axis that a coordinate is, or -1 if it is anything else.
   int axis_of(const Expr& coordinate) const;
+  /// Whether some coordinate is itself read from a tensor.
+  bool follows_data() const;
   /// The tensors that it reads about once: those that every axis of some length moves through.
   std::vector<Tensor> streams() const;
   /// The lanes of a 16-byte vector of the widest type that moves along `axis`.

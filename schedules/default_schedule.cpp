@@ -150,6 +150,7 @@ class Planner {
     schedules::ScanShape shape{axes, pattern(y).lanes_along(innermost), false,
                                streams_along(y, innermost)};
     shape.compacts = lower::is_compaction(graph_, stage(y));
+    shape.gathers = pattern(y).follows_data();
     const auto map = is_along_rows ? schedules::map_scan_rows : schedules::map_scan_columns;
     const Expr is_few = lower::product(others) < (is_along_rows ? 256 : 256 * 128);
     const Expr is_long = lower::product(terms) > (is_along_rows ? 16'384 : 1024);

@@ -30,14 +30,16 @@ int threads_for(std::optional<int64_t> elements, int lanes, int most) {
 }  // namespace
 
 void map_scan_rows(Schedule& s, const Tensor& y, const ScanShape& scan) {
-  // A compaction is bound by its instructions, and a small block spends fewer on the scan.
-  const int block_threads =
-      s.knob("threads", scan.compacts ? std::vector{128, 256, 512} : std::vector{256, 128, 512});
-  const int vectors =
-      s.knob("vectors", scan.compacts ? std::vector{4, 1, 2} : std::vector{2, 1, 4});
   Stage stage = s[y];
   const auto [rows, terms] = rows_and_terms(stage, scan.axes);
   const std::optional<int64_t> length = known_value(stage.extent(terms));
+  // A smaller block spends fewer instructions on the scan, which is what bounds a compaction, and
+  // idles fewer threads on a row that turns out short.
+  const bool is_small = scan.compacts || (!length && !scan.across_blocks);
+  const int block_threads =
+      s.knob("threads", is_small ? std::vector{256, 128, 512} : std::vector{512, 128, 256});
+  // A second vector's gather would have to wait for the first one's store.
+  const int vectors = s.knob("vectors", scan.gathers ? std::vector{1, 2, 4} : std::vector{2, 1, 4});
   const int threads = threads_for(length, scan.lanes, block_threads);
   const auto [rest, vector] = stage.split(terms, scan.lanes);
   const auto [steps, thread] = stage.split(rest, threads);

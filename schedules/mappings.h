@@ -45,7 +45,8 @@ struct ScanShape {
   int lanes = 1;
   bool across_blocks = false;  // there are too few scans to give each one block
   Streams streams;
-  bool compacts = false;  // it places elements at the scan's results
+  bool compacts = false;  // it stores at the scan's results
+  bool gathers = false;   // it loads at them, or at other places that come from the data
 };
 /// For terms that are neighbours in memory, and for scans that are.
 void map_scan_rows(Schedule& s, const Tensor& y, const ScanShape& scan);
