@@ -1,12 +1,16 @@
 #include "dsl/codegen/nvrtc.h"
 
+#include <dlfcn.h>
 #include <nvrtc.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <memory>
+#include <mutex>
 #include <vector>
 
 #include "dsl/codegen/prelude.h"
+#include "runtime/driver.h"
 #include "runtime/text.h"
 
 namespace heddle::codegen {
@@ -16,9 +20,20 @@ void check(nvrtcResult result) {
   if (result != NVRTC_SUCCESS) fail(HEDDLE_ERROR_BUILD, "NVRTC: ", nvrtcGetErrorString(result));
 }
 
+// NVRTC opens this library by its bare name, which fails in NVIDIA's wheel unless it is open
+// already.
+void open_builtins_beside_nvrtc() {
+  Dl_info nvrtc{};
+  if (dladdr(reinterpret_cast<void*>(nvrtcVersion), &nvrtc) == 0) return;
+  const std::string name = "libnvrtc-builtins.so." + rt::cuda_version_text(nvrtc_version());
+  dlopen(std::filesystem::path(nvrtc.dli_fname).replace_filename(name).c_str(), RTLD_LAZY);
+}
+
 class Program {
  public:
   Program(const std::string& kernels, const std::vector<std::string>& extra_options) {
+    static std::once_flag once;
+    std::call_once(once, open_builtins_beside_nvrtc);
     const std::string source = kDevicePrelude + kernels;
     nvrtcProgram created = nullptr;
     check(nvrtcCreateProgram(&created, source.c_str(), "heddle.cu", 0, nullptr, nullptr));
