@@ -120,10 +120,12 @@ HEDDLE_FUNCTION void write(Vec<T, kSize>& array, const Index& index, const Value
 // The first fault stays in the status block, a heddle_status, until its owner clears it.
 HEDDLE_FUNCTION bool report_unless(bool holds, bool active, i64 status, u32 code, i64 a, i64 b,
                                    i64 c) {
+  // NOLINTBEGIN(performance-no-int-to-ptr): plans compute addresses as integers
   if (active && !holds && claim(reinterpret_cast<u32*>(status), code)) {
     const i64 details[] = {a, b, c};
     HEDDLE_EACH(i, 3) reinterpret_cast<i64*>(status)[1 + i] = details[i];
   }
+  // NOLINTEND(performance-no-int-to-ptr)
   return holds;
 }
 HEDDLE_LANES(report_unless)
