@@ -61,17 +61,19 @@ std::optional<std::vector<int>> scanned_axes_in(const Stage& stage, const Tensor
   if (stage.placement != Placement::root || node.kind == TensorNode::Kind::reduction)
     return std::nullopt;
   std::vector<int> axes;
-  for (int axis = scan.scanned.first; axis < scan.scanned.end; ++axis) {
+  // The other axes too: a scan reads its terms whatever the conditions around its use.
+  for (int axis = 0; axis < scan.rank(); ++axis) {
     const auto own = std::find_if(node.axes.begin(), node.axes.end(), [&](const Halide::Var& var) {
       return same_expr(var, index[axis]);
     });
     if (own == node.axes.end()) return std::nullopt;
-    axes.push_back(static_cast<int>(own - node.axes.begin()));
+    const auto own_axis = static_cast<int>(own - node.axes.begin());
     const auto moves = [&](const Expr& coordinate) { return depends_on(coordinate, *own); };
-    if (!same_expr(node.domain[axes.back()], scan.shape[axis]) ||
+    if (!same_expr(node.domain[own_axis], scan.shape[axis]) ||
         std::count_if(index.begin(), index.end(), moves) > 1) {
       return std::nullopt;
     }
+    if (axis >= scan.scanned.first && axis < scan.scanned.end) axes.push_back(own_axis);
   }
   return axes;
 }

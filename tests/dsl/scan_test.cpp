@@ -156,6 +156,13 @@ TEST_P(Scan, CumsumOfOtherTypesRanksAndLayouts) {
   }
 }
 
+TEST_P(Scan, APadOfItsRowsReadsNoRowThatIsNotThere) {
+  const Tensor x = placeholder("x", {1, 2}, f32);
+  const Module module = built({x, pad(cumsum(x, 1), {0, 0, 1, 1})});
+  EXPECT_THAT(module.run({Array::of(f32, {1, 2}, {1, 2})})[0].values(),
+              ElementsAre(0, 0, 1, 3, 0, 0));
+}
+
 TEST_P(Scan, CumsumOfOnesPassesTwoToThe24) {
   if (GetParam() == Target::Kind::sim) GTEST_SKIP() << "too long to simulate";
   constexpr int kCount = 3 << 23;
