@@ -317,6 +317,10 @@ KernelPipeline make_pipeline(Variant& variant, const Stage& root, bool for_cpu) 
 }
 
 Stmt lower_with_halide(const Halide::Func& output, const Halide::Target& target) {
+#ifdef __SANITIZE_ADDRESS__
+  // Halide otherwise lowers on a stack of its own, where ASan cannot follow an exception.
+  Halide::set_compiler_stack_size(0);
+#endif
   Seam seam;
   try {
     Halide::Internal::lower({output.function()}, "heddle", target, {},
