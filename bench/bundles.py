@@ -32,7 +32,7 @@ def _placeholder(name: str, tensor: torch.Tensor, symbolic: bool) -> str:
 
 
 def compile_bundle(
-    how: Implementation, tensors: tuple[torch.Tensor, ...], symbolic: bool, knobs: dict[str, str]
+    how: Implementation, tensors: dict[str, torch.Tensor], symbolic: bool, knobs: dict[str, str]
 ) -> heddle.Module:
     major, minor = torch.cuda.get_device_capability()
     command = [
@@ -41,7 +41,7 @@ def compile_bundle(
         how.operator,
         f"--arch=sm_{major}{minor}",
     ]
-    for name, tensor in zip(how.tensors, tensors, strict=True):
+    for name, tensor in tensors.items():
         command += ["--arg", _placeholder(name, tensor, symbolic)]
     command += [f"--set={key}={value}" for key, value in how.options.items()]
     command += [f"--knob={key}={value}" for key, value in knobs.items()]

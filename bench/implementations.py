@@ -13,6 +13,26 @@ def peer_in_fp64(case: Case) -> torch.Tensor:
     return case.peer(*(t.double() if t.is_floating_point() else t for t in case.args))
 
 
+def adagrad_in_fp64(case: Case) -> torch.Tensor:
+    table, moment, index, grad = case.args
+    used, slot = index.unique(return_inverse=True)
+    total = grad.new_zeros(len(used), grad.shape[1], dtype=torch.float64)
+    total.index_add_(0, slot, grad.double().repeat_interleave(len(index) // len(grad), 0))
+    rate = 0.01 / ((moment[used] + total.square().mean(1)).sqrt() + 1e-8)
+    return table.double().index_add_(0, used, -rate[:, None] * total)
+
+
+def equal_bags(case: Case) -> dict[str, torch.Tensor]:
+    index, grad = case.args[2:]
+    return {"offsets": torch.arange(len(grad), device="cuda") * (len(index) // len(grad))}
+
+
+def ensemble_state(case: Case) -> dict[str, torch.Tensor]:
+    table, moment = case.args[:2]
+    counters = {name: torch.zeros_like(moment) for name in ("row_counter", "prev_iter")}
+    return equal_bags(case) | counters | {"average": table.clone()}
+
+
 @dataclass(frozen=True)
 class Implementation:
     operator: str
@@ -21,12 +41,49 @@ class Implementation:
     # None where the operator only moves data, and so must match the peer bit for bit.
     exact: Callable[[Case], torch.Tensor] | None = None
     cub: str | None = None  # the function of cub_peers.cu that does the same
+    more_tensors: Callable[[Case], dict[str, torch.Tensor]] = lambda _: {}
+    scalars: dict[str, float] = field(default_factory=dict)
+    result: str = "out"
+
+    def inputs(self, case: Case) -> dict[str, torch.Tensor]:
+        return dict(zip(self.tensors, case.args, strict=False)) | self.more_tensors(case)
+
+    @property
+    def mode(self) -> str:
+        return self.options.get("sum", "deterministic")
 
 
 def pad(pads: str, mode: str = "replicate") -> Implementation:
     return Implementation("pad", {"pads": pads, "mode": mode})
 
 
+def adding(operator: str, mode: str = "deterministic") -> Implementation:
+    options = {"dim": "0", "sum": mode, "in_place": "true"}
+    return Implementation(operator, options, ("x", "index", "source"), peer_in_fp64, result="x")
+
+
+def in_every_mode(workload: str, operator: str) -> dict[str, Implementation]:
+    atomic = {f"{workload}:{m}": adding(operator, m) for m in ("fp32_atomic", "bf16_atomic")}
+    return {workload: adding(operator), **atomic}
+
+
+ADAGRAD = Implementation(
+    "rowwise_adagrad",
+    tensors=("table", "moment", "index", "grad"),
+    exact=adagrad_in_fp64,
+    more_tensors=equal_bags,
+    scalars={"lr": 0.01, "eps": 1e-8},
+    result="table",
+)
+# Step 1 of 10,000 neither averages nor swaps, so the table changes as under Adagrad.
+ENSEMBLE = replace(
+    ADAGRAD,
+    operator="ensemble_rowwise_adagrad",
+    more_tensors=ensemble_state,
+    scalars=ADAGRAD.scalars
+    | {"momentum": 0.9, "step_ema": 10_000, "step_swap": 10_000, "step_start": 0, "iter": 1},
+)
+BAG = Implementation("embedding_bag", {"mode": "sum"}, ("index", "table", "offsets"), peer_in_fp64)
 SILU_PAD = Implementation("silu_pad", {"pads": "1,1,1,1,2,0"}, exact=peer_in_fp64)
 MASKED_SCATTER = Implementation("masked_scatter", tensors=("x", "mask", "source"))
 MASKED_SELECT = Implementation("masked_select", tensors=("x", "mask"), cub="select")
@@ -48,6 +105,23 @@ IMPLEMENTATIONS = {
     "scatter.masked_select": MASKED_SELECT,
     "accumulate.cumsum_rows": CUMSUM,
     "accumulate.cumsum_flat": replace(CUMSUM, cub="scan"),
+    "scatter.index_select": Implementation("index_select", {"dim": "0"}, ("x", "index")),
+    **in_every_mode("accumulate.index_add_graph", "index_add"),
+    **in_every_mode("accumulate.index_add_tokens", "index_add"),
+    **in_every_mode("accumulate.scatter_add_bins", "scatter_add"),
+    "accumulate.embedding_bag": BAG,
+    "accumulate.rowwise_adagrad": ADAGRAD,
+    "accumulate.rowwise_adagrad:ensemble": ENSEMBLE,
+    "skew.index_add_graph_half": adding("index_add"),
+    "skew.index_add_graph_all": adding("index_add"),
+    "skew.embedding_bag_one_bag": BAG,
+    "skew.rowwise_adagrad_one_row": ADAGRAD,
+    "fused.message_passing": Implementation(
+        "message_passing", tensors=("x", "weight", "tail", "head"), exact=peer_in_fp64
+    ),
+    "fused.moe_combine": Implementation(
+        "moe_combine", {"tokens": "16384"}, ("source", "weight", "token"), peer_in_fp64
+    ),
     "density.masked_flat_0.001": MASKED_SCATTER,
     "density.masked_flat_0.999": MASKED_SCATTER,
     "density.masked_select_0.001": MASKED_SELECT,

@@ -1,4 +1,4 @@
-"""Workloads beside the yardstick's: users' operators, huge tensors, and extreme masks."""
+"""Workloads beside the yardstick's: users' operators, huge tensors, extreme masks and skew."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from functools import partial
 
 import torch
 import torch.nn.functional as F
-from workloads import Case, M, masked_scatter, masked_select, nbytes, randn
+from workloads import WORKLOADS, Case, M, masked_scatter, masked_select, nbytes, randn
 
 
 def rms_norm(rows: int, width: int) -> Case:
@@ -37,6 +37,13 @@ def large_silu_pad(channels_last: bool) -> Case:
     return Case((x,), peer, nbytes(x) + 2 * 128 * 19 * 1082 * 1922, compiles=False)
 
 
+def skewed(workload: str, argument: int, every: int) -> Case:
+    """The workload and its floor, with every n-th element of one argument made 0."""
+    case = WORKLOADS[workload]()
+    case.args[argument][::every] = 0
+    return case
+
+
 MORE_WORKLOADS: dict[str, Callable[[], Case]] = {
     "user.rms_norm": partial(rms_norm, 32_768, 4096),
     "user.softmax": partial(softmax, 32_768, 4096),
@@ -47,6 +54,10 @@ MORE_WORKLOADS: dict[str, Callable[[], Case]] = {
     "density.masked_flat_0.999": partial(masked_scatter, (128 * M,), (128 * M,), 0.999),
     "density.masked_select_0.001": partial(masked_select, 128 * M, 0.001),
     "density.masked_select_0.999": partial(masked_select, 128 * M, 0.999),
+    "skew.index_add_graph_half": partial(skewed, "accumulate.index_add_graph", 1, 2),
+    "skew.index_add_graph_all": partial(skewed, "accumulate.index_add_graph", 1, 1),
+    "skew.embedding_bag_one_bag": partial(skewed, "accumulate.embedding_bag", 2, 1),
+    "skew.rowwise_adagrad_one_row": partial(skewed, "accumulate.rowwise_adagrad", 2, 1),
 }
 
 # The most that each may take as a multiple of its floor, as targets.csv gives for the others.

@@ -13,14 +13,16 @@ import itertools
 import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
-from accuracy import WrongResultError, error_over_one_rounding
+from accuracy import WrongResultError, check_repeats, error_over_one_rounding
 from bundles import compile_bundle, heddle
 from cub_peers import cub_time
 from implementations import IMPLEMENTATIONS, Implementation
+from kernel_times import kernel_times
 from more_workloads import MORE_TARGETS, MORE_WORKLOADS
 from workloads import WORKLOADS, Case, copy_bytes_per_us, median_us, peer_times
 
@@ -31,56 +33,72 @@ def targets() -> dict[str, float]:
     return rows | MORE_TARGETS
 
 
-def measure(case: Case, how: Implementation, module: heddle.Module) -> dict[str, float]:
-    inputs = case.args[: len(how.tensors)]
-    first = module(*inputs)
-    names = [p.name for p in module.parameters if p.role == "output"]
-    outputs = dict(zip(names, first if isinstance(first, tuple) else (first,), strict=True))
-    # Poisoned, so that an element that is never written shows.
-    outputs["out"].fill_(torch.nan)
-    module(*inputs, **outputs)
+def measure(
+    case: Case, how: Implementation, module: heddle.Module, checks_repeats: bool = False
+) -> dict[str, Any]:
+    inputs = how.inputs(case) | how.scalars
+    written = [p for p in module.parameters if p.role in ("output", "in_place")]
+
+    def run(**outputs: torch.Tensor) -> dict[str, torch.Tensor]:
+        copies = {p.name: how.inputs(case)[p.name].clone() for p in written if p.role == "in_place"}
+        results = module(**(inputs | copies | outputs))
+        results = results if isinstance(results, tuple) else (results,)
+        return dict(zip((p.name for p in written), results, strict=True))
+
+    tensors = run()
+    if "out" in tensors:  # poisoned, so that an element that is never written shows
+        tensors = run(out=tensors["out"].fill_(torch.nan))
     module.check()
-    result = outputs["out"][: outputs["count"].item()] if "count" in outputs else outputs["out"]
+    result = tensors[how.result][: tensors["count"].item() if "count" in tensors else None]
+    error = error_over_one_rounding(case, how, result)
+    if checks_repeats:
+        check_repeats(lambda: run()[how.result])
+    call = partial(module, **(inputs | tensors))
     return {
-        "error": error_over_one_rounding(case, how, result),
-        "workspace": module.workspace_size(*inputs),
-        "heddle": median_us(lambda: module(*inputs, **outputs)),
+        "error": error,
+        "workspace": module.workspace_size(**inputs),
+        "heddle": median_us(call),
+        "kernels": kernel_times(call),
     }
 
 
 def run_workload(name: str, bandwidth: float, args: argparse.Namespace) -> dict[str, Any]:
     torch.manual_seed(0)
-    case, how = (WORKLOADS | MORE_WORKLOADS)[name](), IMPLEMENTATIONS[name]
-    inputs = case.args[: len(how.tensors)]
+    case, how = (WORKLOADS | MORE_WORKLOADS)[name.partition(":")[0]](), IMPLEMENTATIONS[name]
+    inputs = how.inputs(case)
     choices = [[(key, v) for v in values.split(",")] for key, values in args.sweep]
     swept = [dict(knobs) for knobs in itertools.product(*choices) if knobs]
-    builds = [(False, {}), (True, {}), *((args.sweep_symbolic, knobs) for knobs in swept)]
+    builds = [(False, {}), (not args.no_symbolic, {}), *((args.sweep_symbolic, knobs) for knobs in swept)]
     with ThreadPoolExecutor() as pool:
         static, symbolic, *others = pool.map(lambda b: compile_bundle(how, inputs, *b), builds)
 
-    row: dict[str, Any] = {"floor": case.least_bytes / bandwidth, **measure(case, how, static)}
+    must_repeat = case.accumulates and how.mode == "deterministic"
+    row = {"floor": case.least_bytes / bandwidth, **measure(case, how, static, must_repeat)}
     row["heddle_symbolic"] = measure(case, how, symbolic)["heddle"]
-    if not args.no_peers:
-        row |= peer_times(case)
-        if how.cub:
-            row["cub"] = cub_time(how.cub, case)
     if swept:
         row["sweep"] = {
             " ".join(f"{k}={v}" for k, v in knobs.items()): measure(case, how, module)["heddle"]
             for knobs, module in zip(swept, others, strict=True)
         }
+    if not args.no_peers and ":" not in name:  # last, since they may work in place
+        row |= peer_times(case)
+        if how.cub:
+            row["cub"] = cub_time(how.cub, case)
     return row
 
 
-def report(name: str, row: dict[str, Any], target: float | None) -> None:
+def report(name: str, row: dict[str, Any], target: float | None, kernels: bool) -> None:
     ratio = row["heddle"] / row["floor"]
     verdict = f" ({'within' if ratio <= target else 'OVER'} {target:.2f})" if target else ""
     peers = "".join(f"  {k} {row[k]:.0f}" for k in ("eager", "compiled", "cub") if k in row)
     print(
-        f"{name:28} floor {row['floor']:6.1f}  heddle {row['heddle']:6.1f} = {ratio:.3f}x"
-        f"{verdict}  symbolic {row['heddle_symbolic']:6.1f}  workspace {row['workspace']}{peers}",
+        f"{name:40} floor {row['floor']:6.1f}  heddle {row['heddle']:6.1f} = {ratio:.3f}x"
+        f"{verdict}  symbolic {row['heddle_symbolic']:6.1f}  error {row['error']:.2f}"
+        f"  workspace {row['workspace']}{peers}",
         flush=True,
     )
+    if kernels:
+        print("   ", ", ".join(f"{kernel} {time:.1f}" for kernel, time in row["kernels"]))
     for knobs, time in sorted(row.get("sweep", {}).items(), key=lambda item: item[1])[:4]:
         print(f"    {time / row['floor']:.3f}x  {knobs}")
 
@@ -98,6 +116,8 @@ def parse_arguments() -> argparse.Namespace:
         metavar="KNOB=A,B",
         help="also time every combination of these knob values",
     )
+    parser.add_argument("--no-symbolic", action="store_true", help="use constant sizes throughout")
+    parser.add_argument("--kernels", action="store_true", help="show the time of each kernel")
     parser.add_argument("--sweep-symbolic", action="store_true", help="sweep with symbolic sizes")
     return parser.parse_args()
 
@@ -115,7 +135,7 @@ def main() -> int:
     for name in names:
         try:
             rows[name] = run_workload(name, bandwidth, args)
-            report(name, rows[name], targets().get(name))
+            report(name, rows[name], targets().get(name), args.kernels)
         except (WrongResultError, heddle.Error) as error:
             print(f"{name} FAILED: {error}", flush=True)
     if args.json:

@@ -38,4 +38,27 @@ inline Softmax softmax(const Tensor& x) {
   return {peak, total, y};
 }
 
+inline Tensor zeros(const Shape& shape, Type type) {
+  return compute("zeros", shape, [&](const Index&) { return constant(type, 0); });
+}
+
+/// Each edge brings the row of its tail, scaled, to its head. No message is stored.
+inline Tensor message_passing(const Tensor& x, const Tensor& weight, const Tensor& tail,
+                              const Tensor& head) {
+  const Tensor sent = index_select(x, 0, tail);
+  const auto message = [&](const Expr& edge, const Expr& j) {
+    return Placed{Halide::cast(boolean, 1), {head(edge), j}, sent(edge, j) * weight(edge)};
+  };
+  return accumulate("received", zeros(x.shape(), x.type()), {sent.shape(), message});
+}
+
+/// Sums the experts' weighted outputs for each token. A row whose token is -1 was dropped.
+inline Tensor moe_combine(const Tensor& source, const Tensor& weight, const Tensor& token,
+                          const Expr& tokens) {
+  const auto share = [&](const Expr& row, const Expr& j) {
+    return Placed{token(row) != -1, {token(row), j}, source(row, j) * weight(row)};
+  };
+  return accumulate("combined", zeros({tokens, source.size(1)}, source.type()), {source.shape(), share});
+}
+
 }  // namespace heddle::user

@@ -1,4 +1,6 @@
-add_library(heddle_cli STATIC command_line.cpp commands.cpp operators.cpp options.cpp safetensors.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX /main.cpp$)
+add_library(heddle_cli STATIC ${sources})
 target_link_libraries(heddle_cli PUBLIC heddle
                                  PRIVATE heddle_runtime_objects CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_source_files_properties(command_line.cpp PROPERTIES

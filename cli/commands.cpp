@@ -43,6 +43,11 @@ Results results_of(const Module& module, const std::vector<Value>& inputs) {
   return results;
 }
 
+Value scalar_value(const heddle_parameter& parameter, const std::string& text) {
+  return parameter.dtype.code == kDLFloat ? Value(parse_real(text, parameter.name))
+                                          : Value(parse_integer(text, parameter.name));
+}
+
 Results run_bundle(const Request& request) {
   const Module module = Module::load(request.subject);
   if (request.target != "auto" && request.target != "cuda") {
@@ -64,9 +69,7 @@ Results run_bundle(const Request& request) {
       continue;
     }
     scalars.push_back(name);
-    const std::string& text = options.text(name);
-    inputs.push_back(parameter.dtype.code == kDLFloat ? Value(parse_real(text, name))
-                                                      : Value(parse_integer(text, name)));
+    inputs.push_back(scalar_value(parameter, options.text(name)));
   }
   options.allow_only(scalars, request.subject);
   return results_of(module, inputs);
@@ -80,8 +83,9 @@ Results run_operator(const Request& request, const Target& target) {
   std::vector<Tensor> tensors;
   std::vector<Value> inputs;
   for (const std::string& name : op.tensors) {
+    if (!op.needs(name) && !file.has(name)) continue;
     const StoredArray& given = stored.emplace_back(file.get(name));
-    const bool is_data = name != "mask";
+    const bool is_data = name != "mask" && name != "index";
     if (given.is_opaque() && (!op.only_moves_data || !is_data || options.real("value", 0) != 0)) {
       refuse_value(name, " has dtype ", given.dtype,
                    ", which Heddle can only move, or fill with the value 0");
@@ -95,10 +99,13 @@ Results run_operator(const Request& request, const Target& target) {
     tensors.push_back(placeholder(name, shape, given.array.type()));
     inputs.emplace_back(given.array);
   }
-  const Module module = build_operator(op, tensors, options, knobs_of(request), target);
+  const Defined defined = define_operator(op, tensors, options);
+  const Module module = build(default_schedule(defined.outputs, knobs_of(request)), defined.arguments, target);
   for (const heddle_parameter& parameter : module.parameters()) {
-    if (parameter.role == HEDDLE_SCALAR)
-      refuse_value("'", parameter.name, "' is not an integer; only compile takes names");
+    if (parameter.role != HEDDLE_SCALAR) continue;
+    if (defined.values.count(parameter.name) == 0)
+      refuse_value("'", parameter.name, "' is not a", parameter.dtype.code == kDLFloat ? " number" : "n integer", "; only compile takes names");
+    inputs.push_back(scalar_value(parameter, defined.values.at(parameter.name)));
   }
   Results results = results_of(module, inputs);
   for (auto& [name, result] : results) {
@@ -119,6 +126,7 @@ std::vector<Tensor> placeholders_of(const Request& request, const Operator& op) 
   std::vector<Tensor> in_order;
   for (const std::string& name : op.tensors) {
     const auto is_it = [&](const Tensor& tensor) { return tensor.name() == name; };
+    if (!op.needs(name) && !find_named(given, name)) continue;
     if (std::count_if(given.begin(), given.end(), is_it) != 1) {
       refuse_value(op.name, " needs one --arg for ", name, ", such as '", name, "=bf16[n,64]'");
     }
@@ -137,7 +145,7 @@ std::string emitted(const Module& module, const std::string& form) {
 
 void list_operators() {
   for (const Operator& op : operators()) {
-    std::cout << op.name << "\n  tensors: " << join(op.tensors, ", ") << "\n";
+    std::cout << op.name << "\n  tensors: " << join(op.tensors, ", ", [&](const std::string& name) { return op.needs(name) ? name : name + " (optional)"; }) << "\n";
     for (const Operator::Option& option : op.options)
       std::cout << "  " << option.name << ": " << option.help << "\n";
   }
@@ -157,9 +165,11 @@ void compile(const Request& request) {
   const std::string number = request.arch.substr(request.arch.rfind("sm_", 0) == 0 ? 3 : 0);
   const auto arch = static_cast<int>(parse_integer(number, "--arch " + request.arch, 0, 999));
   const bool needs_ptx = request.emit == "bundle" || request.emit == "ptx";
-  const Module module =
-      build_operator(op, placeholders_of(request, op), Options(request.options), knobs_of(request),
-                     needs_ptx ? Target::cuda(arch) : Target::sim(arch));
+  Options options(request.options);
+  options.fixes_scalars = true;
+  const Defined defined = define_operator(op, placeholders_of(request, op), options);
+  const Module module = build(default_schedule(defined.outputs, knobs_of(request)), defined.arguments,
+                              needs_ptx ? Target::cuda(arch) : Target::sim(arch));
   const std::string bytes = emitted(module, request.emit);
   if (request.output == "-") {
     std::cout << bytes;

@@ -41,6 +41,9 @@ class Options {
   /// The position of the value among `choices`, or 0 if there is none.
   int choice(const std::string& key, const std::vector<std::string>& choices) const;
 
+  /// Whether a value that is given for a run-time scalar becomes a constant instead.
+  bool fixes_scalars = false;
+
  private:
   std::map<std::string, std::string> values_;
 };

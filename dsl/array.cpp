@@ -25,9 +25,7 @@ auto with_native_type(Type type, const Body& body) {
   }
 }
 
-bool is_half(Type type) {
-  return type.is_float() && type.bits() == 16;
-}
+
 
 int fraction_bits(Type half) {
   return half.is_bfloat() ? 7 : 10;

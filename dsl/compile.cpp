@@ -6,6 +6,7 @@
 #include "dsl/codegen/nvrtc.h"
 #include "dsl/codegen/print_kernel.h"
 #include "dsl/execute/cpu_backend.h"
+#include "dsl/lower/check_in_place.h"
 #include "dsl/lower/check_schedule.h"
 #include "dsl/module_state.h"
 
@@ -51,7 +52,7 @@ class Compiler {
   Module run() {
     for (const Specialization& graph : graphs_) {
       lower::check_schedule(graph.graph);
-      check_in_place(graph.graph);
+      for (const Argument& argument : signature_.arguments) lower::check_in_place(graph.graph, argument);
       add_variants(graph);
     }
     if (variants_.empty()) refuse("the schedule needs that ", last_refusal_);
@@ -82,33 +83,6 @@ class Compiler {
   }
 
  private:
-  void check_in_place(const lower::StageGraph& graph) const {
-    for (const Argument& argument : signature_.arguments) {
-      if (!argument.input || !argument.output) continue;
-      const Stage& stage = *graph.find(*argument.output);
-      if (stage.definition->kind == TensorNode::Kind::placement) {
-        refuse(stage.name, " places its elements, so it cannot overwrite ", argument.name,
-               " in place");
-      }
-      const auto repeats = [](const lower::Relation& split) {
-        return split.tail == Tail::shift_inwards;
-      };
-      if (std::any_of(stage.relations.begin(), stage.relations.end(), repeats)) {
-        lower::refuse_schedule(graph, stage,
-                               "a tail that shifts inwards would update elements twice, a race",
-                               "use Tail::guard");
-      }
-      for (const Stage& reader : graph.stages) {
-        const std::vector<Tensor>& reads = reader.definition->reads;
-        if (reader.definition->pipeline.defined() && &reader >= &stage &&
-            std::count(reads.begin(), reads.end(), *argument.input) > 0) {
-          refuse("the hand-written pipeline ", reader.name, " cannot read ", argument.name,
-                 ", which is overwritten in place");
-        }
-      }
-    }
-  }
-
   // The fastest first. Each later one takes more calls.
   void add_variants(const Specialization& graph) {
     if (state_->target.kind == Target::Kind::cpu) {
@@ -155,19 +129,11 @@ class Compiler {
     }
   }
 
-  static std::vector<const Stage*> roots_of(const Variant& variant) {
-    std::vector<const Stage*> roots;
-    for (const Stage& stage : variant.graph().stages) {
-      if (stage.placement == lower::Placement::root) roots.push_back(&stage);
-    }
-    return roots;
-  }
-
   // Guards come first in the program, so that a call evaluates no more of a variant that it skips.
   static lower::ProgramBuilder start_program(Variant& variant, rt::Variant& planned) {
     lower::ProgramBuilder program(variant.host(), planned.program);
     for (const Requirement& guard : variant.guards()) planned.guards.push_back(program.add(guard));
-    planned.zeroed_bytes = program.add(lower::wide(0));
+    planned.zeroed_bytes = program.add(Expr(known_value(variant.fault_flag()) ? 0 : 4));
     return program;
   }
 
@@ -181,16 +147,16 @@ class Compiler {
   }
 
   void plan_for_cpu(Variant& variant, rt::Variant& planned) {
-    const std::vector<const Stage*> roots = roots_of(variant);
+    const std::vector<Variant::Step>& steps = variant.steps();
     std::vector<lower::CpuKernel> kernels;
-    kernels.reserve(roots.size());
-    for (const Stage* root : roots) {
-      kernels.push_back(rethrowing_halide_errors("stage " + root->name,
-                                                 [&] { return lower_for_cpu(variant, *root); }));
+    kernels.reserve(steps.size());
+    for (const Variant::Step& step : steps) {
+      kernels.push_back(rethrowing_halide_errors("stage " + step.root->name,
+                                                 [&] { return lower_for_cpu(variant, step); }));
     }
     lower::ProgramBuilder program = start_program(variant, planned);
     for (size_t i = 0; i < kernels.size(); ++i) {
-      planned.launches.push_back({roots[i]->name, 1, program.add(Expr(1)), program.add(Expr(0)),
+      planned.launches.push_back({steps[i].root->name, 1, program.add(Expr(1)), program.add(Expr(0)),
                                   arguments_of(kernels[i].parameters, program)});
     }
     cpu_kernels_.push_back(std::move(kernels));
@@ -199,9 +165,9 @@ class Compiler {
   void plan_for_gpu(Variant& variant, rt::Variant& planned) {
     const int arch = state_->target.arch;
     std::vector<lower::Kernel> kernels;
-    for (const Stage* root : roots_of(variant)) {
-      const auto lowered = [&] { return lower_to_kernels(variant, *root, arch); };
-      for (lower::Kernel& kernel : rethrowing_halide_errors("stage " + root->name, lowered)) {
+    for (const Variant::Step& step : variant.steps()) {
+      const auto lowered = [&] { return lower_to_kernels(variant, step, arch); };
+      for (lower::Kernel& kernel : rethrowing_halide_errors("stage " + step.root->name, lowered)) {
         kernels.push_back(std::move(kernel));
       }
     }
@@ -211,10 +177,12 @@ class Compiler {
     for (const lower::Kernel& kernel : kernels) {
       const std::string symbol = cat(kernel.name, "_", planned.name);
       const auto threads = static_cast<int>(kernel.block.threads());
-      source += "\n" + codegen::print_kernel(kernel, symbol);
       planned.launches.push_back({symbol, static_cast<uint32_t>(threads),
                                   program.add(kernel.blocks), program.add(kernel.shared_bytes),
                                   arguments_of(kernel.parameters, program)});
+      const auto is_it = [&](const KernelInfo& info) { return info.name == symbol; };
+      if (std::any_of(infos.begin(), infos.end(), is_it)) continue;
+      source += "\n" + codegen::print_kernel(kernel, symbol);
       infos.push_back({symbol, planned.name, threads, kernel.block.text(),
                        lower::constant_value(kernel.shared_bytes)});
     }

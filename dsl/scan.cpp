@@ -69,31 +69,21 @@ Index unravel(const Expr& position, const Shape& shape) {
   return index;
 }
 
-Tensor place(const std::string& name, const Shape& shape, const Shape& domain,
-             const IndexFunction<Placed>& entry, const Expr& fill) {
-  if (entry.arity() >= 0 && entry.arity() != static_cast<int>(domain.size())) {
-    refuse(name, " has ", domain.size(), " axes, but its function takes ", entry.arity(),
-           " coordinates");
+Expr row_major_position(const Index& index, const Shape& shape) {
+  const Type type = element_count(shape).type();
+  Expr position = Halide::cast(type, 0);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const Expr coordinate = Halide::cast(type, index.at(axis));
+    position = axis == 0 ? coordinate : position * shape[axis] + coordinate;
   }
-  auto node = start_node(TensorNode::Kind::placement, name, shape, domain, {});
-  define_body(*node, [&](const Index& i) {
-    const Placed placed = entry(i);
-    const auto is_integer = [](const Expr& e) {
-      return e.defined() && (e.type() == i32 || e.type() == i64);
-    };
-    if (!placed.condition.defined() || !placed.condition.type().is_bool() ||
-        !placed.value.defined() || placed.index.size() != shape.size() ||
-        !std::all_of(placed.index.begin(), placed.index.end(), is_integer)) {
-      refuse(name, ": an entry needs a bool, ", shape.size(),
-             " coordinates of 32 or 64 bits, and a value");
-    }
-    return lower::pack_entry(placed);
-  });
-  if (fill.defined()) {
-    node->background = compute(name + "_fill", shape,
-                               [&](const Index&) { return Halide::cast(node->type, fill); });
-  }
-  return finish_node(std::move(node));
+  return position;
+}
+
+Expr check_index(const std::string& subject, const Expr& value, const Expr& position, const Expr& size) {
+  if (!value.defined() || (value.type() != i32 && value.type() != i64))
+    refuse(subject, " must have dtype i32 or i64");
+  return check_data(value >= 0 && value < size, subject + " holds {} at position {}, outside [0, {})",
+                    {value, position, size});
 }
 
 Expr check_data(const Expr& condition, const std::string& message,

@@ -206,11 +206,13 @@ std::shared_ptr<TensorNode> start_node(TensorNode::Kind kind, const std::string&
   return node;
 }
 
+void check_arity(int arity, size_t axes, const std::string& subject) {
+  if (arity >= 0 && arity != static_cast<int>(axes))
+    refuse(subject, " has ", axes, " axes, but its function takes ", arity, " coordinates");
+}
+
 void define_body(TensorNode& node, const IndexFunction<Expr>& body) {
-  if (body.arity() >= 0 && body.arity() != static_cast<int>(node.axes.size())) {
-    refuse(node.name, " has ", node.axes.size(), " axes, but its function takes ", body.arity(),
-           " coordinates");
-  }
+  check_arity(body.arity(), node.axes.size(), node.name);
   const ReadKeeper keeper;
   rethrowing_halide_errors(node.name, [&] {
     const Expr value = body(node.coordinates());
@@ -303,6 +305,13 @@ Tensor compute(const std::string& name, const Shape& shape, const IndexFunction<
                const Layout& layout, const std::vector<Requirement>& requirements) {
   auto node = start_node(TensorNode::Kind::map, name, shape, shape, layout, requirements);
   define_body(*node, element);
+  return finish_node(std::move(node));
+}
+
+Tensor materialize(const std::string& name, const Shape& shape, const IndexFunction<Expr>& element) {
+  auto node = start_node(TensorNode::Kind::map, name, shape, shape, {});
+  define_body(*node, element);
+  node->is_materialized = true;
   return finish_node(std::move(node));
 }
 

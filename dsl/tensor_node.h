@@ -4,9 +4,10 @@
 #include <heddle/reduce.h>
 #include <heddle/tensor.h>
 
+#include <algorithm>
 #include <optional>
 
-#include "runtime/text.h"
+#include "dsl/refuse.h"
 
 namespace heddle {
 
@@ -24,7 +25,16 @@ struct ScannedAxes {
 };
 
 struct TensorNode : std::enable_shared_from_this<TensorNode> {
-  enum class Kind { input, map, reduction, scan, placement, hand_written };
+  enum class Kind {
+    input,
+    map,
+    reduction,
+    scan,
+    placement,
+    companion,  // a further tensor that the placement which it reads stores to
+    sort,       // the u64 entries that it reads, in the stable order of their high words
+    hand_written,
+  };
 
   Kind kind = Kind::map;
   std::string name;
@@ -42,7 +52,14 @@ struct TensorNode : std::enable_shared_from_this<TensorNode> {
   std::vector<Tensor> reads;
   ScannedAxes scanned;
   std::string total_of;              // the id of the scan whose terms a reduction has
+  bool is_materialized = false;  // a map that starts at the root, not inlined
+  Expr key_count;                // of a sort
+
   std::optional<Tensor> background;  // what is stored before a placement's entries
+  std::optional<Tensor> base;        // the tensor that `background` copies, unless in place
+  std::vector<std::string> companions;  // the ids that take a placement's entries after its first
+  std::vector<Tensor> companion_bases;
+  bool adds_atomically = false;
 
   Halide::Func func;
   Halide::ImageParam image;
@@ -56,12 +73,11 @@ struct TensorNode : std::enable_shared_from_this<TensorNode> {
     return kind == Kind::reduction ? rank() : static_cast<int>(domain.size());
   }
   Index coordinates() const { return {axes.begin(), axes.end()}; }
+  /// Which of a placement's entries goes to the tensor with this id.
+  size_t entry_for(const std::string& target) const {
+    return target == id ? 0 : std::find(companions.begin(), companions.end(), target) - companions.begin() + 1;
+  }
 };
-
-template <typename... Parts>
-[[noreturn]] void refuse(const Parts&... parts) {
-  fail(HEDDLE_ERROR_BUILD, parts...);
-}
 
 /// Halide's exceptions are no std::exception, and show as an empty message in a notebook.
 template <typename Body>
@@ -80,6 +96,8 @@ std::shared_ptr<TensorNode> start_node(TensorNode::Kind kind, const std::string&
                                        const Shape& shape, const Shape& domain,
                                        const Layout& layout,
                                        const std::vector<Requirement>& requirements = {});
+/// Refuses a function that takes another number of coordinates than `axes`.
+void check_arity(int arity, size_t axes, const std::string& subject);
 /// Sets the body, and the tensors that it reads.
 void define_body(TensorNode& node, const IndexFunction<Expr>& body);
 /// Defines the node's Func unless it has one, and lets expressions read the tensor.
@@ -95,6 +113,9 @@ void check_name(const std::string& name);
 /// Throws if the requirement is false for every call.
 void check_now(const Requirement& requirement);
 
+inline bool is_half(Type type) {
+  return type.is_float() && type.bits() == 16;
+}
 DLDataType dl_type(Type type);
 Type halide_type(DLDataType dtype);
 

@@ -49,10 +49,7 @@ Tensor shift(const char* name, const Tensor& x, int axis,
 }  // namespace
 
 Tensor shuffle(const Tensor& x, int axis, const IndexFunction<Expr>& source) {
-  if (source.arity() >= 0 && source.arity() != x.rank()) {
-    refuse("shuffle: ", x.name(), " has rank ", x.rank(), ", but the function takes ",
-           source.arity(), " coordinates");
-  }
+  check_arity(source.arity(), x.rank(), "shuffle: " + x.name());
   return exchange("shuffle", x, axis, [&](const Index& i, int lanes) { return source(i) % lanes; });
 }
 

@@ -2,14 +2,15 @@
 
 #include <algorithm>
 
-#include "dsl/lower/definitions.h"
+#include "dsl/lower/folds.h"
 
 namespace heddle::schedules {
 
 namespace {
 
 bool is_indirect(const Access& access) {
-  return lower::reads_in(access.tensor(access.index)).size() > 1;
+  const Expr read = access.tensor(access.index);
+  return lower::reads_in(read).size() > 1 || lower::is_inside_fold(read);
 }
 
 }  // namespace
@@ -22,24 +23,10 @@ int innermost_axis(const Tensor& tensor) {
 
 AccessPattern::AccessPattern(const lower::StageGraph& graph, const lower::Stage& stage)
     : node_(stage.definition) {
-  collect(graph, node_->body);
-}
-
-void AccessPattern::collect(const lower::StageGraph& graph, const Expr& e) {
-  for (const lower::Read& read : lower::reads_in(e)) {
-    const Access access{find_tensor(read.id).value(), read.index};
-    const auto is_same = [&](const Access& old) {
-      return old.tensor == access.tensor &&
-             std::equal(old.index.begin(), old.index.end(), read.index.begin(), lower::same_expr);
-    };
+  for (const lower::Read& read : lower::reads_through_inlined(graph, stage)) {
     const lower::Stage* producer = graph.find(read.id);
-    const bool is_inlined = producer != nullptr && producer->placement == lower::Placement::inlined;
-    std::vector<Access>& seen = is_inlined ? inlined_ : accesses_;
-    if (std::any_of(seen.begin(), seen.end(), is_same)) continue;
-    seen.push_back(access);
-    if (!is_inlined) continue;
-    const TensorNode& node = *producer->definition;
-    collect(graph, lower::at_index(node, lower::element_of(node), read.index));
+    if (producer == nullptr || producer->placement != lower::Placement::inlined)
+      accesses_.push_back({find_tensor(read.id).value(), read.index});
   }
 }
 
@@ -85,6 +72,14 @@ int AccessPattern::lanes_along(int axis) const {
       bytes = std::max(bytes, access.tensor.type().bytes());
   }
   return 16 / bytes;
+}
+
+int AccessPattern::most_lanes_along(int axis) const {
+  int bytes = node_->type.bytes();
+  for (const Access& access : accesses_) {
+    if (moves_with(access, axis)) bytes = std::min(bytes, access.tensor.type().bytes());
+  }
+  return std::min(16 / bytes, 8);
 }
 
 }  // namespace heddle::schedules

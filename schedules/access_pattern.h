@@ -28,12 +28,12 @@ class AccessPattern {
   std::vector<Tensor> streams() const;
   /// The lanes of a 16-byte vector of the widest type that moves along `axis`.
   int lanes_along(int axis) const;
+  /// The same for the narrowest type, up to 8.
+  int most_lanes_along(int axis) const;
 
  private:
-  void collect(const lower::StageGraph& graph, const Expr& e);
-
   std::shared_ptr<const TensorNode> node_;
-  std::vector<Access> accesses_, inlined_;
+  std::vector<Access> accesses_;
 };
 
 /// The axis that lies innermost in memory, not counting axes of size 1; -1 if there is none.

@@ -1,11 +1,12 @@
 // Chooses which stages share a kernel, and a mapping for each kernel, from the definitions alone.
 #include <algorithm>
 
-#include "dsl/lower/definitions.h"
+#include "dsl/lower/folds.h"
 #include "dsl/lower/host_values.h"
 #include "dsl/lower/scans.h"
 #include "schedules/access_pattern.h"
 #include "schedules/mappings.h"
+#include "schedules/row_update.h"
 #include "schedules/schedule_state.h"
 
 namespace heddle {
@@ -43,11 +44,34 @@ class Planner {
   Planner(Schedule& schedule, bool fuses)
       : s_(schedule), graph_(ScheduleAccess::state(schedule).graph), fuses_(fuses) {}
 
+  void map_row_updates() {
+    for (const Tensor& y : tensors()) {
+      const auto update = schedules::find_row_update(graph_, stage(y));
+      if (!update) continue;
+      schedules::map_row_update(s_, y, *update);
+      for (const auto* parts : {&update->shared, &update->inlined}) {
+        for (const Tensor& part : *parts) placed_.insert(part.node().id);
+      }
+    }
+  }
+
+  // A fold is too dear to repeat for each element that reads it.
+  void store_reused_folds() {
+    for (const Tensor& tensor : tensors()) {
+      if (stage(tensor).placement != Placement::inlined || placed_.count(tensor.node().id) > 0 ||
+          lower::folds_in(stage(tensor).definition->body).empty()) {
+        continue;
+      }
+      s_[tensor].compute_root();
+      if (is_read_once_per_element(tensor)) s_[tensor].compute_inline();
+    }
+  }
+
   // A short sum, such as a stencil's, is written out in its one reader.
   void inline_short_reductions() {
     for (const Tensor& tensor : tensors()) {
       const std::optional<int> terms = lower::few_terms(*stage(tensor).definition);
-      if (!terms || is_total(stage(tensor))) continue;
+      if (!terms || is_total(stage(tensor)) || stage(tensor).is_scheduled) continue;
       const bool is_cheap = *terms <= kMostTermsPerVector && is_same_for_all_lanes(tensor);
       if (!graph_.is_output(tensor) && (is_cheap || is_read_once_per_element(tensor))) {
         s_[tensor].compute_inline();
@@ -311,7 +335,19 @@ class Planner {
     }
   }
 
+  void map_folds(const Tensor& y, const std::vector<lower::Fold>& folds) {
+    const TensorNode& node = *stage(y).definition;
+    const int axis = stage(y).nest.empty() ? -1 : stage(y).nest.back();
+    const auto varies = [&](const lower::Fold& fold) {
+      return lower::depends_on(fold.count, node.axes[axis]);
+    };
+    const bool is_along_rows = axis >= 0 && node.domain.size() > 1 && std::none_of(folds.begin(), folds.end(), varies);
+    schedules::map_folds(s_, y, is_along_rows ? pattern(y).most_lanes_along(axis) : 1,
+                         node.kind == TensorNode::Kind::placement);
+  }
+
   void map_root(const Tensor& y) {
+    const std::vector<lower::Fold> folds = lower::folds_in(lower::written_out(graph_, stage(y).definition->body));
     const std::vector<lower::ScanUse> scans = lower::scans_in(graph_, stage(y));
     const auto scanned = scans.empty() ? std::nullopt
                                        : lower::scanned_axes_in(
@@ -325,18 +361,21 @@ class Planner {
       map_reduction(y, inside);
     } else if (!inside.empty()) {
       schedules::map_rows(s_, y, rows_of(y, inside[0].rank(), inside));
+    } else if (!folds.empty()) {
+      map_folds(y, folds);
     } else if (const auto turn = places ? std::nullopt : turn_of(y)) {
       schedules::map_transposed(s_, y, *turn);
     } else {
       const int axis = innermost_loop(y);
-      schedules::map_flat(s_, y, pattern(y).lanes_along(axis), streams_along(y, axis));
+      const auto map = stage(y).definition->adds_atomically ? schedules::map_atomic_adds : schedules::map_flat;
+      map(s_, y, pattern(y).lanes_along(axis), streams_along(y, axis));
     }
   }
 
   Schedule& s_;
   lower::StageGraph& graph_;
   bool fuses_;
-  std::set<std::string> factored_;
+  std::set<std::string> factored_, placed_;
 };
 
 }  // namespace
@@ -351,6 +390,8 @@ void map_unscheduled(Schedule& schedule) {
 Schedule default_schedule(const std::vector<Tensor>& outputs, const Knobs& knobs) {
   Schedule schedule(outputs, knobs);
   Planner planner(schedule, true);
+  planner.map_row_updates();
+  planner.store_reused_folds();
   planner.inline_short_reductions();
   planner.inline_scans();
   planner.map_roots(false);

@@ -4,6 +4,12 @@
 
 namespace heddle::schedules {
 
+int threads_for(std::optional<int64_t> elements, int lanes, int most) {
+  int threads = elements ? 1 : most;
+  while (threads < most && int64_t{threads} * lanes < elements) threads *= 2;
+  return threads;
+}
+
 void prefetch_streams(Schedule& s, const Loop& loop, const Streams& streams, int64_t elements) {
   // Far enough to cover DRAM's latency, and near enough to stay in L2.
   const int64_t ahead = int64_t{1024} * s.knob("prefetch_kb", {4096, 0, 1024, 2048, 8192});

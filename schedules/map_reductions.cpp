@@ -23,9 +23,7 @@ void unroll_if_short(Stage& stage, const Loop& rounds) {
 void map_rows(Schedule& s, const Tensor& y, const Rows& rows) {
   const int vectors = s.knob("vectors", {2, 1, 4});
   const int block_threads = s.knob("threads", {256, 128, 512});
-  int threads = rows.length ? 1 : block_threads;
-  while (threads < 512 && int64_t{threads} * rows.lanes * vectors < rows.length.value_or(0))
-    threads *= 2;
+  const int threads = rows.length ? threads_for(rows.length, rows.lanes * vectors, 512) : block_threads;
   const auto reduce_row = [&](const Tensor& reduction, int outer_loops) {
     Stage stage = s[reduction];
     const Loop terms = stage.fuse(loops_from(stage, outer_loops));

@@ -21,12 +21,6 @@ std::pair<std::optional<Loop>, Loop> rows_and_terms(Stage& stage, const std::vec
   return {rows.empty() ? std::nullopt : std::optional(stage.fuse(rows)), stage.fuse(terms)};
 }
 
-int threads_for(std::optional<int64_t> elements, int lanes, int most) {
-  int threads = elements ? 1 : most;
-  while (threads < most && int64_t{threads} * lanes < elements) threads *= 2;
-  return threads;
-}
-
 }  // namespace
 
 void map_scan_rows(Schedule& s, const Tensor& y, const ScanShape& scan) {

@@ -2,6 +2,7 @@
 // They use public directives only.
 #pragma once
 
+#include <heddle/scan.h>
 #include <heddle/schedule.h>
 
 namespace heddle::schedules {
@@ -11,6 +12,9 @@ using Streams = std::vector<Tensor>;
 
 /// Prefetches the streams at `loop`, each of whose iterations reads `elements` of each.
 void prefetch_streams(Schedule& s, const Loop& loop, const Streams& streams, int64_t elements);
+
+/// The least power of two of threads, up to `most`, that covers the elements with a vector each.
+int threads_for(std::optional<int64_t> elements, int lanes, int most);
 
 /// For pad and other elementwise stages: one flat loop of aligned vectors, whatever the row length.
 void map_flat(Schedule& s, const Tensor& y, int lanes, const Streams& streams);
@@ -38,6 +42,23 @@ void map_rows(Schedule& s, const Tensor& y, const Rows& rows);
 
 /// For a reduction whose neighbouring elements, not terms, are neighbours in memory.
 void map_columns(Schedule& s, const Tensor& y, int lanes);
+
+/// For a stage that loops over segments: a vector of one row to a thread. `may_be_idle`: the data
+/// decides which rows it stores.
+void map_folds(Schedule& s, const Tensor& y, int lanes, bool may_be_idle);
+
+/// The stages inside a placement whose axes are rows and columns.
+struct RowUpdate {
+  int lanes = 1;
+  std::vector<Tensor> shared;      // rows that are dear to compute, and that several stages read
+  std::vector<Tensor> reductions;  // along a row
+  std::vector<Tensor> broadcasts;  // a value for each row
+  std::vector<Tensor> inlined;
+};
+/// Part of a warp, a warp or a block to a row.
+void map_row_update(Schedule& s, const Tensor& y, const RowUpdate& update);
+
+void map_atomic_adds(Schedule& s, const Tensor& y, int lanes, const Streams& streams);
 
 /// A stage that computes a scan along its `axes`.
 struct ScanShape {

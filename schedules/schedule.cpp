@@ -21,7 +21,7 @@ Tensor copy_of(const std::string& name, const Tensor& source) {
 }
 
 void check_untouched(const lower::Stage& stage, const char* directive) {
-  if (stage.is_scheduled || stage.definition->pipeline.defined() ||
+  if (stage.is_scheduled || !stage.definition->body.defined() ||
       stage.definition->kind == TensorNode::Kind::placement) {
     refuse("stage ", stage.name, ": ", directive,
            " starts its loops afresh, so it must come before the ",

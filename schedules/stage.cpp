@@ -19,6 +19,12 @@ void check_positive(const lower::Stage& stage, const char* what, int64_t value) 
     refuse("stage ", stage.name, ": ", what, " must be positive, not ", value);
 }
 
+// Partial sums would change what adds into 16 bits mean, which round each time.
+void check_adds_in_any_order(const lower::Stage& stage, const char* directive) {
+  if (!stage.definition->adds_atomically || stage.tensor.type().bits() < 32)
+    refuse("stage ", stage.name, ": ", directive, " takes the atomic adds of Sum::fp32_atomic");
+}
+
 }  // namespace
 
 lower::Stage& Stage::data() const {
@@ -208,6 +214,31 @@ Stage& Stage::store_in(Memory memory) {
 Stage& Stage::row_pitch(int elements) {
   check_positive(data(), "a row pitch", elements);
   data().row_pitch = elements;
+  return *this;
+}
+
+Stage& Stage::broadcast() {
+  if (data().definition->kind != TensorNode::Kind::map)
+    refuse("stage ", data().name, " cannot be broadcast: only an elementwise stage can");
+  data().is_broadcast = true;
+  return *this;
+}
+
+Stage& Stage::combine_in_warps() {
+  check_adds_in_any_order(data(), "combine_in_warps");
+  data().combines_in_warps = true;
+  return *this;
+}
+
+Stage& Stage::privatize() {
+  check_adds_in_any_order(data(), "privatize");
+  data().is_privatized = true;
+  return *this;
+}
+
+Stage& Stage::bytes_in_flight(int bytes) {
+  check_positive(data(), "the bytes in flight", bytes);
+  data().bytes_in_flight = bytes;
   return *this;
 }
 

@@ -1,5 +1,8 @@
 #include "dsl/codegen/cpu_jit.h"
 
+#include "dsl/codegen/cpu_externs.h"
+#include "dsl/lower/sort.h"
+
 namespace heddle::codegen {
 namespace {
 
@@ -15,16 +18,6 @@ class InsertBody : public lower::IRMutator {
   lower::Stmt body_;
 };
 
-int report_fault(int64_t address, uint32_t code, int64_t a, int64_t b, int64_t c) {
-  auto* status = reinterpret_cast<heddle_status*>(address);  // NOLINT(performance-no-int-to-ptr)
-  if (__sync_bool_compare_and_swap(&status->fault, 0, code)) {
-    status->details[0] = a;
-    status->details[1] = b;
-    status->details[2] = c;
-  }
-  return 1;
-}
-
 Halide::Callable compile(const lower::CpuKernel& kernel) {
   std::vector<Halide::Argument> arguments;
   arguments.reserve(kernel.parameters.size());
@@ -36,7 +29,9 @@ Halide::Callable compile(const lower::CpuKernel& kernel) {
   Halide::Func empty;
   empty() = 0;
   Halide::Pipeline pipeline(empty);
-  pipeline.set_jit_externs({{lower::kReportOnCpu, Halide::JITExtern(report_fault)}});
+  pipeline.set_jit_externs({{lower::kReportOnCpu, Halide::JITExtern(report_fault)},
+{lower::kAddOnCpu, Halide::JITExtern(add_atomically)},
+{lower::kSortOnCpu, Halide::JITExtern(sort_entries)}});
   InsertBody insert(kernel.body);
   pipeline.add_custom_lowering_pass(&insert, nullptr);
   return pipeline.compile_to_callable(arguments, lower::cpu_target());

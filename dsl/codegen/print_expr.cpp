@@ -52,7 +52,7 @@ bool is_reserved(const std::string& name) {
       "gather "
       "i16 "
       "i64 i8 invert load max min prefetch ramp read scatter select shared_at shuffle "
-      "splat store "
+      "splat store add_combined add_to scatter_add "
       "sync_block sync_group thread_index u16 u32 u64 u8 write");
   return names.count(name) + math_functions().count(name) + plain_functions().count(name) > 0;
 }
@@ -230,7 +230,25 @@ std::string ExprPrinter::access(const std::string& buffer, const Expr& index, in
   return cat(head, is_const_one(mask) ? "" : ", " + without_splat(mask, false), ")");
 }
 
+std::string ExprPrinter::atomic_add(const Store& store, const Call& add) {
+  const std::string& buffer = names_[store.name];
+  const auto* dense = store.index.as<Ramp>();
+  // Only global memory takes vectors, and only of floats up to 32 bits.
+  const bool takes_vectors = kernel_.is_global(store.name) && add.type.is_float() && add.type.bits() <= 32;
+  std::string head = cat("scatter_add(", buffer, ", ", print(store.index));
+  if (subject_of(&add) == kCombinedAdd) {
+    head = cat("add_combined(", buffer, ", ", print(store.index));
+  } else if (store.index.type().is_scalar()) {
+    head = cat("add_to(", element_address(buffer, store.index));
+  } else if (dense != nullptr && takes_vectors && store.alignment.modulus > 1) {
+    head = cat("add_to<", dense->lanes, ", ", store.alignment.modulus, ">(", element_address(buffer, dense->base));
+  }
+  const Expr& mask = store.predicate;
+  return cat(head, ", ", print(add.args[0]), is_const_one(mask) ? "" : ", " + without_splat(mask, false), ")");
+}
+
 std::string ExprPrinter::print(const Store& store) {
+  if (const Call* add = as_marker(store.value, kAtomicAdd)) return atomic_add(store, *add);
   return access(store.name, store.index, store.alignment.modulus, store.value, store.predicate);
 }
 
@@ -263,6 +281,7 @@ std::string ExprPrinter::call(const Call& op) {
                without_splat(v[1], false), ")");
   }
   if (as_marker(e, kBallot) != nullptr) return function(cat("ballot<", width_of(&op), ">"), v);
+  if (as_marker(e, kPrelude) != nullptr) return function(subject_of(&op), v);
   if (plain_functions().count(op.name) > 0) return function(op.name, v);
   const bool has_suffix = ends_with(op.name, "_f32") || ends_with(op.name, "_f64");
   const std::string name = has_suffix ? op.name.substr(0, op.name.size() - 4) : op.name;

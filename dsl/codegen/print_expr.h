@@ -30,6 +30,7 @@ class ExprPrinter {
   std::string infix(const Expr& e, const char* op, const Expr& a, const Expr& b);
   std::string function(const std::string& name, const std::vector<Expr>& args);
   std::string call(const lower::Call& op);
+  std::string atomic_add(const lower::Store& store, const lower::Call& add);
   std::string element_address(const std::string& buffer, const Expr& index);
   std::string access(const std::string& buffer, const Expr& index, int64_t width, const Expr& value,
                      const Expr& mask);

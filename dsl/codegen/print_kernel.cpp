@@ -17,7 +17,7 @@ class KernelPrinter {
   std::string print(const std::string& symbol) {
     out_ << "// " << host_text(kernel_.blocks) << " blocks; " << kernel_.block.text() << "\n";
     out_ << "HEDDLE_KERNEL(" << kernel_.block.threads();
-    if (kernel_.root.min_blocks > 0) out_ << ", " << kernel_.root.min_blocks;
+    if (kernel_.min_blocks > 0) out_ << ", " << kernel_.min_blocks;
     out_ << ") void " << symbol << "(";
     for (const KernelParameter& parameter : kernel_.parameters) print_parameter(parameter);
     out_ << ") {\n";

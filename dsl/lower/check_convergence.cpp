@@ -13,25 +13,12 @@ constexpr int64_t kWholeGrid = 0;  // which every width divides
 
 class CheckConvergence : public IRVisitor {
  public:
-  explicit CheckConvergence(const Kernel& kernel) : k_(kernel) { grains_[kThreadIndex] = 1; }
+  explicit CheckConvergence(const Kernel& kernel) : k_(kernel) {}
 
  private:
   using IRVisitor::visit;
 
-  int64_t grain_of(const Expr& e) const {
-    if (const auto* var = e.as<Variable>()) {
-      const auto known = grains_.find(var->name);
-      return known == grains_.end() ? kWholeGrid : known->second;
-    }
-    if (const auto* run = e.as<Div>(); run != nullptr && equal(run->a, variable(kThreadIndex))) {
-      return constant_value(run->b).value_or(1);
-    }
-    const auto* load = e.as<Load>();
-    if (load != nullptr && Kernel::find(k_.registers, load->name) != nullptr) return 1;
-    int64_t grain = kWholeGrid;
-    for (const Expr& operand : operands_of(e)) grain = std::gcd(grain, grain_of(operand));
-    return grain;
-  }
+  int64_t grain_of(const Expr& e) const { return lower::grain_of(e, k_, grains_); }
 
   void visit(const LetStmt* op) override {
     grains_[op->name] = grain_of(op->value);
@@ -68,6 +55,26 @@ class CheckConvergence : public IRVisitor {
 };
 
 }  // namespace
+
+int64_t grain_of(const Expr& e, const Kernel& k, const std::map<std::string, int64_t>& of_lets) {
+  int64_t grain = kWholeGrid;
+  replace(e, [&](const Expr& node) {
+    const auto* run = node.as<Div>();
+    if (run != nullptr && equal(run->a, variable(kThreadIndex))) {
+      grain = std::gcd(grain, constant_value(run->b).value_or(1));
+      return node;
+    }
+    if (const auto* var = node.as<Variable>()) {
+      const auto known = of_lets.find(var->name);
+      if (known != of_lets.end()) grain = std::gcd(grain, known->second);
+      if (var->name == kThreadIndex) grain = 1;
+    }
+    const auto* load = node.as<Load>();
+    if (load != nullptr && Kernel::find(k.registers, load->name) != nullptr) grain = 1;
+    return Expr();
+  });
+  return grain;
+}
 
 void check_convergence(const Stmt& s, const Kernel& k) {
   CheckConvergence check(k);

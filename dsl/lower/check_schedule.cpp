@@ -31,7 +31,7 @@ std::vector<PlacedLoop> loops_around(const StageGraph& graph, const Stage& stage
 
 void check_parent(const StageGraph& graph, const Stage& stage) {
   const TensorNode::Kind kind = stage.definition->kind;
-  if (kind == TensorNode::Kind::scan || kind == TensorNode::Kind::placement) {
+  if (kind != TensorNode::Kind::map && kind != TensorNode::Kind::reduction && !stage.definition->pipeline.defined()) {
     refuse("stage ", stage.name, " cannot be computed in parts; give it compute_root",
            kind == TensorNode::Kind::scan ? ", or compute_inline to fuse it with its reader" : "");
   }
@@ -180,7 +180,7 @@ void check_tails(const StageGraph& graph, const Stage& stage) {
     if (split.tail == Tail::round_up && !is_inferred) {
       refuse_tail("cannot round up, which would pass the end of a tensor");
     }
-    if (split.tail == Tail::shift_inwards && loop.reduces) {
+    if (split.tail == Tail::shift_inwards && (loop.reduces || stage.definition->adds_atomically)) {
       refuse_tail("cannot shift inwards, which would count terms twice");
     }
     if ((split.tail == Tail::shift_inwards || split.tail == Tail::exact) && is_inferred) {
@@ -197,6 +197,8 @@ void check_schedule(const StageGraph& graph) {
     if (stage.definition->pipeline.defined()) check_hand_written(graph, stage);
   }
   for (const Stage& stage : graph.stages) {
+    if (stage.is_broadcast && stage.placement != Placement::attached)
+      refuse("stage ", stage.name, " is broadcast, so it needs compute_at a loop around threads");
     if (stage.placement == Placement::inlined) {
       if (!stage.is_scheduled) continue;
       refuse("stage ", stage.name, " is inlined, so it has no loops to schedule; give it ",

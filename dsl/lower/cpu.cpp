@@ -1,7 +1,9 @@
 #include "dsl/lower/cpu.h"
 
+#include "dsl/lower/folds.h"
 #include "dsl/lower/passes.h"
 #include "dsl/lower/scans.h"
+#include "dsl/lower/sort.h"
 
 namespace heddle::lower {
 namespace {
@@ -28,7 +30,7 @@ void schedule(Stage& stage) {
   const int innermost = stage.nest.empty() ? -1 : stage.nest.back();
   if (innermost < 0) return;
   const auto [vectors, lanes] = stage.split(innermost, kLanes, Tail::guard);
-  stage.loops[lanes].binding = Binding::vectorized;
+  if (!stage.definition->adds_atomically) stage.loops[lanes].binding = Binding::vectorized;
   if (rank == 0) return;
 
   // A task takes a piece of a long row, or several short rows.
@@ -43,6 +45,13 @@ void schedule(Stage& stage) {
   for (; outer_loops > 1; --outer_loops) stage.fuse(stage.nest[0], stage.nest[1]);
   const Expr per_task = folded(max(kElementsPerTask / max(per_iteration, 1), 1));
   stage.loops[stage.split(stage.nest[0], per_task, Tail::guard).first].binding = Binding::parallel;
+}
+
+Stmt loop_folds(const Stmt& s) {
+  const auto declare = [](const std::string& name, Type type, const Stmt& scope) {
+    return Allocate::make(name, type.element_of(), MemoryType::Stack, {type.lanes()}, const_true(), scope);
+  };
+  return expand_folds(s, 0, [](const std::string& hint) { return unique_name(hint); }, declare);
 }
 
 // A vector's mask is nearly always full, and then its loads and stores need none.
@@ -89,7 +98,7 @@ StageGraph schedule_for_cpu(const std::vector<Tensor>& outputs) {
   StageGraph graph(outputs);
   inline_fusible_scans(graph);
   for (Stage& stage : graph.stages) {
-    if (stage.placement != Placement::root || stage.definition->pipeline.defined()) continue;
+    if (stage.placement != Placement::root || !stage.definition->body.defined()) continue;
     const std::vector<ScanUse> scans = scans_in(graph, stage);
     if (scans.empty()) {
       schedule(stage);
@@ -101,17 +110,20 @@ StageGraph schedule_for_cpu(const std::vector<Tensor>& outputs) {
   return graph;
 }
 
-CpuKernel lower_for_cpu(Variant& variant, const Stage& root) {
+CpuKernel lower_for_cpu(Variant& variant, const Variant::Step& step) {
+  const Stage& root = *step.root;
   Stmt s;
-  if (root.definition->pipeline.defined()) {
+  if (root.definition->kind == TensorNode::Kind::sort) {
+    s = lower_sort_for_cpu(variant, root);
+  } else if (root.definition->pipeline.defined()) {
     s = resolve_markers(lower_hand_written_for_cpu(variant, root, cpu_target()), "");
   } else {
-    const KernelPipeline pipeline = make_pipeline(variant, root, true);
+    const KernelPipeline pipeline = make_pipeline(variant, step, true);
     s = resolve_markers(lower_with_halide(pipeline.output, cpu_target()), pipeline.output.name());
-    s = expand_cpu_markers(s, pipeline.collectives);
+    s = expand_cpu_markers(loop_folds(s), pipeline.collectives);
     s = with_opaque_negative_offsets(rewrite_statements(s, with_unmasked_copy));
   }
-  CpuKernel kernel{match_gpu_floats(s), {}};
+  CpuKernel kernel{match_gpu_floats(expand_cpu_atomics(s)), {}};
   std::set<std::string> seen;
   const auto add = [&](const std::string& name, Type type, bool is_buffer) {
     if (variant.host().find(name) == nullptr || !seen.insert(name).second) return;
@@ -121,7 +133,7 @@ CpuKernel lower_for_cpu(Variant& variant, const Stage& root) {
   for_each<Load>(kernel.body, [&](const Load* load) { add(load->name, load->type, true); });
   for_each<Store>(kernel.body,
                   [&](const Store* store) { add(store->name, store->value.type(), true); });
-  for_each<Variable>(kernel.body, [&](const Variable* var) { add(var->name, var->type, false); });
+  for_each<Variable>(kernel.body, [&](const Variable* var) { add(var->name, var->type, var->type.is_handle()); });
   return kernel;
 }
 

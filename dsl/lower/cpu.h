@@ -13,11 +13,16 @@ struct CpuKernel {
   std::vector<KernelParameter> parameters;
 };
 
-CpuKernel lower_for_cpu(Variant& variant, const Stage& root);
+CpuKernel lower_for_cpu(Variant& variant, const Variant::Step& step);
 
-/// The function, given to the JIT, that takes the status block, a fault's code and its details.
+/// The function, given to the JIT, that takes the fault flag, the status block, a fault's code and its details.
 constexpr const char* kReportOnCpu = "heddle_report_fault";
 Stmt expand_cpu_markers(const Stmt& s, const std::vector<Collective>& collectives);
+
+/// Likewise, the function that takes a buffer, an offset, a DLPack type code and width, and the
+/// bits of the value to add.
+constexpr const char* kAddOnCpu = "heddle_atomic_add";
+Stmt expand_cpu_atomics(const Stmt& s);
 
 /// Rewrites floating-point operations so that Halide's CPU code gives what the GPU gives.
 Stmt match_gpu_floats(const Stmt& s);

@@ -1,4 +1,4 @@
-// Scans and checks of the data, for a CPU thread that visits the terms in order.
+// Scans, checks of the data and atomic adds, for a CPU thread that visits the terms in order.
 #include "dsl/lower/cpu.h"
 #include "dsl/lower/markers.h"
 #include "dsl/lower/scans.h"
@@ -93,6 +93,25 @@ Stmt expand_cpu_markers(const Stmt& s, const std::vector<Collective>& collective
                                      {call->args[1] && !holds, report, make_zero(report.type())},
                                      Call::PureIntrinsic);
     return holds && reported == 0;
+  });
+}
+
+Stmt expand_cpu_atomics(const Stmt& s) {
+  return rewrite_statements(s, [](const Stmt& statement) {
+    const auto* store = statement.as<Store>();
+    const Call* add = store != nullptr ? as_marker(store->value, kAtomicAdd) : nullptr;
+    if (add == nullptr) return Stmt();
+    const DLDataType dtype = dl_type(add->type.element_of());
+    Steps steps;
+    const Expr bits = steps.let(unique_name('t'), bits_as(Halide::UInt(dtype.bits), add->args[0]));
+    for (int lane = 0; lane < bits.type().lanes(); ++lane) {
+      const auto own = [&](const Expr& e) { return e.type().is_vector() ? extract_lane(e, lane) : e; };
+      const std::vector<Expr> args{variable(store->name, Halide::Handle()), cast(i64, own(store->index)),
+                                   int{dtype.code}, int{dtype.bits}, cast(u64, own(bits))};
+      steps.add(IfThenElse::make(own(store->predicate),
+                                 Evaluate::make(Call::make(i32, kAddOnCpu, args, Call::Extern))));
+    }
+    return steps.nested();
   });
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "dsl/lower/folds.h"
 #include "dsl/lower/host_values.h"
 #include "dsl/lower/markers.h"
 
@@ -59,10 +60,11 @@ Halide::RDom over_axes(const TensorNode& node, int first, int end, Index& index)
   return over;
 }
 
-void define_placement(TensorNode& node) {
-  Index index = node.coordinates();
-  Halide::RDom over = over_axes(node, 0, static_cast<int>(index.size()), index);
-  const Placed entry = unpack_entry(at_index(node, without_checks(node.body), index));
+void define_placement(TensorNode& node, const TensorNode& writer) {
+  Index index = writer.coordinates();
+  Halide::RDom over = over_axes(writer, 0, static_cast<int>(index.size()), index);
+  const Placed entry = unpack_entries(
+      at_index(writer, without_checks(writer.body), index))[writer.entry_for(node.id)];
   Expr is_stored = entry.condition;
   Index place;
   for (int axis = node.rank(); axis-- > 0;) {
@@ -71,8 +73,13 @@ void define_placement(TensorNode& node) {
   }
   over.where(is_stored);
   const std::vector<Halide::Var> pure(node.rank());
-  node.func(pure) = node.background ? node.background->node().body : make_zero(node.type);
-  node.func.function().define_update(place, {entry.value}, over.domain());
+  node.func(pure) = node.background ? node.background->func()(pure) : make_zero(node.type);
+  const Expr value = node.adds_atomically ? Expr(node.func(place)) + entry.value : entry.value;
+  node.func.function().define_update(place, {common_subexpression_elimination(value)}, over.domain());
+}
+
+bool needs_heddle(const TensorNode& node) {
+  return node.kind == TensorNode::Kind::sort || !folds_in(node.body).empty();
 }
 
 // A scan's Func has the plainest form: each element reduces the terms before it.
@@ -246,8 +253,15 @@ void define_func(TensorNode& node) {
     return;
   }
   node.func = Halide::Func(Function(node.id));
-  if (node.kind == TensorNode::Kind::placement) {
-    define_placement(node);
+  const bool is_companion = node.kind == TensorNode::Kind::companion;
+  if (needs_heddle(is_companion ? node.reads[0].node() : node)) {
+    // Reads name a tensor by its Func, so even one that Halide cannot compute has one.
+    node.func(std::vector<Halide::Var>(node.rank())) =
+        Call::make(node.type, "only_heddle_computes_" + node.name, {}, Call::Extern);
+    return;
+  }
+  if (node.kind == TensorNode::Kind::placement || is_companion) {
+    define_placement(node, is_companion ? node.reads[0].node() : node);
     return;
   }
   const std::vector<Halide::Var> pure(node.axes.rend() - node.rank(), node.axes.rend());
@@ -269,15 +283,23 @@ std::vector<Halide::Parameter> images_in(const Halide::Func& pipeline) {
   return images;
 }
 
-Expr pack_entry(const Placed& entry) {
-  std::vector<Expr> args{entry.value, entry.condition};
-  args.insert(args.end(), entry.index.begin(), entry.index.end());
-  return pure_call(entry.value.type(), "entry", args);
+Expr pack_entries(const std::vector<Placed>& entries) {
+  std::vector<Expr> packed;
+  for (const Placed& entry : entries) {
+    std::vector<Expr> args{entry.value, entry.condition};
+    args.insert(args.end(), entry.index.begin(), entry.index.end());
+    packed.push_back(pure_call(entry.value.type(), "entry", args));
+  }
+  return pure_call(packed[0].type(), "entries", packed);
 }
 
-Placed unpack_entry(const Expr& body) {
-  const std::vector<Expr>& args = body.as<Call>()->args;
-  return {args[1], {args.begin() + 2, args.end()}, args[0]};
+std::vector<Placed> unpack_entries(const Expr& body) {
+  std::vector<Placed> entries;
+  for (const Expr& packed : body.as<Call>()->args) {
+    const std::vector<Expr>& args = packed.as<Call>()->args;
+    entries.push_back({args[1], {args.begin() + 2, args.end()}, args[0]});
+  }
+  return entries;
 }
 
 Expr make_check(const std::string& message, const std::vector<Expr>& args) {

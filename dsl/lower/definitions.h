@@ -49,9 +49,9 @@ void define_func(TensorNode& node);
 /// The types, ranks and names of the ImageParams that a pipeline reads.
 std::vector<Halide::Parameter> images_in(const Halide::Func& pipeline);
 
-/// A placement's entry as one expression, which has the value's type.
-Expr pack_entry(const Placed& entry);
-Placed unpack_entry(const Expr& body);
+/// A placement's entries as one expression, which has the type of the first one's value.
+Expr pack_entries(const std::vector<Placed>& entries);
+std::vector<Placed> unpack_entries(const Expr& body);
 
 /// The expression of check_data: `args` are the condition and three details.
 Expr make_check(const std::string& message, const std::vector<Expr>& args);

@@ -3,16 +3,12 @@
 #include <algorithm>
 
 #include "dsl/lower/definitions.h"
-#include "dsl/lower/markers.h"
+#include "dsl/lower/folds.h"
 #include "dsl/lower/rfactor.h"
 #include "dsl/lower/scans.h"
 
 namespace heddle::lower {
 namespace {
-
-bool same_index(const Index& a, const Index& b) {
-  return std::equal(a.begin(), a.end(), b.begin(), b.end(), same_expr);
-}
 
 // Expands what is evaluated under one condition. Each side of an if_then_else gets its own.
 class Expander : public IRGraphMutator {
@@ -40,8 +36,19 @@ class Expander : public IRGraphMutator {
     return read == reads.end() ? op : read->second;
   }
 
+  // What is evaluated anyway, under a weaker condition, serves here too.
   Expr visit(const Call* op) override {
+    for (const Expander* scope = this; scope != nullptr; scope = scope->outer_) {
+      const auto known = scope->calls_.find(op);
+      if (known != scope->calls_.end()) return known->second;
+    }
+    const Expr expanded = expand_call(op);
+    return calls_[op] = expanded;
+  }
+
+  Expr expand_call(const Call* op) {
     if (op->is_intrinsic(Call::if_then_else)) return expand_choice(op);
+    if (const auto fold = as_fold(op)) return expand_fold(*fold);
     if (op->is_intrinsic(Call::unsafe_promise_clamped)) return mutate(op->args[0]);
     if (Call::as_tag(op) != nullptr) {
       const Expr value = mutate(op->args[0]);
@@ -53,7 +60,6 @@ class Expander : public IRGraphMutator {
     if (const Call* check = as_marker(call, kCheck)) return reported(*check);
     const auto read = as_read(call);
     if (!read || context_.attached.count(read->id) > 0) return call;
-    // A read that is made anyway, under a weaker condition, serves here too.
     for (const Expander* scope = this; scope != nullptr; scope = scope->outer_) {
       const auto known = scope->reads_.find(call);
       if (known != scope->reads_.end()) return known->second;
@@ -66,7 +72,7 @@ class Expander : public IRGraphMutator {
   Expr reported(const Call& check) const {
     const Expr is_reached =
         both(context_.coordinates.guard_for(both(condition_, &check)), condition_);
-    std::vector<Expr> args{check.args[0], is_reached, variable(kStatusAddress, i64),
+    std::vector<Expr> args{check.args[0], is_reached, context_.variant.fault_flag(), variable(kStatusAddress, i64),
                            Expr(fault_code(subject_of(&check)))};
     args.insert(args.end(), check.args.begin() + 1, check.args.end());
     return pure_call(boolean, kReportUnless, args);
@@ -125,6 +131,14 @@ class Expander : public IRGraphMutator {
     return Select::make(taken, then_value, else_value);
   }
 
+  Expr expand_fold(Fold fold) {
+    fold.count = mutate(fold.count);
+    for (Expr& value : fold.start) value = mutate(value);
+    Expander step(context_, both(condition_, fold.index() < fold.count), this);
+    for (Expr& value : fold.next) value = step.mutate(value);
+    return fold.call();
+  }
+
   Expr expand(const Read& read) {
     const Stage* producer = graph_.find(read.id);
     if (producer == nullptr || producer->placement == Placement::root) return load(read);
@@ -133,28 +147,9 @@ class Expander : public IRGraphMutator {
 
   Expr load(const Read& read) const {
     const Storage& storage = context_.variant.storage(read.id);
-    if (storage.is_written && graph_.find(read.id) == nullptr) check_overwritten(storage, read);
     const Expr offset = offset_in(storage, read.index, context_.variant);
     const Expr guard = context_.coordinates.guard_for(offset == 0 && condition_);
     return load_marker(storage.type, storage.buffer(), offset, both(guard, condition_));
-  }
-
-  // An in-place argument holds its old values only until its new ones are stored.
-  void check_overwritten(const Storage& storage, const Read& read) const {
-    const Stage& reader = graph_.root_of(context_.stage);
-    for (const Stage& writer : graph_.stages) {
-      if (!graph_.is_output(writer.tensor) || &writer > &reader ||
-          context_.variant.storage(writer.tensor.node().id).name != storage.name) {
-        continue;
-      }
-      Index own = writer.definition->coordinates();
-      own.resize(writer.definition->rank());
-      if (&writer == &context_.stage && same_index(read.index, own)) return;
-      refuse_schedule(graph_, context_.stage,
-                      cat("it races with ", writer.name, ", which overwrites the elements of ",
-                          storage.name, " that it reads"),
-                      "read them in an earlier kernel with compute_root, or do not run in place");
-    }
   }
 
   // A collective whose axis lies across the lanes is a shuffle or a vote.
@@ -187,7 +182,7 @@ class Expander : public IRGraphMutator {
   const StageGraph& graph_;
   Expr condition_;
   Expander* outer_;
-  std::map<Expr, Expr, IRGraphDeepCompare> reads_;
+  std::map<Expr, Expr, IRGraphDeepCompare> calls_, reads_;  // by their forms before and after expansion
 };
 
 // Halide bounds a remainder by its divisor even where the dividend is one value, and would then

@@ -45,6 +45,7 @@ class HostCode {
       return check != nullptr && is_redundant(check->message) ? Evaluate::make(0) : Stmt();
     });
     s = substitute_host_lets(simplify(bound_shared_sizes(s, variant_.host())), variant_.host());
+    s = convert_halide_atomics(s, root_.name);
     for (const auto& [name, storage] : buffers_) s = renamed(s, name, storage->buffer());
     return without_checks(s, const_true());
   }

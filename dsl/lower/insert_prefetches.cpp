@@ -4,7 +4,7 @@
 // it. By the time that iteration runs, its loads wait only for L2.
 #include <algorithm>
 
-#include "dsl/lower/markers.h"
+#include "dsl/lower/folds.h"
 #include "dsl/lower/passes.h"
 
 namespace heddle::lower {
@@ -40,7 +40,10 @@ class FindLoad : public IRGraphVisitor {
     if (!load.defined() && op->name == buffer_) {
       const Expr whole = with_values(op, lets_);
       const auto is_local = [&](const Load* inner) { return !k_.is_global(inner->name); };
-      if (!contains<Call>(whole, is_collective) && !contains<Load>(whole, is_local)) load = whole;
+      if (!contains<Call>(whole, is_collective) && !contains<Load>(whole, is_local) &&
+          !is_inside_fold(whole)) {
+        load = whole;
+      }
     }
     IRGraphVisitor::visit(op);
   }

@@ -78,10 +78,6 @@ Stmt sequence(const std::vector<Stmt>& statements);
 /// Replaces the index of every load and store of `buffer`.
 Stmt reindex(const Stmt& s, const std::string& buffer, const ExprRule& new_index);
 
-inline bool is_half(Type type) {
-  return type.is_float() && type.bits() == 16;
-}
-
 inline bool is_power_of_two(int64_t n) {
   return n > 0 && (n & (n - 1)) == 0;
 }

@@ -2,12 +2,26 @@
 
 #include <algorithm>
 
+#include "dsl/lower/folds.h"
 #include "dsl/lower/passes.h"
+#include "dsl/lower/sort.h"
 
 namespace heddle::lower {
 namespace {
 
 using TagOf = std::function<LoopTag(const For*)>;
+
+Stmt loop_folds(const Stmt& s, Kernel& k) {
+  if (folds_in(s).empty()) return s;
+  const auto fresh = [&](const std::string& hint) { return k.fresh(hint); };
+  const auto declare = [&](const std::string& name, Type type, const Stmt& scope) {
+    k.registers.push_back({name, type.element_of(), wide(type.lanes())});
+    return scope;
+  };
+  // The last resort of a module is kept small.
+  const int bytes = k.variant.kind().allowed.empty() ? 0 : k.root.bytes_in_flight;
+  return unnest(expand_folds(s, bytes, fresh, declare), k);
+}
 
 void run_passes(Kernel& k, const TagOf& tag_of, int arch) {
   Stmt s = substitute_host_lets(k.body, k.variant.host());
@@ -20,7 +34,10 @@ void run_passes(Kernel& k, const TagOf& tag_of, int arch) {
   s = distribute_registers(s, k);
   s = define_indices(s, k);
   s = unnest(s, k);
+  s = skip_idle(s, k);
   s = vectorize(s, k);
+  s = loop_folds(s, k);
+  s = schedule_atomics(s, k);
   s = stage_compaction(s, k);
   s = expand_collectives(s, k);
   s = unnest(skip_masks(s), k);
@@ -66,7 +83,9 @@ std::string hint_of(const std::string& name) {
   return hint;
 }
 
-std::vector<Kernel> lower_to_kernels(Variant& variant, const Stage& root, int arch) {
+std::vector<Kernel> lower_to_kernels(Variant& variant, const Variant::Step& step, int arch) {
+  const Stage& root = *step.root;
+  if (root.definition->kind == TensorNode::Kind::sort) return lower_sort(variant, root);
   if (root.definition->kind == TensorNode::Kind::hand_written) {
     std::vector<Kernel> kernels = lower_hand_written(variant, root);
     for (Kernel& kernel : kernels) run_passes(kernel, tag_of_halide_loop, arch);
@@ -74,8 +93,9 @@ std::vector<Kernel> lower_to_kernels(Variant& variant, const Stage& root, int ar
   }
   // A fixed target, so that the code does not depend on the machine that builds it.
   static const Halide::Target target("x86-64-linux-no_asserts-no_bounds_query-strict_float");
-  const KernelPipeline pipeline = make_pipeline(variant, root, false);
+  const KernelPipeline pipeline = make_pipeline(variant, step, false);
   Kernel kernel(variant, root);
+  if (step.is_rehearsal) kernel.name += "_checks";
   kernel.stages = pipeline.stages;
   kernel.collectives = pipeline.collectives;
   kernel.body = resolve_markers(lower_with_halide(pipeline.output, target), pipeline.output.name());

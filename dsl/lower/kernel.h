@@ -24,7 +24,7 @@ struct KernelParameter {
 };
 
 struct Kernel {
-  Kernel(Variant& variant, const Stage& root) : variant(variant), root(root), name(root.name) {}
+  Kernel(Variant& variant, const Stage& root) : variant(variant), root(root), name(root.name), min_blocks(root.min_blocks) {}
 
   static const LocalArray* find(const std::vector<LocalArray>& arrays, const std::string& name);
   bool is_global(const std::string& buffer) const;
@@ -35,7 +35,8 @@ struct Kernel {
 
   Variant& variant;
   const Stage& root;
-  std::string name;
+  std::string name;  // launches with one name share their code
+  int min_blocks;
   Stmt body;
 
   /// Halide has fused the thread loops and placed the barriers of a hand-written pipeline.
@@ -59,6 +60,6 @@ struct Kernel {
 std::string hint_of(const std::string& name);
 
 /// The kernels that compute a root stage.
-std::vector<Kernel> lower_to_kernels(Variant& variant, const Stage& root, int arch);
+std::vector<Kernel> lower_to_kernels(Variant& variant, const Variant::Step& step, int arch);
 
 }  // namespace heddle::lower

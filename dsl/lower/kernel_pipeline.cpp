@@ -7,7 +7,7 @@
 
 #include "dsl/lower/definitions.h"
 #include "dsl/lower/expand_reads.h"
-#include "dsl/lower/markers.h"
+#include "dsl/lower/folds.h"
 
 namespace heddle::lower {
 namespace {
@@ -21,10 +21,26 @@ using State = Reducer::State;
 // A Func's dimensions for some loops of a stage.
 using Dimensions = std::map<int, VarOrRVar>;
 
+// Halide takes a vector apart where it divides a coordinate by 2 to 4, and markers with it.
+Expr with_small_divisors_hidden(const Expr& root) {
+  return rewrite(root, [](const Expr& e) {
+    const std::vector<Expr> v = operands_of(e);
+    const bool divides = (e.as<Div>() != nullptr || e.as<Mod>() != nullptr) && !e.type().is_float();
+    if (!divides || constant_value(v[1]).value_or(INT64_MAX) > 4 || is_const_one(v[1])) return Expr();
+    return with_operands(e, {v[0], pure_call(e.type(), cat(kHidden, ":"), {v[1]})});
+  });
+}
+
+Expr sum_of(const std::map<int, Expr>& loops) {
+  Expr sum = 0;
+  for (const auto& [loop, value] : loops) sum += value;
+  return sum;
+}
+
 class PipelineBuilder {
  public:
-  PipelineBuilder(Variant& variant, bool for_cpu)
-      : variant_(variant), graph_(variant.graph()), for_cpu_(for_cpu) {}
+  PipelineBuilder(Variant& variant, Expr may_commit, bool for_cpu)
+      : variant_(variant), graph_(variant.graph()), may_commit_(std::move(may_commit)), for_cpu_(for_cpu) {}
 
   KernelPipeline build(const Stage& root) {
     for (const Stage& stage : graph_.stages) {
@@ -45,7 +61,8 @@ class PipelineBuilder {
 
   // Halide wants one Parameter behind each name, and an expression without repeats.
   Expr closed(const Expr& root) {
-    return common_subexpression_elimination(replace(root, [&](const Expr& e) {
+    const Expr whole = for_cpu_ ? with_small_divisors_hidden(root) : root;
+    return common_subexpression_elimination(replace(whole, [&](const Expr& e) {
       const auto* var = e.as<Variable>();
       if (var == nullptr || variant_.host().find(var->name) == nullptr) return Expr();
       std::vector<Halide::Parameter>& all = result_.parameters;
@@ -70,28 +87,43 @@ class PipelineBuilder {
     return {loops.rbegin(), loops.rend()};
   }
 
-  Expr stored(const Stage& stage, const Coordinates& coordinates, Expr value) {
-    const TensorNode& node = *stage.definition;
-    const Storage& storage = variant_.storage(stage.tensor.node().id);
-    Expr mask = coordinates.guard(false);
-    Index index = node.coordinates();
-    if (node.kind == TensorNode::Kind::placement) {
-      const Placed entry = unpack_entry(value);
-      index = entry.index;
-      value = entry.value;
-      mask = both(mask, entry.condition);
-      for (int axis = 0; axis < node.rank(); ++axis)
-        mask = mask && index[axis] >= 0 && index[axis] < node.shape[axis];
-    }
-    const Expr offset = coordinates.bind(offset_in(storage, index, variant_));
+  // The offset, mask and value of one store.
+  std::vector<Expr> store_to(const Storage& storage, const Coordinates& coordinates, const Placed& entry) {
+    const Expr offset = coordinates.bind(offset_in(storage, entry.index, variant_));
+    const Expr mask = both(coordinates.guard(false), entry.condition);
     // In place, an element that keeps its value is not stored.
-    const auto* choice = value.as<Select>();
+    const auto* choice = entry.value.as<Select>();
     const Call* kept = choice != nullptr ? as_marker(choice->false_value, kLoad) : nullptr;
-    if (kept != nullptr && subject_of(kept) == storage.buffer()) {
-      return store_marker(storage.buffer(), offset, both(mask, choice->condition),
-                          choice->true_value);
+    if (kept != nullptr && subject_of(kept) == storage.buffer())
+      return {offset, both(mask, choice->condition), choice->true_value};
+    return {offset, mask, entry.value.type().is_bool() ? cast(u8, entry.value) : entry.value};
+  }
+
+  Expr stored(const Stage& stage, const Coordinates& coordinates, const Expr& value) {
+    const TensorNode& node = *stage.definition;
+    const std::string& own_id = stage.tensor.node().id;
+    if (node.kind != TensorNode::Kind::placement) {
+      const Storage& storage = variant_.storage(own_id);
+      return marker(u8, kStore, storage.buffer(), store_to(storage, coordinates, {const_true(), node.coordinates(), value}));
     }
-    return store_marker(storage.buffer(), offset, mask, value);
+    std::vector<Placed> entries = unpack_entries(value);
+    std::vector<std::string> buffers;
+    std::vector<Expr> operands;
+    for (size_t i = 0; i < entries.size(); ++i) {
+      const std::string& id = i == 0 ? own_id : node.companions[i - 1];
+      if (graph_.find(id) == nullptr) continue;
+      const Storage& storage = variant_.storage(id);
+      Placed& entry = entries[i];
+      entry.condition = both(may_commit_, entry.condition);
+      for (size_t axis = 0; axis < entry.index.size(); ++axis) {
+        const Expr& coordinate = entry.index[axis];
+        entry.condition = entry.condition && coordinate >= 0 && coordinate < storage.shape[axis];
+      }
+      if (node.adds_atomically) entry.value = atomic_addend(entry.value, kPlainAdd);
+      buffers.push_back(storage.buffer());
+      for (const Expr& operand : store_to(storage, coordinates, entry)) operands.push_back(operand);
+    }
+    return marker(u8, kStore, join(buffers, " "), operands);
   }
 
   void define(const Stage& stage) {
@@ -112,8 +144,10 @@ class PipelineBuilder {
       if (stage.loops[loop].reduces) given[loop] = 0;
     }
     const Coordinates coordinates(stage, given, variant_);
-    if (!value.defined())
+    if (!value.defined()) {
       value = expand_element({variant_, stage, coordinates, attached_, result_.collectives});
+      value = with_states_in(value, sum_of(given));
+    }
     if (stage.placement == Placement::root) value = stored(stage, coordinates, value);
     function.define(args, {closed(value)});
 
@@ -253,7 +287,7 @@ class PipelineBuilder {
           identity[i]);
     }
     State next = node.reducer->combine(state_at(here), term);
-    for (Expr& value : next) value = closed(value);
+    for (Expr& value : next) value = closed(with_states_in(value, sum_of(given)));
     function.define_update(here, next, domain);
 
     running_state_ = Func(function);
@@ -281,6 +315,7 @@ class PipelineBuilder {
 
   Variant& variant_;
   const StageGraph& graph_;
+  Expr may_commit_;
   bool for_cpu_;
   KernelPipeline result_;
   std::map<std::string, Function> attached_;
@@ -312,8 +347,8 @@ LoopTag KernelPipeline::tag_of(const For* loop) const {
   return is_tagged ? tags[std::stoi(number)] : LoopTag{nullptr, -1, Binding::serial, "i"};
 }
 
-KernelPipeline make_pipeline(Variant& variant, const Stage& root, bool for_cpu) {
-  return PipelineBuilder(variant, for_cpu).build(root);
+KernelPipeline make_pipeline(Variant& variant, const Variant::Step& step, bool for_cpu) {
+  return PipelineBuilder(variant, variant.may_commit(step), for_cpu).build(*step.root);
 }
 
 Stmt lower_with_halide(const Halide::Func& output, const Halide::Target& target) {

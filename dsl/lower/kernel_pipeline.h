@@ -27,7 +27,7 @@ struct KernelPipeline {
 
 /// For the GPU every loop stays serial, and Heddle's passes apply the tags. For the CPU, Halide
 /// does.
-KernelPipeline make_pipeline(Variant& variant, const Stage& root, bool for_cpu);
+KernelPipeline make_pipeline(Variant& variant, const Variant::Step& step, bool for_cpu);
 
 /// Halide's lowered statement, just before it would generate code.
 Stmt lower_with_halide(const Halide::Func& output, const Halide::Target& target);

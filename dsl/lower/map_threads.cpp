@@ -51,6 +51,7 @@ class MapThreads : public IRMutator {
     LocalArray array{op->name, op->type, op->extents[0],
                      owner == k_.stages.end() ? nullptr : owner->second};
     const bool is_joint = is_written_by_several(op);
+    if (array.stage != nullptr && array.stage->is_broadcast) return broadcast(array, op->body);
     if (op->memory_type == MemoryType::GPUShared ||
         (is_joint && op->memory_type != MemoryType::Register)) {
       return in_shared_memory(array, op->body);
@@ -65,6 +66,28 @@ class MapThreads : public IRMutator {
     }
     if (Kernel::find(k_.registers, op->name) == nullptr) k_.registers.push_back(array);
     return mutate(op->body);
+  }
+
+  Stmt broadcast(const LocalArray& array, const Stmt& body) {
+    if (constant_value(array.size) != 1) {
+      k_.refuse(array.stage, cat("it is broadcast, but ", host_text(array.size), " of its elements are read at once"),
+                "compute it at a loop that reads one");
+    }
+    const int64_t span = k_.block.span_of(around_);
+    const bool is_in_warp = span <= kWarpSize && is_power_of_two(span);
+    const Stmt alone = rewrite_statements(body, [&](const Stmt& statement) {
+      const auto* stage = statement.as<ProducerConsumer>();
+      if (stage == nullptr || !stage->is_producer || stage->name != array.name) return Stmt();
+      Stmt computed = IfThenElse::make(k_.block.is_first_of(around_), stage->body);
+      if (is_in_warp && span > 1) {
+        const Expr own = make_load(array.type, array.name, 0);
+        computed = Block::make(computed, make_store(array.name, shuffle_marker(own, 0, static_cast<int>(span)), 0));
+      }
+      return ProducerConsumer::make_produce(stage->name, computed);
+    });
+    if (!is_in_warp) return in_shared_memory(array, alone);
+    if (Kernel::find(k_.registers, array.name) == nullptr) k_.registers.push_back(array);
+    return mutate(alone);
   }
 
   Stmt in_shared_memory(LocalArray array, Stmt body) {

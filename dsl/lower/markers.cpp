@@ -24,10 +24,12 @@ Expr load_marker(Type type, const std::string& buffer, const Expr& offset, const
   return marker(type, kLoad, buffer, {offset, mask});
 }
 
-Expr store_marker(const std::string& buffer, const Expr& offset, const Expr& mask,
-                  const Expr& value) {
-  return marker(u8, kStore, buffer,
-                {offset, mask, value.type().is_bool() ? cast(u8, value) : value});
+Expr atomic_addend(const Expr& value, const char* how) {
+  return marker(value.type(), kAtomicAdd, how, {value});
+}
+
+bool can_add_atomically(Type type) {
+  return type.is_float() || type.bits() >= 32;
 }
 
 ScanOperands scan_operands(const Call& call) {

@@ -14,11 +14,22 @@ std::string subject_of(const Call* call);
 /// Global memory, by element offset and under a mask. Halide sees no buffer, so offsets may have 64
 /// bits, and it may move a load anywhere, since the mask goes along.
 constexpr const char* kLoad = "load";          // (offset, mask)
-constexpr const char* kStore = "store";        // (offset, mask, value)
+constexpr const char* kStore = "store";        // (offset, mask, value), for each of its buffers
 constexpr const char* kPrefetch = "prefetch";  // (offset, mask)
 Expr load_marker(Type type, const std::string& buffer, const Expr& offset, const Expr& mask);
-Expr store_marker(const std::string& buffer, const Expr& offset, const Expr& mask,
-                  const Expr& value);
+
+/// A constant that Halide must not see.
+constexpr const char* kHidden = "hidden";  // (value)
+
+/// Around the value of a store that adds atomically. Its subject says how.
+constexpr const char* kAtomicAdd = "atomic_add";  // (value)
+constexpr const char* kPlainAdd = "plain";
+constexpr const char* kCombinedAdd = "combined";
+Expr atomic_addend(const Expr& value, const char* how);
+bool can_add_atomically(Type type);
+
+/// A call of the function of the prelude that its subject names.
+constexpr const char* kPrelude = "prelude";
 
 /// The result of a reduction whose terms are spread over threads. Its subject is an index into the
 /// kernel's collectives.
@@ -37,8 +48,10 @@ ScanOperands scan_operands(const Call& call);
 constexpr const char* kCheck = "check";  // (condition, details...)
 /// The same in a kernel: a function of the prelude that returns the condition.
 constexpr const char* kReportUnless =
-    "report_unless";  // (condition, mask, status, code, details...)
+    "report_unless";  // (condition, mask, flag, status, code, details...)
 constexpr const char* kStatusAddress = "status.address";
+/// The buffer of one word that a fault sets, to stop the call from storing in place.
+constexpr const char* kFaultFlag = "fault_flag.data";
 uint32_t fault_code(const std::string& message);
 
 /// One lane of a vector, and a vector of scalars.

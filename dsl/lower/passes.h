@@ -18,6 +18,9 @@ Stmt bound_shared_sizes(const Stmt& s, const HostValues& host);
 /// Puts warp barriers between the stages of a gpu_lanes loop that use shared memory.
 Stmt sync_lanes(const Stmt& kernel);
 
+/// Turns Halide's atomic updates into Heddle's atomic adds, and refuses those that do not add.
+Stmt convert_halide_atomics(const Stmt& s, const std::string& pipeline);
+
 /// Inlines the lets that the host can evaluate, so that later passes see them as such.
 Stmt substitute_host_lets(const Stmt& s, const HostValues& host);
 
@@ -50,8 +53,14 @@ Stmt define_indices(const Stmt& s, const Kernel& k);
 /// collective. Merges equal values, and drops unused ones.
 Stmt unnest(const Stmt& s, Kernel& k);
 
+/// Branches around the folds of threads that will store nothing.
+Stmt skip_idle(const Stmt& s, Kernel& k);
+
 /// Replaces vectorized loops with vectors, dividing once for all lanes.
 Stmt vectorize(const Stmt& s, Kernel& k);
+
+/// Combines atomic adds within warps, and sends them to a private copy, as the schedule asks.
+Stmt schedule_atomics(const Stmt& s, Kernel& k);
 
 /// Passes the stores of a compaction through shared memory, so that they coalesce.
 Stmt stage_compaction(const Stmt& s, Kernel& k);
@@ -65,6 +74,9 @@ Stmt skip_masks(const Stmt& s);
 /// Rewrites Halide's intrinsics and vector shuffles in the operations that the printer has.
 Stmt expand_intrinsics(const Stmt& s);
 
+/// The length of the aligned runs of threads that are sure to agree on `e`, or 0 if all do.
+/// `of_lets` gives it for the variables that are not the same for all.
+int64_t grain_of(const Expr& e, const Kernel& k, const std::map<std::string, int64_t>& of_lets);
 /// Refuses a collective that not all of its threads reach.
 void check_convergence(const Stmt& s, const Kernel& k);
 

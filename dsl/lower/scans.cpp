@@ -12,41 +12,17 @@ bool is_scan(const Stage& stage) {
   return stage.definition->kind == TensorNode::Kind::scan;
 }
 
-// The reads of scans in `e`, looking through inlined stages, and into `entered` whatever its
-// placement.
-void collect_uses(const StageGraph& graph, const Expr& e, const Stage* entered,
-                  std::vector<ScanUse>& uses, std::set<Expr, IRGraphDeepCompare>& seen) {
-  for (const Read& read : reads_in(e)) {
-    const Stage* producer = graph.find(read.id);
-    if (producer == nullptr || (producer->placement != Placement::inlined && producer != entered) ||
-        !seen.insert(read_of(producer->tensor.node(), read.index)).second) {
-      continue;
-    }
-    if (is_scan(*producer)) uses.push_back({producer, read.index});
-    const TensorNode& node = *producer->definition;
-    collect_uses(graph, at_index(node, element_of(node), read.index), entered, uses, seen);
-  }
-}
-
 std::vector<ScanUse> uses_in(const StageGraph& graph, const Stage& stage, const Stage* entered) {
   std::vector<ScanUse> uses;
-  if (!stage.definition->body.defined()) return uses;
   if (is_scan(stage)) uses.push_back({&stage, stage.definition->coordinates()});
-  std::set<Expr, IRGraphDeepCompare> seen;
-  collect_uses(graph, stage.definition->body, entered, uses, seen);
+  for (const Read& read : reads_through_inlined(graph, stage, entered)) {
+    const Stage* producer = graph.find(read.id);
+    if (producer != nullptr && is_scan(*producer) &&
+        (producer->placement == Placement::inlined || producer == entered)) {
+      uses.push_back({producer, read.index});
+    }
+  }
   return uses;
-}
-
-// Through inlined elementwise stages.
-Expr written_out(const StageGraph& graph, const Expr& root) {
-  return rewrite(root, [&](const Expr& e) {
-    const auto read = as_read(e);
-    const Stage* producer = read ? graph.find(read->id) : nullptr;
-    if (producer == nullptr || producer->placement != Placement::inlined || is_scan(*producer))
-      return Expr();
-    return written_out(
-        graph, at_index(*producer->definition, element_of(*producer->definition), read->index));
-  });
 }
 
 }  // namespace
@@ -172,7 +148,8 @@ bool is_sum(const Reducer& reducer, Type type) {
 bool is_compaction(const StageGraph& graph, const Stage& stage) {
   if (stage.definition->kind != TensorNode::Kind::placement || stage.definition->rank() != 1)
     return false;
-  const Placed entry = unpack_entry(stage.definition->body);
+  if (stage.definition->adds_atomically || !stage.definition->companions.empty()) return false;
+  const Placed entry = unpack_entries(stage.definition->body)[0];
   const auto read = as_read(entry.index[0]);
   const Stage* ranks = read ? graph.find(read->id) : nullptr;
   if (ranks == nullptr || !is_scan(*ranks) || ranks->placement != Placement::inlined) return false;

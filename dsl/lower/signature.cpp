@@ -134,6 +134,7 @@ Signature::Signature(const std::vector<Specialization>& graphs, std::vector<Argu
   for (const Stage& stage : StageGraph(graph.outputs).stages) {
     const TensorNode& node = *stage.definition;
     requirements.insert(requirements.end(), node.requirements.begin(), node.requirements.end());
+    if (node.key_count.defined()) on_host.push_back(node.key_count);
     if (!node.body.defined()) continue;
     check_variables(*this, node.body, stage.name);
     for_each<Call>(node.body, [&](const Call* call) {
@@ -154,7 +155,7 @@ Signature::Signature(const std::vector<Specialization>& graphs, std::vector<Argu
   }
   for (const Expr& e : on_host) check_variables(*this, e, "a shape or condition");
 
-  const auto is_hand_written = [](const Stage& stage) { return !stage.definition->body.defined(); };
+  const auto is_hand_written = [](const Stage& stage) { return stage.definition->pipeline.defined(); };
   for (uint32_t i = 0; i < arguments.size(); ++i) {
     const auto shapes_something = [&](const Expr& e) { return uses(e, arguments[i].name); };
     // Halide may use any scalar of a hand-written pipeline on the host.

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "dsl/lower/host_values.h"
+#include "dsl/lower/ir.h"
 
 namespace heddle::lower {
 namespace {
@@ -20,8 +21,14 @@ void collect(StageGraph& graph, const Tensor& tensor) {
     add_once(graph.inputs, tensor);
   } else if (graph.find(tensor) == nullptr) {
     for (const Tensor& read : tensor.node().reads) collect(graph, read);
+    for (const Tensor& base : tensor.node().companion_bases) collect(graph, base);
     if (const auto& background = tensor.node().background) {
-      graph.insert(*background, graph.stages.size()).placement = Placement::root;
+      for (const Tensor& read : background->node().reads) collect(graph, read);
+      const bool is_companion = tensor.node().kind == TensorNode::Kind::companion;
+      const size_t before_writer = is_companion
+                                       ? graph.find(tensor.node().reads[0]) - graph.stages.data()
+                                       : graph.stages.size();
+      graph.insert(*background, before_writer).placement = Placement::root;
     }
     graph.insert(tensor, graph.stages.size());
     for (const Tensor& read : tensor.node().reads) {
@@ -34,8 +41,10 @@ void collect(StageGraph& graph, const Tensor& tensor) {
 
 void print_nest(std::ostream& out, const StageGraph& graph, const Stage& stage,
                 std::string indent) {
-  if (stage.definition->kind == TensorNode::Kind::hand_written) {
-    out << indent << stage.name << "[...] = a hand-written Halide pipeline\n";
+  if (!stage.definition->body.defined()) {
+    out << indent << stage.name << "[...] = "
+        << (stage.definition->pipeline.defined() ? "a hand-written Halide pipeline" : "a radix sort")
+        << "\n";
     return;
   }
   for (const int id : stage.nest) {
@@ -60,12 +69,16 @@ void print_nest(std::ostream& out, const StageGraph& graph, const Stage& stage,
         continue;
       }
       static constexpr std::array kMemory{"", " in shared memory", " in registers"};
-      out << indent << "compute " << child.name << kMemory[static_cast<int>(child.memory)] << ":\n";
+      out << indent << "compute " << child.name << kMemory[static_cast<int>(child.memory)]
+          << (child.is_broadcast ? " in one thread, and broadcast it" : "") << ":\n";
       print_nest(out, graph, child, indent + "  ");
     }
   }
   const bool reduces = stage.definition->kind == TensorNode::Kind::reduction;
-  out << indent << stage.name << (reduces ? "[...] += ...\n" : "[...] = ...\n");
+  const bool is_atomic = stage.definition->adds_atomically;
+  out << indent << stage.name << (reduces || is_atomic ? "[...] += ..." : "[...] = ...")
+      << (is_atomic ? "  [atomic]" : "") << (stage.combines_in_warps ? " [combined in warps]" : "")
+      << (stage.is_privatized ? " [in a private copy]" : "") << "\n";
 }
 
 }  // namespace
@@ -87,8 +100,9 @@ void Stage::redefine(std::shared_ptr<const TensorNode> node) {
   relations.clear();
   prefetches.clear();
   is_scheduled = false;
-  const bool places = definition->kind == TensorNode::Kind::placement;
-  nest = places ? checked_layout({}, definition->domain.size(), name) : definition->layout;
+  const bool has_own_domain =
+      definition->kind == TensorNode::Kind::placement || definition->domain.empty();
+  nest = has_own_domain ? checked_layout({}, definition->domain.size(), name) : definition->layout;
   for (int axis = 0; axis < static_cast<int>(definition->domain.size()); ++axis) {
     const bool reduces = axis >= definition->element_axes();
     loops.push_back({reduces ? cat("k", axis - definition->rank()) : cat("i", axis),
@@ -169,6 +183,10 @@ const Stage& StageGraph::stage_of(const TensorNode& definition) const {
                        [&](const Stage& stage) { return stage.definition.get() == &definition; });
 }
 
+const Stage& StageGraph::writer_of(const Tensor& tensor) const {
+  return *find(tensor.node().kind == TensorNode::Kind::companion ? tensor.node().reads[0] : tensor);
+}
+
 bool StageGraph::is_output(const Tensor& tensor) const {
   return std::find(outputs.begin(), outputs.end(), tensor) != outputs.end();
 }
@@ -180,7 +198,8 @@ Stage& StageGraph::insert(const Tensor& tensor, size_t position) {
     name = cat(tensor.name(), "_", copy);
   }
   Stage& stage = *stages.emplace(stages.begin() + static_cast<ptrdiff_t>(position), tensor, name);
-  if (is_output(tensor) || tensor.node().kind != TensorNode::Kind::map) {
+  if (is_output(tensor) || tensor.node().kind != TensorNode::Kind::map ||
+ tensor.node().is_materialized) {
     stage.placement = Placement::root;
   }
   return stage;
@@ -217,6 +236,42 @@ const Stage& StageGraph::root_of(const Stage& stage) const {
   return *root;
 }
 
+std::vector<Read> reads_through_inlined(const StageGraph& graph, const Stage& stage,
+                                        const Stage* entered) {
+  std::vector<Read> reads;
+  std::set<Expr, IRGraphDeepCompare> seen;
+  const std::function<void(const Expr&)> collect = [&](const Expr& e) {
+    for (const Read& read : reads_in(e)) {
+      if (!seen.insert(read_of(find_tensor(read.id).value().node(), read.index)).second) continue;
+      reads.push_back(read);
+      const Stage* producer = graph.find(read.id);
+      if (producer == nullptr || (producer->placement != Placement::inlined && producer != entered))
+        continue;
+      collect(at_index(*producer->definition, element_of(*producer->definition), read.index));
+    }
+  };
+  collect(stage.definition->body);
+  return reads;
+}
+
+Expr written_out(const StageGraph& graph, const Expr& e) {
+  std::map<Expr, Expr, IRGraphDeepCompare> known;
+  const ExprRule write_out = [&](const Expr& node) {
+    const auto read = as_read(node);
+    const Stage* producer = read ? graph.find(read->id) : nullptr;
+    if (producer == nullptr || producer->placement != Placement::inlined ||
+        producer->definition->kind == TensorNode::Kind::scan) {
+      return Expr();
+    }
+    Expr& element = known[node];
+    const TensorNode& definition = *producer->definition;
+    if (!element.defined())
+      element = at_index(definition, rewrite(element_of(definition), write_out), read->index);
+    return element;
+  };
+  return rewrite(e, write_out);
+}
+
 std::string nest_text(const StageGraph& graph, const Stage& root) {
   std::ostringstream out;
   out << "kernel " << root.name << ":\n";
@@ -227,7 +282,8 @@ std::string nest_text(const StageGraph& graph, const Stage& root) {
 std::string nest_text(const StageGraph& graph) {
   std::string text;
   for (const Stage& stage : graph.stages) {
-    if (stage.placement == Placement::root) text += nest_text(graph, stage);
+    if (stage.placement == Placement::root && &graph.writer_of(stage.tensor) == &stage)
+ text += nest_text(graph, stage);
   }
   return text;
 }

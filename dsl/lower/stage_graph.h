@@ -5,7 +5,7 @@
 
 #include <map>
 
-#include "dsl/tensor_node.h"
+#include "dsl/lower/definitions.h"
 
 namespace heddle::lower {
 
@@ -87,6 +87,9 @@ struct Stage {
 
   std::vector<Prefetch> prefetches;
   int min_blocks = 0;
+  int bytes_in_flight = 128;
+  bool is_broadcast = false;
+  bool combines_in_warps = false, is_privatized = false;
   /// For each scan that it spreads over blocks, by id: the inclusive scan of the blocks' totals.
   std::map<std::string, Tensor> scan_prefixes;
 };
@@ -98,6 +101,8 @@ struct StageGraph {
   Stage* find(const Tensor& tensor);
   const Stage* find(const std::string& id) const;
   const Stage& stage_of(const TensorNode& definition) const;
+  /// The stage whose kernel stores a tensor: its own, or for a companion its placement.
+  const Stage& writer_of(const Tensor& tensor) const;
   bool is_output(const Tensor& tensor) const;
   /// Adds a stage before `position`.
   Stage& insert(const Tensor& tensor, size_t position);
@@ -112,6 +117,13 @@ struct StageGraph {
   std::vector<Tensor> outputs, inputs;
   std::vector<Stage> stages;  // producers first
 };
+
+/// The distinct reads of a stage, and those of the inlined stages that it reads, in the stage's own
+/// coordinates. It looks into `entered` too, whatever its placement.
+std::vector<Read> reads_through_inlined(const StageGraph& graph, const Stage& stage,
+                                        const Stage* entered = nullptr);
+/// `e` with the inlined stages written out in it, but for scans.
+Expr written_out(const StageGraph& graph, const Expr& e);
 
 /// A graph, and the condition on sizes under which a call takes it.
 struct Specialization {

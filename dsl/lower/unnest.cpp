@@ -1,5 +1,5 @@
+#include "dsl/lower/folds.h"
 #include "dsl/lower/linear_form.h"
-#include "dsl/lower/markers.h"
 #include "dsl/lower/passes.h"
 #include "dsl/lower/steps.h"
 
@@ -9,7 +9,10 @@ namespace {
 class Unnest : public IRMutator {
  public:
   Unnest(const Stmt& s, Kernel& kernel) : k_(kernel) {
-    for_each<Store>(s, [&](const Store* store) { written_.insert(store->name); });
+    // Only the thread that stores an element of global memory reads it in the same kernel.
+    for_each<Store>(s, [&](const Store* store) {
+      if (k_.is_hand_written || !k_.is_global(store->name)) written_.insert(store->name);
+    });
   }
 
   Stmt flat(const Stmt& s) {
@@ -36,17 +39,30 @@ class Unnest : public IRMutator {
       const Expr extent = mutate(loop->extent);
       const std::string name = k_.fresh(loop->name);
       const ScopedBinding<Expr> binding(renamed_, loop->name, variable(name));
+      forget_overwritten(s);
       steps_->add(For::make(name, 0, extent, loop->for_type, loop->partition_policy,
                             loop->device_api, flat(loop->body)));
     } else if (const auto* branch = s.as<IfThenElse>()) {
       const Expr condition = mutate(branch->condition);
       const Stmt then_case = flat(branch->then_case);
       steps_->add(IfThenElse::make(condition, then_case, flat(branch->else_case)));
+      forget_overwritten(s);
     } else if (s.as<Store>() != nullptr || s.as<Evaluate>() != nullptr) {
       steps_->add(mutate(s));
+      forget_overwritten(s);
     } else {
       refuse("stage ", k_.root.name, ": Heddle's CUDA back end cannot print this statement:\n", s);
     }
+  }
+
+  void forget_overwritten(const Stmt& s) {
+    for_each<Store>(s, [&](const Store* store) {
+      if (written_.count(store->name) > 0) return;
+      for (auto known = known_.begin(); known != known_.end();) {
+        const auto* load = known->first.as<Load>();
+        known = load != nullptr && load->name == store->name ? known_.erase(known) : std::next(known);
+      }
+    });
   }
 
   Expr bind(const std::string& hint, const Expr& value) {
@@ -87,7 +103,8 @@ class Unnest : public IRMutator {
 
   Expr visit(const Call* op) override {
     const Expr call = IRMutator::visit(op);
-    return is_collective(op) && !op->args.empty() ? bind("t", call) : call;
+    const bool needs_name = (is_collective(op) && !op->args.empty()) || as_marker(op, kFold) != nullptr;
+    return needs_name ? bind("t", call) : call;
   }
 
   // Unrolling leaves arithmetic on constants.

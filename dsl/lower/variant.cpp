@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "dsl/lower/ir.h"
+#include "dsl/lower/markers.h"
 
 namespace heddle::lower {
 
@@ -13,6 +13,9 @@ Variant::Variant(const Signature& signature, const Specialization& specializatio
       host_(signature.host),
       storage_(signature.storage) {
   require({specialization.condition, host_text(specialization.condition)});
+  plan_steps();
+  // First, since the workspace is cleared from its start.
+  if (!gated_.empty()) allocate(kFaultFlag, 4);
   std::vector<const Storage*> in_order;
   for (const Argument& argument : signature.arguments) {
     if (argument.scalar) continue;
@@ -40,6 +43,55 @@ Variant::Variant(const Signature& signature, const Specialization& specializatio
       require({stored->is_dense(), stored->name + " is dense"});
     }
   }
+}
+
+bool Variant::is_in_place(const Tensor& tensor) const {
+  const auto overwrites = [&](const Argument& argument) {
+    return argument.input && argument.output == tensor;
+  };
+  return std::any_of(signature_.arguments.begin(), signature_.arguments.end(), overwrites);
+}
+
+void Variant::plan_steps() {
+  std::set<const Stage*> in_place;
+  std::set<const Stage*> checking;
+  std::set<const Stage*> idle;
+  for (const Stage& stage : graph_.stages) {
+    const TensorNode& node = *stage.definition;
+    if (is_in_place(stage.tensor)) {
+      in_place.insert(&graph_.writer_of(stage.tensor));
+      if (node.background) idle.insert(graph_.find(*node.background));
+    }
+    if (node.kind == TensorNode::Kind::companion) idle.insert(&stage);
+    if (stage.placement == Placement::inlined || !node.body.defined()) continue;
+    const auto is_check = [](const Call* call) { return as_marker(call, kCheck) != nullptr; };
+    if (contains<Call>(written_out(graph_, node.body), is_check))
+      checking.insert(&graph_.root_of(stage));
+  }
+  bool may_have_failed = false;
+  for (const Stage& stage : graph_.stages) {
+    if (stage.placement != Placement::root || idle.count(&stage) > 0) continue;
+    const TensorNode& node = *stage.definition;
+    may_have_failed = may_have_failed || checking.count(&stage) > 0;
+    // Atomic adds skip the bad entries instead.
+    if (may_have_failed && in_place.count(&stage) > 0 &&
+        node.kind == TensorNode::Kind::placement && !node.adds_atomically) {
+      gated_.insert(&stage);
+      if (checking.count(&stage) > 0) steps_.push_back({&stage, true});
+    }
+    steps_.push_back({&stage, false});
+  }
+}
+
+Expr Variant::fault_flag() const {
+  return gated_.empty() ? wide(0) : variable("workspace.start", i64);
+}
+
+Expr Variant::may_commit(const Step& step) const {
+  // Never true, but no compiler can know that and drop the checks.
+  if (step.is_rehearsal) return fault_flag() == 0;
+  if (gated_.count(step.root) == 0) return const_true();
+  return load_marker(u32, kFaultFlag, 0, const_true()) == 0;
 }
 
 void Variant::require(const Requirement& guard) {

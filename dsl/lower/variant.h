@@ -60,7 +60,22 @@ class Variant {
   void allocate(const std::string& buffer, const Expr& bytes);
   const Expr& workspace_bytes() const { return workspace_bytes_; }
 
+  /// The root stages that run, in order. One that checks its data while it stores in place is there
+  /// twice: first as a rehearsal, which only looks for faults.
+  struct Step {
+    const Stage* root = nullptr;
+    bool is_rehearsal = false;
+  };
+  const std::vector<Step>& steps() const { return steps_; }
+  /// The address of the flag that a fault sets, or 0 if no store waits for it.
+  Expr fault_flag() const;
+  /// The condition under which a step may store.
+  Expr may_commit(const Step& step) const;
+
  private:
+  void plan_steps();
+  bool is_in_place(const Tensor& tensor) const;
+
   const Signature& signature_;
   const StageGraph& graph_;
   VariantKind kind_;
@@ -69,6 +84,8 @@ class Variant {
   std::vector<Requirement> guards_;
   std::vector<Assumption> assumed_;
   Expr workspace_bytes_ = wide(0);
+  std::vector<Step> steps_;
+  std::set<const Stage*> gated_;
 };
 
 }  // namespace heddle::lower

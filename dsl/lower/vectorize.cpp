@@ -4,6 +4,7 @@
 // work on the row is done twice rather than once a lane, and dense accesses are seen to be dense.
 #include <algorithm>
 
+#include "dsl/lower/folds.h"
 #include "dsl/lower/index_facts.h"
 #include "dsl/lower/passes.h"
 #include "dsl/lower/steps.h"
@@ -58,8 +59,9 @@ Stmt with_clamps_from_zero(const Stmt& body) {
 
 class VectorLoop {
  public:
-  VectorLoop(const For* loop, Kernel& kernel, IndexFacts& facts)
-      : k_(kernel), facts_(facts), count_(static_cast<int>(constant_value(loop->extent).value())) {
+  /// Adds to `vector_folds` the folds whose state turns out to differ between lanes.
+  VectorLoop(const For* loop, Kernel& kernel, IndexFacts& facts, std::set<std::string>& vector_folds)
+      : k_(kernel), facts_(facts), vector_folds_(vector_folds), count_(static_cast<int>(constant_value(loop->extent).value())) {
     known_[loop->name] = Lanes::of({0, count_ > 1 ? 1 : 0});
   }
 
@@ -142,7 +144,14 @@ class VectorLoop {
       const auto known = known_.find(var->name);
       return known != known_.end() ? known->second : Lanes::of({e});
     }
-    const std::vector<Lanes> operands = lanes_of(operands_of(e));
+    const Call* state = as_marker(e, kFoldState);
+    const std::vector<Lanes> operands = lanes_of(state != nullptr ? std::vector{state->args[0]} : operands_of(e));
+    if (needs_all_lanes(e, operands)) {
+      std::vector<Expr> vectors;
+      vectors.reserve(operands.size());
+      for (const Lanes& lanes : operands) vectors.push_back(as_vector(lanes));
+      return {{}, {}, {}, with_operands(e, vectors)};
+    }
     if (std::all_of(operands.begin(), operands.end(), std::mem_fn(&Lanes::is_uniform))) {
       return Lanes::of({with_operands(e, same_width(operands))});
     }
@@ -151,6 +160,15 @@ class VectorLoop {
       if (const auto lanes = cut_in_two(e, operands[0].low, operands[1].low)) return *lanes;
     }
     return {{}, {}, {}, with_operands(e, same_width(operands))};
+  }
+
+  bool needs_all_lanes(const Expr& e, const std::vector<Lanes>& operands) {
+    const Call* fold = as_marker(e, kFold);
+    if (fold != nullptr && !std::all_of(operands.begin(), operands.end(), std::mem_fn(&Lanes::is_uniform)))
+      vector_folds_.insert(subject_of(fold));
+    if (fold == nullptr) fold = as_marker(e, kFoldState);
+    return count_ > 1 && (as_marker(e, kAtomicAdd) != nullptr ||
+                          (fold != nullptr && vector_folds_.count(subject_of(fold)) > 0));
   }
 
   // Applies the operation to the runs on each side of the operands' one cut.
@@ -242,6 +260,7 @@ class VectorLoop {
 
   Kernel& k_;
   IndexFacts& facts_;
+  std::set<std::string>& vector_folds_;
   int count_;
   Steps steps_;
   std::map<std::string, Lanes> known_;
@@ -256,8 +275,12 @@ Stmt vectorize(const Stmt& s, Kernel& k) {
   return rewrite_statements(s, [&](const Stmt& statement) {
     const auto* loop = statement.as<For>();
     if (loop == nullptr || loop->for_type != ForType::Vectorized) return Stmt();
-    return VectorLoop(loop, k, facts)
-        .vectorized(with_clamps_from_zero(with_nested_divisions(loop->body)));
+    const Stmt body = with_clamps_from_zero(with_nested_divisions(loop->body));
+    for (std::set<std::string> vector_folds;;) {
+      const size_t known = vector_folds.size();
+      Stmt vectorized = VectorLoop(loop, k, facts, vector_folds).vectorized(body);
+      if (vector_folds.size() == known) return vectorized;
+    }
   });
 }
 

@@ -1,14 +1,12 @@
 #include <heddle/ops.h>
 #include <heddle/scan.h>
 
-#include "dsl/ops/refuse.h"
+#include "dsl/ops/operands.h"
 
 namespace heddle {
 
 Tensor cumsum(const Tensor& x, int dim) {
-  const int rank = std::max(x.rank(), 1);
-  if (dim < -rank || dim >= rank)
-    ops::refuse_option("cumsum: dim ", dim, " is out of range for rank ", x.rank());
+  dim = ops::checked_dim("cumsum", dim, x);
   const Type result = x.type().is_float() ? x.type() : Type(i64);
   const Tensor terms = cast(result, x);
   const Tensor sums = x.rank() == 0 ? terms : scan("sums", terms, dim, Reducer::sum());

@@ -2,7 +2,7 @@
 #include <heddle/ops.h>
 #include <heddle/scan.h>
 
-#include "dsl/ops/refuse.h"
+#include "dsl/ops/operands.h"
 
 namespace heddle {
 namespace {
@@ -23,7 +23,7 @@ class Masked {
  public:
   Masked(const char* name, const Tensor& x, const Tensor& mask) : x_(x), mask_(mask) {
     if (mask.type() != boolean && mask.type() != u8) {
-      ops::refuse_option(name, ": ", mask.name(), " must have dtype bool or u8, not ",
+      refuse(name, ": ", mask.name(), " must have dtype bool or u8, not ",
                          type_name(mask.type()));
     }
     const int rank = std::max(x.rank(), mask.rank());
@@ -123,10 +123,7 @@ Tensor masked_fill(const Tensor& x, const Tensor& mask, double value) {
 }
 
 Tensor masked_scatter(const Tensor& x, const Tensor& mask, const Tensor& source) {
-  if (source.type() != x.type()) {
-    ops::refuse_option("masked_scatter: ", source.name(), " has dtype ", type_name(source.type()),
-                       ", but ", x.name(), " has ", type_name(x.type()));
-  }
+  ops::check_same_type("masked_scatter", x, source);
   const Masked masked("masked_scatter", x, mask);
   const Ranks ranks(masked);
   const Expr available = element_count(source.shape());

@@ -44,7 +44,7 @@ Tensor padded(const Tensor& x, const std::vector<Expr>& pads, PadMode mode, cons
 
 Tensor pad(const Tensor& x, const std::vector<Expr>& pads, PadMode mode, double value) {
   if (mode != PadMode::constant && value != 0) {
-    ops::refuse_option("pad: the value ", value, " goes with constant mode only");
+    refuse("pad: the value ", value, " goes with constant mode only");
   }
   return padded(x, pads, mode, constant(x.type(), value));
 }

@@ -36,12 +36,12 @@ void add_limits(Padding& padding, const std::string& name, const PaddedAxis& axi
 Padding padding_of(const std::string& name, const Shape& shape, const std::vector<Expr>& pads,
                    PadMode mode, bool is_padded) {
   if (pads.size() % 2 != 0 || pads.size() > 2 * shape.size()) {
-    refuse_option(name, ": pads takes a before,after pair for each of up to ", shape.size(),
+    refuse(name, ": pads takes a before,after pair for each of up to ", shape.size(),
                   " axes (the tensor's rank), but has ", pads.size(), " values: ", join(pads, ","));
   }
   for (const Expr& amount : pads) {
     if (!amount.defined() || amount.type() != i32) {
-      refuse_option(name, ": each pad must be an int32, but one is ", amount);
+      refuse(name, ": each pad must be an int32, but one is ", amount);
     }
   }
   Padding padding{{}, shape, {}};

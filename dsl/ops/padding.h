@@ -3,7 +3,7 @@
 
 #include <heddle/ops.h>
 
-#include "dsl/ops/refuse.h"
+#include "dsl/refuse.h"
 
 namespace heddle::ops {
 

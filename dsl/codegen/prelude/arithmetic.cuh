@@ -1,4 +1,4 @@
-// Part 3 of 4: vectors, and Halide's arithmetic on scalars and vectors.
+// Vectors, and Halide's arithmetic on scalars and vectors.
 // NOLINTBEGIN(bugprone-macro-parentheses): the macros take names, types and operators
 #define HEDDLE_EACH(i, count) HEDDLE_UNROLL for (int i = 0; i < (count); ++i)
 

@@ -1,4 +1,4 @@
-// Part 2 of 4: the primitives, in PTX. host.cuh has the same ones for the simulator.
+// The primitives, in PTX. host.cuh has the same ones for the simulator.
 #define HEDDLE_FUNCTION __device__ __forceinline__
 #define HEDDLE_KERNEL(...) extern "C" __global__ __launch_bounds__(__VA_ARGS__)
 #define HEDDLE_UNROLL _Pragma("unroll")
@@ -20,7 +20,11 @@ HEDDLE_FUNCTION void copy_bytes(void* to, const void* from, int count) {
   memcpy(to, from, count);
 }
 
-// Keeps the compiler from taking an address apart again.
+// Keeps the compiler from taking a value apart again.
+HEDDLE_FUNCTION int opaque(int value) {
+  asm("" : "+r"(value));
+  return value;
+}
 template <typename T>
 HEDDLE_FUNCTION T* opaque(T* pointer) {
   asm("" : "+l"(pointer));
@@ -91,6 +95,11 @@ HEDDLE_FUNCTION u32 shuffle_word(u32 members, u32 word, int source, int width) {
 }
 HEDDLE_FUNCTION u32 ballot_word(u32 members, bool vote) {
   return __ballot_sync(members, vote);
+}
+
+// The lanes of the warp whose `key` is this lane's.
+HEDDLE_FUNCTION u32 lanes_matching(i64 key) {
+  return __match_any_sync(~0U, key);
 }
 
 HEDDLE_FUNCTION u32 multiply_high(u32 a, u32 b) {
@@ -181,6 +190,68 @@ HEDDLE_FUNCTION u32 pair_mul(u32 a, u32 b) {
     return pair_fma<kF>(a, b, 0x80008000);
   } else {
     HEDDLE_ON_PAIR("mul.rn", " %0, %1, %2", "r"(a), "r"(b));
+  }
+}
+
+// Atomic adds. Before sm_90, bf16 has none, and no type has them for vectors.
+template <int kF, typename Word>
+HEDDLE_FUNCTION void add_by_swapping(Word* address, Word value) {
+  for (Word old = *static_cast<volatile Word*>(address);;) {
+    const Word seen = atomicCAS(address, old, Word(pair_add<kF>(old, value)));
+    if (seen == old) return;
+    old = seen;
+  }
+}
+
+template <typename T>
+HEDDLE_FUNCTION void add_element(T* address, T value, bool active) {
+  if (active) atomicAdd(address, value);
+}
+HEDDLE_FUNCTION void add_element(i64* address, i64 value, bool active) {
+  add_element(reinterpret_cast<u64*>(address), u64(value), active);
+}
+template <int kF>
+HEDDLE_FUNCTION void add_element(Half<kF>* address, Half<kF> value, bool active) {
+  if (!active) return;
+  if constexpr (kF == 10) {
+    asm volatile("red.add.noftz.f16 [%0], %1;" ::"l"(address), "h"(value.bits) : "memory");
+  } else if constexpr (__CUDA_ARCH__ >= 900) {
+    asm volatile("red.add.noftz.bf16 [%0], %1;" ::"l"(address), "h"(value.bits) : "memory");
+  } else {
+    add_by_swapping<kF>(&address->bits, value.bits);
+  }
+}
+
+#define HEDDLE_ADD_WORDS(operation, type)                                                      \
+  const u32* w = chunk.words;                                                                  \
+  if constexpr (kBytes == 16) {                                                                \
+    asm volatile(operation ".v4" type " [%0], {%1, %2, %3, %4};" ::"l"(address), "r"(w[0]),    \
+                 "r"(w[1]), "r"(w[2]), "r"(w[3]));                                             \
+  } else if constexpr (kBytes == 8) {                                                          \
+    asm volatile(operation ".v2" type " [%0], {%1, %2};" ::"l"(address), "r"(w[0]), "r"(w[1])); \
+  } else {                                                                                     \
+    asm volatile(operation type " [%0], %1;" ::"l"(address), "r"(w[0]));                       \
+  }
+
+template <int kBytes>
+HEDDLE_FUNCTION void add_chunk(float* address, Chunk<kBytes> chunk, bool active) {
+  if (!active) return;
+  if constexpr (__CUDA_ARCH__ >= 900) {
+    HEDDLE_ADD_WORDS("red.global.add", ".f32")
+  } else {
+    for (int i = 0; i < kBytes / 4; ++i) atomicAdd(address + i, __uint_as_float(chunk.words[i]));
+  }
+}
+template <int kBytes, int kF>
+HEDDLE_FUNCTION void add_chunk(Half<kF>* address, Chunk<kBytes> chunk, bool active) {
+  if (!active) return;
+  if constexpr (__CUDA_ARCH__ < 900) {
+    for (int i = 0; i < kBytes / 4; ++i)
+      add_by_swapping<kF>(reinterpret_cast<u32*>(address) + i, chunk.words[i]);
+  } else if constexpr (kF == 7) {
+    HEDDLE_ADD_WORDS("red.global.add.noftz", ".bf16x2")
+  } else {
+    HEDDLE_ADD_WORDS("red.global.add.noftz", ".f16x2")
   }
 }
 

@@ -1,4 +1,4 @@
-// Part 2 of 4, for the simulator: the primitives of device.cuh in plain C++.
+// For the simulator: the primitives of device.cuh in plain C++.
 // Everything is inlined, so that each memory instruction of a kernel has a call site of its own.
 #define HEDDLE_FUNCTION __attribute__((always_inline)) inline
 #define HEDDLE_KERNEL(...) static
@@ -33,8 +33,8 @@ HEDDLE_FUNCTION void copy_bytes(void* to, const void* from, int count) {
 }
 
 template <typename T>
-HEDDLE_FUNCTION T* opaque(T* pointer) {
-  return pointer;
+HEDDLE_FUNCTION T opaque(T value) {
+  return value;
 }
 
 template <int kBytes>
@@ -74,6 +74,17 @@ HEDDLE_FUNCTION u32 ballot_word(u32 members, bool vote) {
   u32 word = 0;
   for (int lane = 0; lane < 32; ++lane) word |= (votes[lane] & 1) << lane;
   return word & members;
+}
+
+HEDDLE_FUNCTION u32 lanes_with_word(u32 word) {
+  const u32* words = machine->meet(machine, ~0U, word);
+  u32 lanes = 0;
+  for (int lane = 0; lane < 32; ++lane) lanes |= (words[lane] == word ? 1U : 0U) << lane;
+  return lanes;
+}
+HEDDLE_FUNCTION u32 lanes_matching(i64 key) {
+  const u32 low = lanes_with_word(u32(key));
+  return low & lanes_with_word(u32(key >> 32));
 }
 
 HEDDLE_FUNCTION u32 multiply_high(u32 a, u32 b) {
@@ -146,5 +157,30 @@ HEDDLE_ON_PAIR(pair_sub, double{a} - b)
 HEDDLE_ON_PAIR(pair_mul, double{a} * b)
 HEDDLE_ON_PAIR(pair_min, min_float(a, b))
 HEDDLE_ON_PAIR(pair_max, max_float(a, b))
+
+// One thread runs at a time, so every add is atomic.
+template <typename T>
+void add_now(T& sum, T value) {
+  sum += value;
+}
+template <int kF>
+void add_now(Half<kF>& sum, Half<kF> value) {
+  sum.bits = u16(pair_add<kF>(sum.bits, value.bits));
+}
+
+template <typename T>
+HEDDLE_FUNCTION void add_element(T* address, T value, bool active) {
+  machine->access(machine, address, sizeof(T), active, Machine::Access::store);
+  if (active) add_now(*address, value);
+}
+template <int kBytes, typename T>
+HEDDLE_FUNCTION void add_chunk(T* address, Chunk<kBytes> chunk, bool active) {
+  machine->access(machine, address, kBytes, active, Machine::Access::store);
+  T values[kBytes / sizeof(T)];
+  copy_bytes(values, &chunk, kBytes);
+  for (const T& value : values) {
+    if (active) add_now(*address++, value);
+  }
+}
 
 }  // namespace heddle

@@ -1,4 +1,4 @@
-// Part 4 of 4: loads, stores and warp collectives. A mask is a bool for all lanes, a First, or a
+// Loads, stores and warp collectives. A mask is a bool for all lanes, a First, or a
 // vector of bools; a lane that is off touches nothing and loads 0.
 namespace heddle {
 
@@ -117,16 +117,19 @@ HEDDLE_FUNCTION void write(Vec<T, kSize>& array, const Index& index, const Value
   }
 }
 
-// The first fault stays in the status block, a heddle_status, until its owner clears it.
-HEDDLE_FUNCTION bool report_unless(bool holds, bool active, i64 status, u32 code, i64 a, i64 b,
-                                   i64 c) {
+// The first fault stays in the status block, a heddle_status, until its owner clears it. The flag,
+// if there is one, stops this call from storing in place.
+HEDDLE_FUNCTION bool report_unless(bool holds, bool active, i64 flag, i64 status, u32 code, i64 a,
+                                   i64 b, i64 c) {
+  if (holds || !active) return holds;
   // NOLINTBEGIN(performance-no-int-to-ptr): plans compute addresses as integers
-  if (active && !holds && claim(reinterpret_cast<u32*>(status), code)) {
+  store(reinterpret_cast<u32*>(flag), 1U, flag != 0);
+  if (claim(reinterpret_cast<u32*>(status), code)) {
     const i64 details[] = {a, b, c};
     HEDDLE_EACH(i, 3) reinterpret_cast<i64*>(status)[1 + i] = details[i];
   }
   // NOLINTEND(performance-no-int-to-ptr)
-  return holds;
+  return false;
 }
 HEDDLE_LANES(report_unless)
 

@@ -1,4 +1,4 @@
-// The prelude of every kernel, part 1 of 4: scalar types. It includes nothing, so it compiles fast.
+// The start of every kernel's prelude: scalar types. It includes nothing, so it compiles fast.
 namespace heddle {
 
 using i8 = signed char;

@@ -1,7 +1,7 @@
 // The library's operators. Each is written in the public DSL; docs/operators.md defines them.
 #pragma once
 
-#include <heddle/tensor.h>
+#include <heddle/accumulate.h>
 
 namespace heddle {
 
@@ -45,6 +45,27 @@ struct MaskedScatterGradients {
 };
 MaskedScatterGradients masked_scatter_backward(const Tensor& grad, const Tensor& mask,
                                                const Expr& source_size);
+
+// Indices are i32 or i64. One that is out of range is a fault in the data.
+
+Tensor index_select(const Tensor& x, int dim, const Tensor& index);
+Tensor gather(const Tensor& x, int dim, const Tensor& index);
+
+/// `alpha` multiplies in fp32 or wider, and may be a Scalar.
+Tensor index_add(const Tensor& x, int dim, const Tensor& index, const Tensor& source,
+                 const Expr& alpha = 1, Sum sum = Sum::deterministic);
+/// With the grouping that group_by made of an index, which may have been stored by an earlier call.
+Tensor index_add(const Tensor& x, int dim, const Grouping& grouping, const Tensor& source,
+                 const Expr& alpha = 1);
+
+/// The last duplicate wins.
+Tensor scatter(const Tensor& x, int dim, const Tensor& index, const Tensor& source);
+Tensor scatter_add(const Tensor& x, int dim, const Tensor& index, const Tensor& source,
+                   Sum sum = Sum::deterministic);
+
+enum class Reduce { sum, prod, mean, amax, amin };
+Tensor scatter_reduce(const Tensor& x, int dim, const Tensor& index, const Tensor& source,
+                      Reduce reduce, bool include_self = true);
 
 /// `function` of each element.
 Tensor map(const std::string& name, const Tensor& x,

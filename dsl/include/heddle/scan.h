@@ -22,6 +22,8 @@ Tensor scan_total(const std::string& name, const Tensor& scanned);
 Expr element_count(const Shape& shape);
 /// The index of a row-major position, which has 32 or 64 bits and must lie inside `shape`.
 Index unravel(const Expr& position, const Shape& shape);
+/// The inverse, of the type of element_count.
+Expr row_major_position(const Index& index, const Shape& shape);
 
 struct Placed {
   Expr condition;
@@ -34,9 +36,20 @@ struct Placed {
 Tensor place(const std::string& name, const Shape& shape, const Shape& domain,
              const IndexFunction<Placed>& entry, const Expr& fill = {});
 
+/// Like place, into a copy of `base`. In place, it touches only the elements that are named.
+Tensor place_into(const std::string& name, const Tensor& base, const Shape& domain,
+                  const IndexFunction<Placed>& entry);
+/// The same for several tensors in one kernel, with an entry for each at every point. A point
+/// reads all that it needs before it stores anything.
+std::vector<Tensor> place_into(const std::string& name, const std::vector<Tensor>& bases,
+                               const Shape& domain, const IndexFunction<std::vector<Placed>>& entries);
+
 /// `condition`, for use in a definition. Where it is evaluated and false, the call reports a fault
 /// in the data. Each {} in the message stands for the next of up to three integer `details`.
 Expr check_data(const Expr& condition, const std::string& message,
                 const std::vector<Expr>& details = {});
+/// check_data for an index that must lie in [0, size), judged on all its bits. The message says that
+/// `subject` holds the value at `position`.
+Expr check_index(const std::string& subject, const Expr& value, const Expr& position, const Expr& size);
 
 }  // namespace heddle

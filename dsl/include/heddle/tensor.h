@@ -154,6 +154,10 @@ Tensor placeholder(const std::string& name, const Shape& shape, Type type,
 Tensor compute(const std::string& name, const Shape& shape, const IndexFunction<Expr>& element,
                const Layout& layout = {}, const std::vector<Requirement>& requirements = {});
 
+/// Like compute, but unless a schedule says otherwise it has a kernel of its own, which evaluates
+/// each element once, and any check in it, before its readers run.
+Tensor materialize(const std::string& name, const Shape& shape, const IndexFunction<Expr>& element);
+
 /// Like Halide's select, but only the chosen side reads memory, so the other may be out of range.
 Expr if_then_else(const Expr& condition, const Expr& then_value, const Expr& else_value);
 

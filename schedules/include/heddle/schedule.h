@@ -74,6 +74,17 @@ class Stage {
   /// Starts the rows of a stage in shared memory a multiple of `elements` apart.
   Stage& row_pitch(int elements);
 
+  /// One of the threads that share the stage's one element computes it, and hands it to the others.
+  Stage& broadcast();
+
+  /// For atomic adds: the lanes of a warp that name one element make one add.
+  Stage& combine_in_warps();
+  /// For atomic adds: each block adds into a copy of the whole tensor in shared memory, and then
+  /// adds that to the tensor.
+  Stage& privatize();
+
+  /// Unrolls the kernel's folds until each thread loads about this many bytes at once.
+  Stage& bytes_in_flight(int bytes);
   /// In each iteration of `loop`, asks L2 for what the iteration `distance` later loads from
   /// `tensor`.
   Stage& prefetch(const Tensor& tensor, const Loop& loop, int distance);

@@ -7,6 +7,8 @@
 #include "dsl/codegen/prelude/host.cuh"
 #include "dsl/codegen/prelude/arithmetic.cuh"
 #include "dsl/codegen/prelude/memory.cuh"
+#include "dsl/codegen/prelude/atomics.cuh"
+#include "dsl/codegen/prelude/sort.cuh"
 // clang-format on
 
 namespace heddle {

@@ -1,0 +1,130 @@
+#include <heddle/heddle.h>
+
+#include <cmath>
+
+#include "cli/operator_families.h"
+
+namespace heddle::cli {
+namespace {
+
+using Tensors = std::vector<Tensor>;
+
+Tensor named(const Tensors& in, const std::string& name) {
+  return find_named(in, name).value();
+}
+
+Bags bags_of(const Tensors& in, const Options& options) {
+  Bags bags{named(in, "index"), find_named(in, "offsets"), find_named(in, "weights"),
+            options.flag("include_last_offset", false)};
+  if (options.has("padding_idx")) bags.padding_idx = options.integer("padding_idx");
+  return bags;
+}
+
+BagMode mode_option(const Options& options) {
+  if (!options.has("mode")) return BagMode::mean;
+  return static_cast<BagMode>(options.choice("mode", {"sum", "mean", "max"}));
+}
+
+// An optimizer's numbers are scalars of its module, unless a bundle is compiled with their values.
+class Optimizer {
+ public:
+  explicit Optimizer(const Options& options) : options_(options) {}
+
+  Expr rate(const std::string& name, const char* otherwise, double least = 0) {
+    const double value = parse_real(text(name, otherwise), name);
+    if (!std::isfinite(value) || value < least)
+      refuse_value(name, " must be finite", least == 0 ? " and not negative" : "", ", not ", text(name, otherwise));
+    return scalar(name, otherwise, constant(f32, value));
+  }
+
+  Expr count(const std::string& name, const char* otherwise, int64_t least = 0) {
+    return scalar(name, otherwise, Expr(parse_integer(text(name, otherwise), name, least)));
+  }
+
+  Instance finish(const char* name, const Tensors& in, const std::vector<std::string>& state_names,
+                  const UpdateRule& rule) {
+    Rounding rounding{options_.choice("rounding", {"nearest", "stochastic"}) == 1};
+    if (rounding.is_stochastic) rounding = {true, count("seed", "0", INT64_MIN), count("iter", "0")};
+    Tensors state;
+    for (const std::string& each : state_names) state.push_back(named(in, each));
+    const Tensors results = update_rows(name, state, bags_of(in, options_), named(in, "grad"), rule, rounding);
+    for (size_t i = 0; i < state.size(); ++i) instance_.outputs.push_back(in_place(state[i], results[i]));
+    return instance_;
+  }
+
+ private:
+  std::string text(const std::string& name, const char* otherwise) const {
+    return options_.has(name) ? options_.text(name) : otherwise;
+  }
+
+  Expr scalar(const std::string& name, const char* otherwise, const Expr& value) {
+    if (options_.fixes_scalars && options_.has(name)) return value;
+    const Scalar given(name, value.type());
+    if (instance_.values.emplace(name, text(name, otherwise)).second) instance_.scalars.emplace_back(given);
+    return given;
+  }
+
+  const Options& options_;
+  Instance instance_;
+};
+
+Instance define_bag(const Tensors& in, const Options& options) {
+  return {{}, {{"out", embedding_bag(in[0], bags_of(in, options), mode_option(options))}}};
+}
+
+Instance define_bag_backward(const Tensors& in, const Options& options) {
+  return {{}, {{"out", embedding_bag_backward(in[0], bags_of(in, options), named(in, "grad"), mode_option(options))}}};
+}
+
+Instance define_adagrad(const Tensors& in, const Options& options) {
+  Optimizer optimizer(options);
+  Adagrad rule{optimizer.rate("lr", "0.01"), optimizer.rate("eps", "1e-8")};
+  rule.decay = static_cast<Decay>(options.choice("decay", {"none", "l2", "decoupled"}));
+  if (rule.decay != Decay::none) rule.weight_decay = optimizer.rate("weight_decay", "0");
+  return optimizer.finish("rowwise_adagrad", in, {"table", "moment"}, rowwise_adagrad(rule));
+}
+
+Instance define_ensemble(const Tensors& in, const Options& options) {
+  Optimizer optimizer(options);
+  EnsembleAdagrad rule{optimizer.rate("lr", "0.01"), optimizer.rate("eps", "1e-8"),
+                       optimizer.rate("momentum", "0.9", -HUGE_VAL), optimizer.count("step_ema", "10000", 1),
+                       optimizer.count("step_swap", "10000", 1), optimizer.count("step_start", "0", INT64_MIN),
+                       optimizer.count("iter", "0")};
+  if (options.has("step_mode"))
+    rule.step_mode = static_cast<StepMode>(options.choice("step_mode", {"none", "counter", "iter"}));
+  return optimizer.finish("ensemble_rowwise_adagrad", in, {"table", "moment", "average", "row_counter", "prev_iter"},
+                          ensemble_rowwise_adagrad(rule));
+}
+
+std::vector<Operator::Option> joined(std::vector<Operator::Option> first, const std::vector<Operator::Option>& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+}  // namespace
+
+std::vector<Operator> embedding_operators() {
+  const std::vector<Operator::Option> bags{
+      {"include_last_offset", "true if the last offset ends the last bag"},
+      {"padding_idx", "a row that bags leave out; negative counts from the end"}};
+  const auto pooling = joined({{"mode", "sum, mean (default) or max"}}, bags);
+  const auto stepping = joined({{"lr", "default 0.01"}, {"eps", "default 1e-8"},
+                                {"rounding", "to bf16: nearest (default) or stochastic"},
+                                {"seed", "of stochastic rounding (default 0)"},
+                                {"iter", "the number of this step (default 0)"}}, bags);
+  const std::vector<std::string> optional{"offsets", "weights"};
+  return {
+      {"embedding_bag", {"table", "index", "offsets", "weights"}, pooling, false, define_bag, optional},
+      {"embedding_bag_backward", {"table", "index", "offsets", "grad", "weights"}, pooling, false, define_bag_backward, optional},
+      {"rowwise_adagrad", {"table", "moment", "index", "offsets", "grad", "weights"},
+       joined(stepping, {{"decay", "none (default), l2 or decoupled"}, {"weight_decay", "default 0"}}),
+       false, define_adagrad, optional},
+      {"ensemble_rowwise_adagrad",
+       {"table", "moment", "average", "row_counter", "prev_iter", "index", "offsets", "grad", "weights"},
+       joined(stepping, {{"momentum", "default 0.9"}, {"step_ema", "default 10000"}, {"step_swap", "default 10000"},
+                         {"step_start", "default 0"}, {"step_mode", "none, counter or iter (default)"}}),
+       false, define_ensemble, optional},
+  };
+}
+
+}  // namespace heddle::cli

@@ -1,0 +1,194 @@
+// One pass of a stable radix sort, in three kernels: count each tile's digits, scan the counts down
+// the tiles, and move the entries. No block waits for another. An entry has its key in the high
+// word. One with the top bit set is dropped: it is neither counted nor moved, and the places that
+// this leaves over at the end are filled with such entries. dsl/lower/sort.cpp plans the launches.
+namespace heddle {
+
+constexpr int kSortThreads = 512, kSortWarps = kSortThreads / 32, kSortItems = 16;
+constexpr u64 kDropped = ~0ULL;
+
+HEDDLE_FUNCTION bool is_kept(u64 entry) {
+  return int(entry >> 32) >= 0;
+}
+HEDDLE_FUNCTION int digit_of(u64 entry, int shift, int digits) {
+  return int(u32(entry >> 32) >> (shift - 32)) & (digits - 1);
+}
+
+// A warp takes a stretch of the tile, 32 entries at a time.
+HEDDLE_FUNCTION void load_tile(const u64* entries, int count, int items, u64 (&own)[kSortItems]) {
+  const int warp = block_index() * kSortWarps + thread_index() / 32;
+  const u32 first = u32(warp) * items * 32 + thread_index() % 32;
+  const int left = count - int(min(first, u32(count)));
+  HEDDLE_EACH(i, kSortItems) {
+    const bool exists = i < items && i * 32 < left;
+    const u64 entry = load(entries + first + i * 32, exists);
+    own[i] = exists ? entry : kDropped;
+  }
+}
+
+// counts[tile][digit]
+template <int = 0>
+HEDDLE_FUNCTION void count_digits(const u64* entries, u32* counts, int count, int items, int shift,
+                                  int digits) {
+  u32* const histogram = shared_at<u32>(0);
+  u64 own[kSortItems];
+  load_tile(entries, count, items, own);
+  for (int d = thread_index(); d < digits; d += kSortThreads) store(histogram + d, 0U);
+  sync_block();
+  HEDDLE_EACH(i, kSortItems) add_to(histogram + digit_of(own[i], shift, digits), 1U, is_kept(own[i]));
+  sync_block();
+  for (int d = thread_index(); d < digits; d += kSortThreads)
+    store(counts + i64{block_index()} * digits + d, load(histogram + d));
+}
+
+// Leaves in each row the sum of the rows before it, and the totals in one more row.
+template <int = 0>
+HEDDLE_FUNCTION void scan_counts(u32* counts, int tiles, int digits) {
+  constexpr int kColumns = 8, kBands = kSortThreads / kColumns, kAtOnce = 8;
+  const int column = thread_index() % kColumns;
+  const int band = thread_index() / kColumns;
+  const int digit = block_index() * kColumns + column;
+  const int height = (tiles + kBands - 1) / kBands;
+  const int rows = digit < digits ? min(height, tiles - band * height) : 0;
+  u32* const first = counts + i64{band} * height * digits + digit;
+
+  u32 sum = 0;
+  for (int row = 0; row < rows; row += kAtOnce) {
+    HEDDLE_EACH(i, kAtOnce) sum += load(first + (row + i) * digits, row + i < rows);
+  }
+  u32* const sums = shared_at<u32>(0);
+  store(sums + thread_index(), sum);
+  sync_block();
+  u32 before = 0;
+  for (int i = 0; i < band; ++i) before += load(sums + i * kColumns + column);
+  for (int row = 0; row < rows; row += kAtOnce) {
+    u32 own[kAtOnce];
+    HEDDLE_EACH(i, kAtOnce) own[i] = load(first + (row + i) * digits, row + i < rows);
+    HEDDLE_EACH(i, kAtOnce) {
+      store(first + (row + i) * digits, before, row + i < rows);
+      before += own[i];
+    }
+  }
+  store(counts + i64{tiles} * digits + digit, before, band == kBands - 1 && digit < digits);
+}
+
+// The lanes that hold a kept entry with this lane's digit.
+template <int kBits>
+HEDDLE_FUNCTION u32 lanes_with_digit(int digit, bool kept) {
+  u32 lanes = ballot<32>(kept);
+  HEDDLE_EACH(bit, kBits) {
+    // All ones or none. With a predicate for each bit instead, ptxas 13.0 runs out of predicates.
+    const int own = opaque(digit << (31 - bit) >> 31);
+    lanes &= ~(ballot<32>(own != 0) ^ own);
+  }
+  return lanes;
+}
+
+// The sum of `value` over the threads before this one; `total` gets that over all of them.
+HEDDLE_FUNCTION u64 sum_before(u64 value, u64* warp_sums, u64& total) {
+  const int lane = thread_index() % 32;
+  const int warp = thread_index() / 32;
+  const auto running = [&](u64 sum, int lanes) {
+    HEDDLE_UNROLL for (int distance = 1; distance < lanes; distance *= 2) {
+      const u64 earlier = shuffle<32>(sum, lane - distance);
+      sum += lane >= distance ? earlier : 0;
+    }
+    return sum;
+  };
+  const u64 in_warp = running(value, 32);
+  store(warp_sums + warp, in_warp, lane == 31);
+  sync_block();
+  const u64 of_warps = running(load(warp_sums + lane, lane < kSortWarps), kSortWarps);
+  total = shuffle<32>(of_warps, kSortWarps - 1);
+  const u64 earlier_warps = shuffle<32>(of_warps, warp - 1);
+  return (warp > 0 ? earlier_warps : 0) + in_warp - value;
+}
+
+// Sorts the tile in shared memory first, so that entries with one digit are stored side by side.
+template <int kBits>
+HEDDLE_FUNCTION void move_by_digit(const u64* entries, u64* sorted, const u32* counts, int count,
+                                   int items, int shift, int digits, int tiles, int is_scanned) {
+  constexpr int kPairs = (1 << kBits) / 2, kFirstByte = 256 + (4 << kBits);
+  int* const moves = shared_at<int>(256);  // from a place in the tile to one in `sorted`, by digit
+  u32* const counter_pairs = shared_at<u32>(kFirstByte);
+  u16* const counters = shared_at<u16>(kFirstByte) + (thread_index() / 32 << kBits);
+  u64* const tile = shared_at<u64>(kFirstByte);  // once the counters are done with
+
+  u64 own[kSortItems];
+  load_tile(entries, count, items, own);
+
+  // A thread looks after two digits.
+  const int pair = thread_index();
+  const bool has_digits = 2 * pair < digits;
+  const auto counts_of = [&](int row, bool active) {
+    return load<2, 2>(counts + i64{row} * digits + 2 * pair, active && has_digits);
+  };
+  Vec<u32, 2> earlier = counts_of(block_index(), is_scanned != 0);
+  Vec<u32, 2> everywhere = counts_of(tiles, is_scanned != 0);
+  for (int row = 0; has_digits && is_scanned == 0 && tiles > 1 && row < tiles; row += 8) {
+    HEDDLE_EACH(i, 8) {
+      const Vec<u32, 2> of_row = counts_of(row + i, row + i < tiles);
+      everywhere = everywhere + of_row;
+      if (row + i < block_index()) earlier = earlier + of_row;
+    }
+  }
+
+  for (int i = thread_index(); i < kSortWarps * kPairs; i += kSortThreads) store(counter_pairs + i, 0U);
+  sync_block();
+  Vec<u16, kSortItems> places{};
+  const u32 lanes_before = (1U << thread_index() % 32) - 1;
+  HEDDLE_EACH(i, kSortItems) {
+    if (i >= items) break;
+    const int digit = digit_of(own[i], shift, digits);
+    const u32 peers = lanes_with_digit<kBits>(digit, is_kept(own[i]));
+    const int place = load(counters + digit) + popcount(peers & lanes_before);
+    sync_group<32>();
+    store(counters + digit, u16(place + 1), peers >> thread_index() % 32 == 1);
+    sync_group<32>();
+    places.set(i, u16(place));
+  }
+  sync_block();
+
+  // Both halves of a word count at once: a tile has fewer than 2^16 entries.
+  u32 here = 0;
+  if (has_digits) {
+    HEDDLE_EACH(warp, kSortWarps) here += load(counter_pairs + warp * kPairs + pair);
+  }
+  if (tiles == 1) everywhere = from_lanes(here & 0xFFFF, here >> 16);
+  u64 kept = 0;  // of all tiles in the high word, of this one in the low
+  const u64 before =
+      sum_before(u64{everywhere[0] + everywhere[1]} << 32 | (here & 0xFFFF) + (here >> 16),
+                 shared_at<u64>(0), kept);
+  if (has_digits) {
+    const Vec<u32, 2> starts = from_lanes(u32(before), u32(before) + (here & 0xFFFF));
+    const Vec<u32, 2> ends = from_lanes(u32(before >> 32), u32(before >> 32) + everywhere[0]);
+    store<2, 2>(moves + 2 * pair, convert<int>(ends + earlier - starts));
+    u32 next = starts[0] | starts[1] << 16;
+    HEDDLE_EACH(warp, kSortWarps) {
+      const u32 of_warp = load(counter_pairs + warp * kPairs + pair);
+      store(counter_pairs + warp * kPairs + pair, next);
+      next += of_warp;
+    }
+  }
+  sync_block();
+  HEDDLE_EACH(i, kSortItems) {
+    if (i >= items) break;
+    places.set(i, u16(places[i] + load(counters + digit_of(own[i], shift, digits))));
+  }
+  sync_block();
+  HEDDLE_EACH(i, kSortItems) store(tile + places[i], own[i], is_kept(own[i]));
+  sync_block();
+
+  HEDDLE_EACH(i, kSortItems) {
+    const int place = i * kSortThreads + thread_index();
+    if (place >= int(kept)) break;
+    const u64 entry = load(tile + place);
+    store(sorted + (load(moves + digit_of(entry, shift, digits)) + place), entry);
+  }
+  const u32 first = u32(block_index()) * items * kSortThreads;
+  const u32 end = min(first + items * kSortThreads, u32(count));
+  for (u32 place = max(first, u32(kept >> 32)) + thread_index(); place < end; place += kSortThreads)
+    store(sorted + place, kDropped);
+}
+
+}  // namespace heddle

@@ -1,0 +1,20 @@
+// Loops whose length may come from the data, as expressions.
+#pragma once
+
+#include <heddle/tensor.h>
+
+namespace heddle {
+
+using Values = std::vector<Expr>;
+
+/// The values after `step` has been applied to `start` for k = 0, 1, ... count - 1, in that order.
+/// `count` is an int32, and nothing is read for the steps past it.
+Values fold(const Expr& count, const Values& start,
+            const std::function<Values(const Values& so_far, const Expr& k)>& step);
+
+/// How many of the positions 0 to size - 1 satisfy `holds`, given that those all come first. A
+/// `guess` that is right spares the binary search.
+Expr partition_point(const Expr& size, const std::function<Expr(const Expr& position)>& holds,
+                     const Expr& guess = {});
+
+}  // namespace heddle

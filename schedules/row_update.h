@@ -1,0 +1,12 @@
+#pragma once
+
+#include "dsl/lower/stage_graph.h"
+#include "schedules/mappings.h"
+
+namespace heddle::schedules {
+
+/// If `stage` places rows, and what it stores depends on values that each row has one of: the
+/// stages that belong in its kernel, because nothing else reads them and each row reads its own.
+std::optional<RowUpdate> find_row_update(const lower::StageGraph& graph, const lower::Stage& stage);
+
+}  // namespace heddle::schedules
