@@ -25,10 +25,18 @@ int main(int argc, char** argv) {
   all.push_back({"transpose", {"x"}, {}, true, [&](const Tensors& in, const cli::Options&) {
                    return result(permute(in[0], {1, 0}));
                  }});
-  all.push_back({"message_passing", {"x", "weight", "tail", "head"}, {}, false, [&](const Tensors& in, const cli::Options&) {
+  all.push_back({"message_passing",
+                 {"x", "weight", "tail", "head"},
+                 {},
+                 false,
+                 [&](const Tensors& in, const cli::Options&) {
                    return result(user::message_passing(in[0], in[1], in[2], in[3]));
                  }});
-  all.push_back({"moe_combine", {"source", "weight", "token"}, {{"tokens", "the rows of out"}}, false, [&](const Tensors& in, const cli::Options& options) {
+  all.push_back({"moe_combine",
+                 {"source", "weight", "token"},
+                 {{"tokens", "the rows of out"}},
+                 false,
+                 [&](const Tensors& in, const cli::Options& options) {
                    return result(user::moe_combine(in[0], in[1], in[2], options.integer("tokens")));
                  }});
   return cli::run_command_line(argc, argv);

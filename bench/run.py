@@ -34,8 +34,9 @@ def targets() -> dict[str, float]:
 
 
 def measure(
-    case: Case, how: Implementation, module: heddle.Module, checks_repeats: bool = False
+    case: Case, how: Implementation, module: heddle.Module, args: argparse.Namespace | None = None
 ) -> dict[str, Any]:
+    """With `args`, this is the row's own module, and gets the checks that take longer."""
     inputs = how.inputs(case) | how.scalars
     written = [p for p in module.parameters if p.role in ("output", "in_place")]
 
@@ -51,14 +52,14 @@ def measure(
     module.check()
     result = tensors[how.result][: tensors["count"].item() if "count" in tensors else None]
     error = error_over_one_rounding(case, how, result)
-    if checks_repeats:
+    if args and case.accumulates and how.mode == "deterministic":
         check_repeats(lambda: run()[how.result])
     call = partial(module, **(inputs | tensors))
     return {
         "error": error,
         "workspace": module.workspace_size(**inputs),
         "heddle": median_us(call),
-        "kernels": kernel_times(call),
+        "kernels": kernel_times(call) if args and args.kernels else [],
     }
 
 
@@ -68,12 +69,15 @@ def run_workload(name: str, bandwidth: float, args: argparse.Namespace) -> dict[
     inputs = how.inputs(case)
     choices = [[(key, v) for v in values.split(",")] for key, values in args.sweep]
     swept = [dict(knobs) for knobs in itertools.product(*choices) if knobs]
-    builds = [(False, {}), (not args.no_symbolic, {}), *((args.sweep_symbolic, knobs) for knobs in swept)]
+    builds = [
+        (False, {}),
+        (not args.no_symbolic, {}),
+        *((args.sweep_symbolic, knobs) for knobs in swept),
+    ]
     with ThreadPoolExecutor() as pool:
         static, symbolic, *others = pool.map(lambda b: compile_bundle(how, inputs, *b), builds)
 
-    must_repeat = case.accumulates and how.mode == "deterministic"
-    row = {"floor": case.least_bytes / bandwidth, **measure(case, how, static, must_repeat)}
+    row = {"floor": case.least_bytes / bandwidth, **measure(case, how, static, args)}
     row["heddle_symbolic"] = measure(case, how, symbolic)["heddle"]
     if swept:
         row["sweep"] = {
@@ -98,14 +102,16 @@ def report(name: str, row: dict[str, Any], target: float | None, kernels: bool) 
         flush=True,
     )
     if kernels:
-        print("   ", ", ".join(f"{kernel} {time:.1f}" for kernel, time in row["kernels"]))
-    for knobs, time in sorted(row.get("sweep", {}).items(), key=lambda item: item[1])[:4]:
+        print("   ", ", ".join(f"{kernel[-14:]} {time:.1f}" for kernel, time in row["kernels"]))
+    for knobs, time in sorted(row.get("sweep", {}).items(), key=lambda item: item[1])[:8]:
         print(f"    {time / row['floor']:.3f}x  {knobs}")
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("prefixes", nargs="*", help="run only the workloads that start so")
+    parser.add_argument(
+        "prefixes", nargs="*", help="run only the workloads that start so; a last . ends the name"
+    )
     parser.add_argument("--json", type=Path, help="write the results here")
     parser.add_argument("--no-peers", action="store_true", help="time Heddle alone")
     parser.add_argument(
@@ -124,7 +130,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> int:
     args = parse_arguments()
-    names = [name for name in IMPLEMENTATIONS if name.startswith(tuple(args.prefixes) or "")]
+    names = [name for name in IMPLEMENTATIONS if f"{name}.".startswith(tuple(args.prefixes) or "")]
     if not names:
         sys.exit(f"no workload starts so; Heddle runs {', '.join(IMPLEMENTATIONS)}")
     if not torch.cuda.is_available():

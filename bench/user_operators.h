@@ -58,7 +58,8 @@ inline Tensor moe_combine(const Tensor& source, const Tensor& weight, const Tens
   const auto share = [&](const Expr& row, const Expr& j) {
     return Placed{token(row) != -1, {token(row), j}, source(row, j) * weight(row)};
   };
-  return accumulate("combined", zeros({tokens, source.size(1)}, source.type()), {source.shape(), share});
+  return accumulate("combined", zeros({tokens, source.size(1)}, source.type()),
+                    {source.shape(), share});
 }
 
 }  // namespace heddle::user

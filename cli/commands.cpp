@@ -100,11 +100,14 @@ Results run_operator(const Request& request, const Target& target) {
     inputs.emplace_back(given.array);
   }
   const Defined defined = define_operator(op, tensors, options);
-  const Module module = build(default_schedule(defined.outputs, knobs_of(request)), defined.arguments, target);
+  const Module module =
+      build(default_schedule(defined.outputs, knobs_of(request)), defined.arguments, target);
   for (const heddle_parameter& parameter : module.parameters()) {
     if (parameter.role != HEDDLE_SCALAR) continue;
     if (defined.values.count(parameter.name) == 0)
-      refuse_value("'", parameter.name, "' is not a", parameter.dtype.code == kDLFloat ? " number" : "n integer", "; only compile takes names");
+      refuse_value("'", parameter.name, "' is not a",
+                   parameter.dtype.code == kDLFloat ? " number" : "n integer",
+                   "; only compile takes names");
     inputs.push_back(scalar_value(parameter, defined.values.at(parameter.name)));
   }
   Results results = results_of(module, inputs);
@@ -145,7 +148,9 @@ std::string emitted(const Module& module, const std::string& form) {
 
 void list_operators() {
   for (const Operator& op : operators()) {
-    std::cout << op.name << "\n  tensors: " << join(op.tensors, ", ", [&](const std::string& name) { return op.needs(name) ? name : name + " (optional)"; }) << "\n";
+    std::cout << op.name << "\n  tensors: " << join(op.tensors, ", ", [&](const std::string& name) {
+      return op.needs(name) ? name : name + " (optional)";
+    }) << "\n";
     for (const Operator::Option& option : op.options)
       std::cout << "  " << option.name << ": " << option.help << "\n";
   }
@@ -168,8 +173,9 @@ void compile(const Request& request) {
   Options options(request.options);
   options.fixes_scalars = true;
   const Defined defined = define_operator(op, placeholders_of(request, op), options);
-  const Module module = build(default_schedule(defined.outputs, knobs_of(request)), defined.arguments,
-                              needs_ptx ? Target::cuda(arch) : Target::sim(arch));
+  const Module module =
+      build(default_schedule(defined.outputs, knobs_of(request)), defined.arguments,
+            needs_ptx ? Target::cuda(arch) : Target::sim(arch));
   const std::string bytes = emitted(module, request.emit);
   if (request.output == "-") {
     std::cout << bytes;

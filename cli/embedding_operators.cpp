@@ -33,7 +33,8 @@ class Optimizer {
   Expr rate(const std::string& name, const char* otherwise, double least = 0) {
     const double value = parse_real(text(name, otherwise), name);
     if (!std::isfinite(value) || value < least)
-      refuse_value(name, " must be finite", least == 0 ? " and not negative" : "", ", not ", text(name, otherwise));
+      refuse_value(name, " must be finite", least == 0 ? " and not negative" : "", ", not ",
+                   text(name, otherwise));
     return scalar(name, otherwise, constant(f32, value));
   }
 
@@ -44,11 +45,14 @@ class Optimizer {
   Instance finish(const char* name, const Tensors& in, const std::vector<std::string>& state_names,
                   const UpdateRule& rule) {
     Rounding rounding{options_.choice("rounding", {"nearest", "stochastic"}) == 1};
-    if (rounding.is_stochastic) rounding = {true, count("seed", "0", INT64_MIN), count("iter", "0")};
+    if (rounding.is_stochastic)
+      rounding = {true, count("seed", "0", INT64_MIN), count("iter", "0")};
     Tensors state;
     for (const std::string& each : state_names) state.push_back(named(in, each));
-    const Tensors results = update_rows(name, state, bags_of(in, options_), named(in, "grad"), rule, rounding);
-    for (size_t i = 0; i < state.size(); ++i) instance_.outputs.push_back(in_place(state[i], results[i]));
+    const Tensors results =
+        update_rows(name, state, bags_of(in, options_), named(in, "grad"), rule, rounding);
+    for (size_t i = 0; i < state.size(); ++i)
+      instance_.outputs.push_back(in_place(state[i], results[i]));
     return instance_;
   }
 
@@ -60,7 +64,8 @@ class Optimizer {
   Expr scalar(const std::string& name, const char* otherwise, const Expr& value) {
     if (options_.fixes_scalars && options_.has(name)) return value;
     const Scalar given(name, value.type());
-    if (instance_.values.emplace(name, text(name, otherwise)).second) instance_.scalars.emplace_back(given);
+    if (instance_.values.emplace(name, text(name, otherwise)).second)
+      instance_.scalars.emplace_back(given);
     return given;
   }
 
@@ -73,7 +78,9 @@ Instance define_bag(const Tensors& in, const Options& options) {
 }
 
 Instance define_bag_backward(const Tensors& in, const Options& options) {
-  return {{}, {{"out", embedding_bag_backward(in[0], bags_of(in, options), named(in, "grad"), mode_option(options))}}};
+  return {{},
+          {{"out", embedding_bag_backward(in[0], bags_of(in, options), named(in, "grad"),
+                                          mode_option(options))}}};
 }
 
 Instance define_adagrad(const Tensors& in, const Options& options) {
@@ -86,17 +93,23 @@ Instance define_adagrad(const Tensors& in, const Options& options) {
 
 Instance define_ensemble(const Tensors& in, const Options& options) {
   Optimizer optimizer(options);
-  EnsembleAdagrad rule{optimizer.rate("lr", "0.01"), optimizer.rate("eps", "1e-8"),
-                       optimizer.rate("momentum", "0.9", -HUGE_VAL), optimizer.count("step_ema", "10000", 1),
-                       optimizer.count("step_swap", "10000", 1), optimizer.count("step_start", "0", INT64_MIN),
+  EnsembleAdagrad rule{optimizer.rate("lr", "0.01"),
+                       optimizer.rate("eps", "1e-8"),
+                       optimizer.rate("momentum", "0.9", -HUGE_VAL),
+                       optimizer.count("step_ema", "10000", 1),
+                       optimizer.count("step_swap", "10000", 1),
+                       optimizer.count("step_start", "0", INT64_MIN),
                        optimizer.count("iter", "0")};
   if (options.has("step_mode"))
-    rule.step_mode = static_cast<StepMode>(options.choice("step_mode", {"none", "counter", "iter"}));
-  return optimizer.finish("ensemble_rowwise_adagrad", in, {"table", "moment", "average", "row_counter", "prev_iter"},
+    rule.step_mode =
+        static_cast<StepMode>(options.choice("step_mode", {"none", "counter", "iter"}));
+  return optimizer.finish("ensemble_rowwise_adagrad", in,
+                          {"table", "moment", "average", "row_counter", "prev_iter"},
                           ensemble_rowwise_adagrad(rule));
 }
 
-std::vector<Operator::Option> joined(std::vector<Operator::Option> first, const std::vector<Operator::Option>& second) {
+std::vector<Operator::Option> joined(std::vector<Operator::Option> first,
+                                     const std::vector<Operator::Option>& second) {
   first.insert(first.end(), second.begin(), second.end());
   return first;
 }
@@ -108,22 +121,44 @@ std::vector<Operator> embedding_operators() {
       {"include_last_offset", "true if the last offset ends the last bag"},
       {"padding_idx", "a row that bags leave out; negative counts from the end"}};
   const auto pooling = joined({{"mode", "sum, mean (default) or max"}}, bags);
-  const auto stepping = joined({{"lr", "default 0.01"}, {"eps", "default 1e-8"},
+  const auto stepping = joined({{"lr", "default 0.01"},
+                                {"eps", "default 1e-8"},
                                 {"rounding", "to bf16: nearest (default) or stochastic"},
                                 {"seed", "of stochastic rounding (default 0)"},
-                                {"iter", "the number of this step (default 0)"}}, bags);
+                                {"iter", "the number of this step (default 0)"}},
+                               bags);
   const std::vector<std::string> optional{"offsets", "weights"};
   return {
-      {"embedding_bag", {"table", "index", "offsets", "weights"}, pooling, false, define_bag, optional},
-      {"embedding_bag_backward", {"table", "index", "offsets", "grad", "weights"}, pooling, false, define_bag_backward, optional},
-      {"rowwise_adagrad", {"table", "moment", "index", "offsets", "grad", "weights"},
-       joined(stepping, {{"decay", "none (default), l2 or decoupled"}, {"weight_decay", "default 0"}}),
-       false, define_adagrad, optional},
+      {"embedding_bag",
+       {"table", "index", "offsets", "weights"},
+       pooling,
+       false,
+       define_bag,
+       optional},
+      {"embedding_bag_backward",
+       {"table", "index", "offsets", "grad", "weights"},
+       pooling,
+       false,
+       define_bag_backward,
+       optional},
+      {"rowwise_adagrad",
+       {"table", "moment", "index", "offsets", "grad", "weights"},
+       joined(stepping,
+              {{"decay", "none (default), l2 or decoupled"}, {"weight_decay", "default 0"}}),
+       false,
+       define_adagrad,
+       optional},
       {"ensemble_rowwise_adagrad",
-       {"table", "moment", "average", "row_counter", "prev_iter", "index", "offsets", "grad", "weights"},
-       joined(stepping, {{"momentum", "default 0.9"}, {"step_ema", "default 10000"}, {"step_swap", "default 10000"},
-                         {"step_start", "default 0"}, {"step_mode", "none, counter or iter (default)"}}),
-       false, define_ensemble, optional},
+       {"table", "moment", "average", "row_counter", "prev_iter", "index", "offsets", "grad",
+        "weights"},
+       joined(stepping, {{"momentum", "default 0.9"},
+                         {"step_ema", "default 10000"},
+                         {"step_swap", "default 10000"},
+                         {"step_start", "default 0"},
+                         {"step_mode", "none, counter or iter (default)"}}),
+       false,
+       define_ensemble,
+       optional},
   };
 }
 

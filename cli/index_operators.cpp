@@ -11,7 +11,8 @@ Expr alpha_option(const Options& options, Type type, Instance& instance) {
   if (!options.has("alpha")) return 1;
   const std::string& text = options.text("alpha");
   const Type wide = type.bits() == 64 ? type : type.is_float() ? Type(f32) : Type(i32);
-  if (!is_identifier(text) || text == "inf" || text == "nan") return constant(wide, options.real("alpha", 1));
+  if (!is_identifier(text) || text == "inf" || text == "nan")
+    return constant(wide, options.real("alpha", 1));
   const Scalar alpha(text, wide);
   instance.scalars.emplace_back(alpha);
   return alpha;
@@ -26,7 +27,8 @@ Instance define_index_add(const Tensors& in, const Options& options) {
 }
 
 Instance define_scatter(const Tensors& in, const Options& options) {
-  return {{}, {out_or_in_place(in[0], scatter(in[0], options.integer("dim"), in[1], in[2]), options)}};
+  return {{},
+          {out_or_in_place(in[0], scatter(in[0], options.integer("dim"), in[1], in[2]), options)}};
 }
 
 Instance define_scatter_add(const Tensors& in, const Options& options) {
@@ -36,7 +38,8 @@ Instance define_scatter_add(const Tensors& in, const Options& options) {
 
 Instance define_scatter_reduce(const Tensors& in, const Options& options) {
   options.text("reduce");  // it has no default
-  const auto reduce = static_cast<Reduce>(options.choice("reduce", {"sum", "prod", "mean", "amax", "amin"}));
+  const auto reduce =
+      static_cast<Reduce>(options.choice("reduce", {"sum", "prod", "mean", "amax", "amin"}));
   const Tensor out = scatter_reduce(in[0], options.integer("dim"), in[1], in[2], reduce,
                                     options.flag("include_self", true));
   return {{}, {out_or_in_place(in[0], out, options)}};
@@ -60,12 +63,21 @@ std::vector<Operator> index_operators() {
   return {
       {"index_select", {"x", "index"}, {dim}, true, define_selection<index_select>},
       {"gather", {"x", "index"}, {dim}, true, define_selection<gather>},
-      {"index_add", three, {dim, {"alpha", "multiplies source (default 1); may be a name"}, sum, kInPlace}, false, define_index_add},
+      {"index_add",
+       three,
+       {dim, {"alpha", "multiplies source (default 1); may be a name"}, sum, kInPlace},
+       false,
+       define_index_add},
       {"scatter", three, {dim, kInPlace}, true, define_scatter},
       {"scatter_add", three, {dim, sum, kInPlace}, false, define_scatter_add},
-      {"scatter_reduce", three,
-       {dim, {"reduce", "sum, prod, mean, amax or amin"}, {"include_self", "whether x takes part (default true)"}, kInPlace},
-       false, define_scatter_reduce},
+      {"scatter_reduce",
+       three,
+       {dim,
+        {"reduce", "sum, prod, mean, amax or amin"},
+        {"include_self", "whether x takes part (default true)"},
+        kInPlace},
+       false,
+       define_scatter_reduce},
   };
 }
 

@@ -11,7 +11,8 @@ bool Operator::needs(const std::string& tensor) const {
 }
 
 std::optional<Tensor> find_named(const std::vector<Tensor>& tensors, const std::string& name) {
-  const auto found = std::find_if(tensors.begin(), tensors.end(), [&](const Tensor& tensor) { return tensor.name() == name; });
+  const auto found = std::find_if(tensors.begin(), tensors.end(),
+                                  [&](const Tensor& tensor) { return tensor.name() == name; });
   return found == tensors.end() ? std::nullopt : std::optional(*found);
 }
 
@@ -38,7 +39,8 @@ const Operator& find_operator(const std::string& name) {
                join(operators(), ", ", [](const Operator& op) { return op.name; }));
 }
 
-Defined define_operator(const Operator& op, const std::vector<Tensor>& tensors, const Options& options) {
+Defined define_operator(const Operator& op, const std::vector<Tensor>& tensors,
+                        const Options& options) {
   std::vector<std::string> known;
   known.reserve(op.options.size());
   for (const Operator::Option& option : op.options) known.push_back(option.name);

@@ -49,6 +49,7 @@ struct Defined {
   std::vector<Tensor> outputs;
   std::map<std::string, std::string> values;
 };
-Defined define_operator(const Operator& op, const std::vector<Tensor>& tensors, const Options& options);
+Defined define_operator(const Operator& op, const std::vector<Tensor>& tensors,
+                        const Options& options);
 
 }  // namespace heddle::cli

@@ -26,11 +26,15 @@ class Traced {
       : name_(name), shape_(shape), entries_(entries) {
     check_arity(entries.entry.arity(), entries.domain.size(), name);
     const std::vector<Halide::Var> axes(entries.domain.size());
-    const Placed sample = rethrowing_halide_errors(name, [&] { return at({axes.begin(), axes.end()}); });
+    const Placed sample =
+        rethrowing_halide_errors(name, [&] { return at({axes.begin(), axes.end()}); });
     value_type = sample.value.type();
     for (int axis = 0; axis < static_cast<int>(shape.size()); ++axis) {
-      const auto is_it = [&](const Halide::Var& var) { return lower::same_expr(var, sample.index[axis]); };
-      const auto own = static_cast<int>(std::find_if(axes.begin(), axes.end(), is_it) - axes.begin());
+      const auto is_it = [&](const Halide::Var& var) {
+        return lower::same_expr(var, sample.index[axis]);
+      };
+      const auto own =
+          static_cast<int>(std::find_if(axes.begin(), axes.end(), is_it) - axes.begin());
       const auto moves = [&](const Expr& e) { return lower::depends_on(e, axes[own]); };
       const bool is_along_row = own < static_cast<int>(axes.size()) &&
                                 lower::same_expr(entries.domain[own], shape[axis]) &&
@@ -51,8 +55,9 @@ class Traced {
     if (entries_.count.defined()) {
       if (point.empty() || !entries_.count.type().is_int_or_uint())
         refuse(name_, ": a count is an integer, and needs a domain with an axis");
-      entry.condition = if_then_else(Halide::cast(i64, point[0]) < Halide::cast(i64, entries_.count),
-                                     entry.condition, Halide::cast(boolean, 0));
+      entry.condition =
+          if_then_else(Halide::cast(i64, point[0]) < Halide::cast(i64, entries_.count),
+                       entry.condition, Halide::cast(boolean, 0));
     }
     return entry;
   }
@@ -77,7 +82,8 @@ class Traced {
     for (const int axis : keyed_axes) {
       const auto read = lower::as_read(entry.index[axis]);
       const auto tensor = read ? find_tensor(read->id) : std::nullopt;
-      const std::string subject = cat(name_, ": ", tensor ? tensor->name() : cat("coordinate ", axis));
+      const std::string subject =
+          cat(name_, ": ", tensor ? tensor->name() : cat("coordinate ", axis));
       inside = lower::both(inside, check_index(subject, entry.index[axis], number, shape_[axis]));
     }
     return if_then_else(entry.condition, inside, lower::const_false());
@@ -96,7 +102,8 @@ class Traced {
 
   static Type bits_of(Type type) { return type.is_bool() ? type : Halide::UInt(type.bits()); }
   static Expr as_word(const Expr& value) {
-    return Halide::reinterpret(i32, Halide::cast(u32, Halide::reinterpret(bits_of(value.type()), value)));
+    return Halide::reinterpret(
+        i32, Halide::cast(u32, Halide::reinterpret(bits_of(value.type()), value)));
   }
   Expr from_word(const Expr& word) const {
     return Halide::reinterpret(value_type, Halide::cast(bits_of(value_type), word));
@@ -117,7 +124,8 @@ Expr widened(const Expr& e) {
   const auto* call = e.as<Halide::Internal::Call>();
   const bool is_arithmetic =
       (e.node_type() >= lower::IRNodeType::Add && e.node_type() <= lower::IRNodeType::Max) ||
-      e.as<lower::Select>() != nullptr || (call != nullptr && call->is_intrinsic(lower::Call::if_then_else));
+      e.as<lower::Select>() != nullptr ||
+      (call != nullptr && call->is_intrinsic(lower::Call::if_then_else));
   if (!is_arithmetic) return Halide::cast(f32, e);
   std::vector<Expr> operands = lower::operands_of(e);
   for (Expr& operand : operands) operand = widened(operand);
@@ -152,7 +160,8 @@ Tensor added_atomically(const Destination& destination, const Entries& entries) 
 // The sums start at -0, which stays only where adding them would change nothing.
 Tensor summed_in_fp32(const std::string& name, const Tensor& x, const Entries& entries) {
   const Expr nothing = constant(f32, -0.0);
-  const Tensor cleared = compute(name + "_clear", x.shape(), [&](const Index&) { return nothing; }, x.layout());
+  const Tensor cleared =
+      compute(name + "_clear", x.shape(), [&](const Index&) { return nothing; }, x.layout());
   const Tensor sums = added_atomically({name, x.shape(), x.layout(), cleared}, entries);
   const auto element = [&](const Index& i) {
     const Expr changes = Halide::reinterpret(u32, sums(i)) != Halide::reinterpret(u32, nothing);
@@ -173,8 +182,8 @@ Tensor combine_into(const std::string& name, const Tensor& x, const Entries& ent
   const Shape row = picked(x.shape(), traced.row_axes);
   const Shape keyed = picked(x.shape(), traced.keyed_axes);
   // A lone value travels through the sort, which spares a load from a random place.
-  const bool carries_values = !entries.grouping && known_value(element_count(row)) == 1 &&
-                              traced.value_type.bits() <= 32;
+  const bool carries_values =
+      !entries.grouping && known_value(element_count(row)) == 1 && traced.value_type.bits() <= 32;
   const Grouping grouping = entries.grouping ? *entries.grouping : traced.grouped(carries_values);
   const Segments groups = grouping.segments();
   const Tensor totals = reduce_segments(name + "_total", groups, row, reducer, [&](const Index& i) {
@@ -186,16 +195,19 @@ Tensor combine_into(const std::string& name, const Tensor& x, const Entries& ent
   std::vector<int> loops;  // axes of `totals`
   for (const int axis : x.layout()) {
     const auto along = std::find(traced.row_axes.begin(), traced.row_axes.end(), axis);
-    const int loop = along == traced.row_axes.end() ? 0 : static_cast<int>(along - traced.row_axes.begin()) + 1;
+    const int loop =
+        along == traced.row_axes.end() ? 0 : static_cast<int>(along - traced.row_axes.begin()) + 1;
     loops.erase(std::remove(loops.begin(), loops.end(), loop), loops.end());
     loops.push_back(loop);
   }
   if (keyed.empty()) loops.insert(loops.begin(), 0);
   const Requirement fits{
-      lower::wide(grouping.key_count) == element_count(keyed) && lower::wide(groups.positions) == traced.count(),
+      lower::wide(grouping.key_count) == element_count(keyed) &&
+          lower::wide(groups.positions) == traced.count(),
       cat(name, ": the grouping is of {} entries by {} keys, but there are {} entries and {} keys"),
       {groups.positions, grouping.key_count, traced.count(), element_count(keyed)}};
-  const Tensor keys = compute(name + "_key", {groups.size}, [&](const Expr& g) { return grouping.key(g); }, {}, {fits});
+  const Tensor keys = compute(name + "_key", {groups.size},
+                              [&](const Expr& g) { return grouping.key(g); }, {}, {fits});
   const auto entry = [&](const Index& point) {
     Index own(point.size());
     for (size_t i = 0; i < loops.size(); ++i) own[loops[i]] = point[i];
@@ -229,7 +241,8 @@ Tensor accumulate(const std::string& name, const Tensor& x, const Entries& entri
   if (sum == Sum::bf16_atomic || wide == type)
     return added_atomically(copy_of(name, x), with_values_as(type, entries));
   if (!type.is_float())
-    refuse(name, ": atomic adds take integers of 32 or 64 bits, but ", x.name(), " is ", type_name(type));
+    refuse(name, ": atomic adds take integers of 32 or 64 bits, but ", x.name(), " is ",
+           type_name(type));
   return summed_in_fp32(name, x, with_values_as(f32, entries));
 }
 

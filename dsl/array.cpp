@@ -25,8 +25,6 @@ auto with_native_type(Type type, const Body& body) {
   }
 }
 
-
-
 int fraction_bits(Type half) {
   return half.is_bfloat() ? 7 : 10;
 }

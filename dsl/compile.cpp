@@ -1,8 +1,8 @@
 #include "dsl/compile.h"
 
 #include <algorithm>
-#include <future>
 
+#include "dsl/codegen/kernel_compiler.h"
 #include "dsl/codegen/nvrtc.h"
 #include "dsl/codegen/print_kernel.h"
 #include "dsl/execute/cpu_backend.h"
@@ -45,14 +45,18 @@ class Compiler {
  public:
   Compiler(const std::vector<Specialization>& graphs, const std::vector<Argument>& arguments,
            Target target)
-      : graphs_(graphs), signature_(graphs, arguments), state_(std::make_shared<ModuleState>()) {
+      : graphs_(graphs),
+        signature_(graphs, arguments),
+        state_(std::make_shared<ModuleState>()),
+        compiler_(target.arch) {
     state_->target = target;
   }
 
   Module run() {
     for (const Specialization& graph : graphs_) {
       lower::check_schedule(graph.graph);
-      for (const Argument& argument : signature_.arguments) lower::check_in_place(graph.graph, argument);
+      for (const Argument& argument : signature_.arguments)
+        lower::check_in_place(graph.graph, argument);
       add_variants(graph);
     }
     if (variants_.empty()) refuse("the schedule needs that ", last_refusal_);
@@ -69,7 +73,7 @@ class Compiler {
       }
       plan.schedule += lower::nest_text(graph.graph);
     }
-    for (size_t i = 0; i < ptx_.size(); ++i) variants_[i].ptx = ptx_[i].get();
+    plan.codes = compiler_.finish();
     plan.variants = std::move(variants_);
     rt::validate(plan);
     switch (target.kind) {
@@ -156,7 +160,8 @@ class Compiler {
     }
     lower::ProgramBuilder program = start_program(variant, planned);
     for (size_t i = 0; i < kernels.size(); ++i) {
-      planned.launches.push_back({steps[i].root->name, 1, program.add(Expr(1)), program.add(Expr(0)),
+      planned.launches.push_back({steps[i].root->name, 1, program.add(Expr(1)),
+                                  program.add(Expr(0)),
                                   arguments_of(kernels[i].parameters, program)});
     }
     cpu_kernels_.push_back(std::move(kernels));
@@ -172,32 +177,36 @@ class Compiler {
       }
     }
     lower::ProgramBuilder program = start_program(variant, planned);
-    std::string source = cat("\n// Variant ", planned.name, "\nnamespace heddle {\n");
+    std::string source;
+    std::map<std::string, uint32_t> codes;
+    const bool waits = kernels.size() > 1 && arch >= 90;
     std::vector<KernelInfo>& infos = state_->kernels.emplace_back();
     for (const lower::Kernel& kernel : kernels) {
       const std::string symbol = cat(kernel.name, "_", planned.name);
       const auto threads = static_cast<int>(kernel.block.threads());
+      const auto print = [&](const std::string& name) {
+        return codegen::print_kernel(kernel, name, waits);
+      };
+      const auto [code, is_new] = codes.try_emplace(symbol);
+      if (is_new && state_->target.kind == Target::Kind::cuda)
+        code->second = compiler_.add(symbol, print);
       planned.launches.push_back({symbol, static_cast<uint32_t>(threads),
                                   program.add(kernel.blocks), program.add(kernel.shared_bytes),
-                                  arguments_of(kernel.parameters, program)});
-      const auto is_it = [&](const KernelInfo& info) { return info.name == symbol; };
-      if (std::any_of(infos.begin(), infos.end(), is_it)) continue;
-      source += "\n" + codegen::print_kernel(kernel, symbol);
+                                  arguments_of(kernel.parameters, program), code->second, waits});
+      if (!is_new) continue;
+      source += "\n" + print(symbol);
       infos.push_back({symbol, planned.name, threads, kernel.block.text(),
                        lower::constant_value(kernel.shared_bytes)});
     }
-    source += "\n}  // namespace heddle\n";
-    state_->sources.push_back(source);
-    if (state_->target.kind == Target::Kind::cuda) {
-      ptx_.push_back(std::async(std::launch::async, codegen::compile_to_ptx, source, arch));
-    }
+    state_->sources.push_back(
+        cat("\n// Variant ", planned.name, "\n", codegen::in_namespace(source)));
   }
 
   const std::vector<Specialization>& graphs_;
   lower::Signature signature_;
   std::shared_ptr<ModuleState> state_;
   std::vector<rt::Variant> variants_;
-  std::vector<std::future<std::string>> ptx_;
+  codegen::KernelCompiler compiler_;
   std::vector<std::vector<lower::CpuKernel>> cpu_kernels_;
   Expr workspace_bytes_ = lower::wide(0);
   std::string last_refusal_;

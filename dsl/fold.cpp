@@ -23,6 +23,14 @@ Values fold(const Expr& count, const Values& start,
   return loop.results();
 }
 
+Expr rarely(const Expr& condition, const Expr& then_value, const Expr& else_value) {
+  const Type type = if_then_else(condition, then_value, else_value).type();
+  const Expr otherwise = if_then_else(condition, Halide::cast(type, 0), else_value);
+  return lower::Fold{
+      lower::fresh_fold_id(), condition, {otherwise}, {Halide::cast(type, then_value)}}
+      .results()[0];
+}
+
 Expr partition_point(const Expr& size, const std::function<Expr(const Expr&)>& holds,
                      const Expr& guess) {
   const auto holds_before = [&](const Expr& end) {
@@ -32,8 +40,8 @@ Expr partition_point(const Expr& size, const std::function<Expr(const Expr&)>& h
   const Expr bits = 32 - Halide::count_leading_zeros(size);
   const auto search = [&](const Values& found, const Expr& k) {
     const Expr further = found[0] + (1 << Halide::cast(u32, bits - 1 - k));
-    return Values{
-        Halide::select(if_then_else(further <= size, holds_before(further), no), further, found[0])};
+    return Values{Halide::select(if_then_else(further <= size, holds_before(further), no), further,
+                                 found[0])};
   };
   if (!guess.defined()) return fold(bits, {0}, search)[0];
   const Expr near = Halide::clamp(guess, 0, size);

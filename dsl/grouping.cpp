@@ -34,7 +34,8 @@ Expr checked_count(const std::string& name, const char* what, const Expr& count,
 Tensor sorted_entries(const std::string& name, const Expr& entries, const Expr& key_count,
                       const std::function<Keyed(const Expr&)>& keyed,
                       const std::vector<Requirement>& requirements) {
-  auto unsorted = start_node(TensorNode::Kind::map, name + "_entries", {entries}, {entries}, {}, requirements);
+  auto unsorted =
+      start_node(TensorNode::Kind::map, name + "_entries", {entries}, {entries}, {}, requirements);
   unsorted->is_materialized = true;
   define_body(*unsorted, [&](const Expr& e) {
     const auto [condition, key, given] = keyed(e);
@@ -46,7 +47,9 @@ Tensor sorted_entries(const std::string& name, const Expr& entries, const Expr& 
     const Expr taken = if_then_else(condition, key, Halide::cast(key.type(), -1));
     const Expr high = Halide::select(taken >= 0 && taken < key_count, Halide::cast(i32, taken), -1);
     const Expr low = given.defined() ? if_then_else(condition, value, 0) : value;
-    const auto word = [](const Expr& half) { return Halide::cast(u64, Halide::reinterpret(u32, half)); };
+    const auto word = [](const Expr& half) {
+      return Halide::cast(u64, Halide::reinterpret(u32, half));
+    };
     return word(high) << 32 | word(low);
   });
   auto node = start_node(TensorNode::Kind::sort, name + "_sort", {entries}, {}, {});
@@ -97,14 +100,16 @@ Grouping group_by(const std::string& name, const Expr& given_entries, const Expr
     return folded(Halide::select(condition, size, 0));
   };
 
-  const Tensor searched = materialize(name + "_starts", {size_if(is_dense, key_count + 1)}, [&](const Expr& key) {
-    // As unsigned numbers, the dropped entries' keys are the greatest.
-    return partition_point(entries, [&](const Expr& p) {
-      return Halide::reinterpret(u32, keys(p)) < Halide::cast(u32, key);
-    });
-  });
+  const Tensor searched =
+      materialize(name + "_starts", {size_if(is_dense, key_count + 1)}, [&](const Expr& key) {
+        // As unsigned numbers, the dropped entries' keys are the greatest.
+        return partition_point(entries, [&](const Expr& p) {
+          return Halide::reinterpret(u32, keys(p)) < Halide::cast(u32, key);
+        });
+      });
   if (known_value(is_dense) == 1)
-    return {key_count, keys, order, searched, compute(name + "_count", {}, [&] { return key_count; })};
+    return {key_count, keys, order, searched,
+            compute(name + "_count", {}, [&] { return key_count; })};
 
   // The end of the last group counts as a change too.
   const Shape boundaries{size_if(!is_dense, entries + 1)};

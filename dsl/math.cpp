@@ -70,7 +70,8 @@ Expr random_word(const Expr& stream, const Expr& counter) {
 }
 
 Expr round_stochastically(const Expr& value, const Expr& word) {
-  if (value.type() != f32 || word.type() != u32) refuse("round_stochastically takes an f32 and a u32");
+  if (value.type() != f32 || word.type() != u32)
+    refuse("round_stochastically takes an f32 and a u32");
   const Expr raised = Halide::reinterpret(u32, value) + (word >> 16);
   // A carry could turn a NaN into a number.
   const Expr bits = Halide::select(Halide::is_nan(value), Expr(0x7FFFU), raised >> 16);

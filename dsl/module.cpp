@@ -213,7 +213,10 @@ std::string Module::ptx(size_t variant) const {
   const std::vector<rt::Variant>& all = state_->plan.variants;
   if (variant >= all.size())
     refuse("there is no variant ", variant, "; the module has ", all.size());
-  return all[variant].ptx;
+  if (!state_->sources.empty() && all[variant].launches.size() > 1)
+    return codegen::compile_to_ptx(state_->sources[variant], state_->target.arch);
+  return join(all[variant].launches, "",
+              [&](const rt::Launch& launch) { return state_->plan.codes[launch.code].ptx; });
 }
 
 std::vector<std::string> Module::variants() const {

@@ -23,7 +23,8 @@ void check_entry(const std::string& name, const Placed& entry, size_t rank) {
     return e.defined() && (e.type() == i32 || e.type() == i64);
   };
   if (!entry.condition.defined() || !entry.condition.type().is_bool() || !entry.value.defined() ||
-      entry.index.size() != rank || !std::all_of(entry.index.begin(), entry.index.end(), is_integer)) {
+      entry.index.size() != rank ||
+      !std::all_of(entry.index.begin(), entry.index.end(), is_integer)) {
     refuse(name, ": an entry needs a bool, ", rank, " coordinates of 32 or 64 bits, and a value");
   }
 }
@@ -62,7 +63,8 @@ std::vector<Tensor> place_all(const std::vector<Destination>& destinations, cons
   define_body(*writer, [&](const Index& i) {
     const std::vector<Placed> placed = entries(i);
     if (placed.size() != nodes.size())
-      refuse(writer->name, " stores to ", nodes.size(), " tensors, but has ", placed.size(), " entries");
+      refuse(writer->name, " stores to ", nodes.size(), " tensors, but has ", placed.size(),
+             " entries");
     for (size_t which = 0; which < nodes.size(); ++which) {
       TensorNode& node = *nodes[which];
       check_entry(node.name, placed[which], node.shape.size());
@@ -93,8 +95,8 @@ Tensor place(const std::string& name, const Shape& shape, const Shape& domain,
              const IndexFunction<Placed>& entry, const Expr& fill) {
   Tensor placed = place_one({name, shape}, domain, entry);
   if (!fill.defined()) return placed;
-  const Tensor filled =
-      compute(name + "_fill", shape, [&](const Index&) { return Halide::cast(placed.type(), fill); });
+  const Tensor filled = compute(name + "_fill", shape,
+                                [&](const Index&) { return Halide::cast(placed.type(), fill); });
   return place_one({name, shape, {}, filled}, domain, entry);
 }
 
@@ -104,11 +106,13 @@ Tensor place_into(const std::string& name, const Tensor& base, const Shape& doma
 }
 
 std::vector<Tensor> place_into(const std::string& name, const std::vector<Tensor>& bases,
-                               const Shape& domain, const IndexFunction<std::vector<Placed>>& entries) {
+                               const Shape& domain,
+                               const IndexFunction<std::vector<Placed>>& entries) {
   std::vector<Destination> destinations;
   destinations.reserve(bases.size());
   for (const Tensor& base : bases)
-    destinations.push_back(copy_of(destinations.empty() ? name : cat(name, "_", base.name()), base));
+    destinations.push_back(
+        copy_of(destinations.empty() ? name : cat(name, "_", base.name()), base));
   return place_all(destinations, domain, entries);
 }
 

@@ -79,11 +79,12 @@ Expr row_major_position(const Index& index, const Shape& shape) {
   return position;
 }
 
-Expr check_index(const std::string& subject, const Expr& value, const Expr& position, const Expr& size) {
+Expr check_index(const std::string& subject, const Expr& value, const Expr& position,
+                 const Expr& size) {
   if (!value.defined() || (value.type() != i32 && value.type() != i64))
     refuse(subject, " must have dtype i32 or i64");
-  return check_data(value >= 0 && value < size, subject + " holds {} at position {}, outside [0, {})",
-                    {value, position, size});
+  return check_data(value >= 0 && value < size,
+                    subject + " holds {} at position {}, outside [0, {})", {value, position, size});
 }
 
 Expr check_data(const Expr& condition, const std::string& message,

@@ -1,6 +1,8 @@
-// A segment's positions are cut at every multiple of 64. The whole chunks between its cuts have been
-// combined by an earlier kernel, and whole runs of 128 chunks by another. So the thread that finishes
-// a segment takes at most 126 terms, 254 chunks, and one partial result for each 8,192 terms more.
+// A segment's positions are cut at every multiple of 32. The whole chunks between its cuts have
+// been combined by an earlier kernel, whole runs of 16 chunks by another, and runs of 16 of those
+// by a third. So the thread that finishes a segment takes at most 64 terms, 60 partial results, and
+// one more for each 8,192 terms. That thread's time is the tail of its kernel, which is why the
+// chunks are so short.
 #include <heddle/fold.h>
 #include <heddle/segments.h>
 
@@ -14,14 +16,22 @@ namespace {
 using lower::folded;
 using State = Reducer::State;
 
-constexpr std::array kFanIns{64, 128};
+// Lone values are too cheap to repay looking for a run in every 32 of them.
+std::vector<int> fan_ins_for(const Shape& row) {
+  return known_value(lower::product(row)) == 1 ? std::vector{256, 64} : std::vector{32, 16, 16};
+}
 
 class SegmentReduction {
  public:
   SegmentReduction(const std::string& name, const Segments& segments, const Shape& row,
                    const Reducer& reducer, const IndexFunction<Expr>& term,
                    const std::function<Expr(const Expr&)>& takes)
-      : segments_(segments), row_(row), reducer_(reducer), term_(term), takes_(takes) {
+      : segments_(segments),
+        row_(row),
+        reducer_(reducer),
+        term_(term),
+        takes_(takes),
+        fan_ins_(fan_ins_for(row)) {
     const Index anywhere(row.size() + 1, Halide::Var());
     const Tensor sample = reduce(name, {}, {1}, reducer, [&](const Index&) {
       const Type type = term(anywhere).type();
@@ -31,7 +41,7 @@ class SegmentReduction {
 
     const Expr longest = segments.longest.defined() ? segments.longest : segments.positions;
     int span = 1;
-    for (const int fan_in : kFanIns) {
+    for (const int fan_in : fan_ins_) {
       span *= fan_in;
       if (known_value(longest).value_or(INT32_MAX) <= 2 * span) break;
       add_level(cat(name, "_of_", span), span, fan_in);
@@ -44,9 +54,10 @@ class SegmentReduction {
     Expr count = segments_.length(index[0]);
     State state = identity_;
     for (size_t level = 0; level < levels_.size(); ++level) {
-      const int fan_in = kFanIns[level];
+      const int fan_in = fan_ins_[level];
       const Expr first = (begin - 1) / fan_in + 1;
-      const Expr whole = Halide::max((begin + count) / fan_in - first, 0);
+      Expr whole = Halide::max((begin + count) / fan_in - first, 0);
+      if (level == 0) whole = Halide::select(is_long(count), whole, 0);
       const Expr head = (0 - begin) % fan_in;
       const auto around_whole = [&](const Expr& k) {
         return begin + k + Halide::select(k < head, 0, whole * fan_in);
@@ -84,6 +95,11 @@ class SegmentReduction {
     return next;
   }
 
+  // A segment of a chunk or two gains nothing from them, but keys do not tell a chunk its length.
+  Expr is_long(const Expr& length) const {
+    return segments_.keys ? Halide::cast(boolean, 1) : length > 2 * fan_ins_[0];
+  }
+
   Expr is_in_one_segment(const Expr& first, const Expr& last) const {
     if (segments_.keys) {
       const auto key = [&](const Expr& p) {
@@ -92,20 +108,23 @@ class SegmentReduction {
       return key(first) == key(last) && key(last) >= 0;
     }
     const Expr owner = segments_.owner(first);
-    return owner >= 0 && segments_.starts.read_or({owner + 1}, 0) > last;
+    const Expr end = segments_.starts.read_or({owner + 1}, 0);
+    return owner >= 0 && end > last && is_long(end - segments_.starts.read_or({owner}, 0));
   }
 
   void add_level(const std::string& name, int span, int fan_in) {
     Shape shape{folded(segments_.positions / span)};
     shape.insert(shape.end(), row_.begin(), row_.end());
     std::vector<Destination> parts;
-    for (size_t i = 0; i < identity_.size(); ++i) parts.push_back({i == 0 ? name : cat(name, "_", i), shape});
+    for (size_t i = 0; i < identity_.size(); ++i)
+      parts.push_back({i == 0 ? name : cat(name, "_", i), shape});
     const auto entries = [&](const Index& i) {
       const Expr is_needed = is_in_one_segment(i[0] * span, i[0] * span + (span - 1));
       const auto in_chunk = [&](const Expr& k) { return i[0] * fan_in + k; };
       std::vector<Placed> placed;
-      for (const Expr& value : combined(identity_, levels_.size(), Halide::select(is_needed, fan_in, 0),
-                                        in_chunk, {i.begin() + 1, i.end()})) {
+      for (const Expr& value :
+           combined(identity_, levels_.size(), Halide::select(is_needed, fan_in, 0), in_chunk,
+                    {i.begin() + 1, i.end()})) {
         placed.push_back({is_needed, i, value});
       }
       return placed;
@@ -118,6 +137,7 @@ class SegmentReduction {
   const Reducer& reducer_;
   const IndexFunction<Expr>& term_;
   const std::function<Expr(const Expr&)>& takes_;
+  std::vector<int> fan_ins_;
   State identity_;
   std::vector<std::vector<Tensor>> levels_;  // a tensor for each value of the state
 };
@@ -146,7 +166,9 @@ Expr Segments::owner(const Expr& position) const {
   const Expr known = count ? Halide::clamp((*count)(), 0, size) : size;
   // Segments of one length are common, and then this is right.
   const Expr guess = Halide::cast(i64, position) * size / Halide::max(lower::wide(positions), 1);
-  const auto has_begun = [&](const Expr& boundary) { return start_at(*this, boundary) <= position; };
+  const auto has_begun = [&](const Expr& boundary) {
+    return start_at(*this, boundary) <= position;
+  };
   const Expr found = partition_point(known + 1, has_begun, Halide::cast(i32, guess) + 1) - 1;
   return count ? Halide::select(found < known, found, size) : found;
 }
@@ -159,20 +181,24 @@ Segments segments_of(const std::string& name, const Tensor& offsets, const Expr&
   }
   const Expr given = offsets.size(0);
   const Expr end = lower::wide(positions);
-  const Requirement has_last{given >= (includes_last ? 1 : 0),
-                             cat(name, ": ", offsets.name(), " is empty, so it has no last offset")};
-  const Tensor wide = compute(
-      offsets.name(), {given}, [&](const Expr& s) { return Halide::cast(i64, offsets(s)); }, {}, {has_last});
+  const Requirement has_last{
+      given >= (includes_last ? 1 : 0),
+      cat(name, ": ", offsets.name(), " is empty, so it has no last offset")};
+  const Tensor wide =
+      compute(offsets.name(), {given}, [&](const Expr& s) { return Halide::cast(i64, offsets(s)); },
+              {}, {has_last});
   const Expr size = includes_last ? folded(given - 1) : given;
   const auto start = [&](const Expr& s) {
     const Expr own = wide.read_or({s}, end);
     const Expr before = wide.read_or({s - 1}, 0);
     const std::string holds = cat(name, ": ", offsets.name(), " holds {} at position {}, ");
     const Expr is_inside = check_data(own <= end, holds + "past the end, {}", {own, s, end});
-    const Expr rises = check_data(own >= before || s == given, holds + "which runs backwards from {}", {own, s, before});
+    const Expr rises = check_data(own >= before || s == given,
+                                  holds + "which runs backwards from {}", {own, s, before});
     return Halide::cast(i32, Halide::select(is_inside && rises, Halide::max(own, 0), end));
   };
-  return {size, folded(Halide::cast(i32, positions)), materialize(name + "_starts", {size + 1}, start)};
+  return {size, folded(Halide::cast(i32, positions)),
+          materialize(name + "_starts", {size + 1}, start)};
 }
 
 Tensor reduce_segments(const std::string& name, const Segments& segments, const Shape& row,

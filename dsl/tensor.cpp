@@ -308,7 +308,8 @@ Tensor compute(const std::string& name, const Shape& shape, const IndexFunction<
   return finish_node(std::move(node));
 }
 
-Tensor materialize(const std::string& name, const Shape& shape, const IndexFunction<Expr>& element) {
+Tensor materialize(const std::string& name, const Shape& shape,
+                   const IndexFunction<Expr>& element) {
   auto node = start_node(TensorNode::Kind::map, name, shape, shape, {});
   define_body(*node, element);
   node->is_materialized = true;

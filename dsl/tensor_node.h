@@ -51,12 +51,12 @@ struct TensorNode : std::enable_shared_from_this<TensorNode> {
   std::optional<LaneExchange> exchange;
   std::vector<Tensor> reads;
   ScannedAxes scanned;
-  std::string total_of;              // the id of the scan whose terms a reduction has
+  std::string total_of;          // the id of the scan whose terms a reduction has
   bool is_materialized = false;  // a map that starts at the root, not inlined
   Expr key_count;                // of a sort
 
-  std::optional<Tensor> background;  // what is stored before a placement's entries
-  std::optional<Tensor> base;        // the tensor that `background` copies, unless in place
+  std::optional<Tensor> background;     // what is stored before a placement's entries
+  std::optional<Tensor> base;           // the tensor that `background` copies, unless in place
   std::vector<std::string> companions;  // the ids that take a placement's entries after its first
   std::vector<Tensor> companion_bases;
   bool adds_atomically = false;
@@ -75,7 +75,9 @@ struct TensorNode : std::enable_shared_from_this<TensorNode> {
   Index coordinates() const { return {axes.begin(), axes.end()}; }
   /// Which of a placement's entries goes to the tensor with this id.
   size_t entry_for(const std::string& target) const {
-    return target == id ? 0 : std::find(companions.begin(), companions.end(), target) - companions.begin() + 1;
+    return target == id
+               ? 0
+               : std::find(companions.begin(), companions.end(), target) - companions.begin() + 1;
   }
 };
 

@@ -25,14 +25,18 @@ void fields(Archive& each, Record& r) {
     each(r.name, r.type_text, r.role, r.dtype.code, r.dtype.bits, r.dtype.lanes, r.shape, r.layout,
          r.read_by_host);
   } else if constexpr (std::is_same_v<T, Launch>) {
-    each(r.kernel, r.threads, r.blocks, r.shared_bytes, r.arguments);
+    each(r.kernel, r.threads, r.blocks, r.shared_bytes, r.arguments, r.code, r.waits);
+  } else if constexpr (std::is_same_v<T, Cubin>) {
+    each(r.arch, r.bytes);
+  } else if constexpr (std::is_same_v<T, Code>) {
+    each(r.symbol, r.ptx, r.cubins);
   } else if constexpr (std::is_same_v<T, Variant>) {
-    each(r.name, r.program, r.guards, r.zeroed_bytes, r.launches, r.ptx);
+    each(r.name, r.program, r.guards, r.zeroed_bytes, r.launches);
   } else if constexpr (std::is_same_v<T, Fault>) {
     each(r.code, r.message);
   } else {
     each(r.name, r.schedule, r.arch, r.cuda_version, r.program, r.parameters, r.checks,
-         r.workspace_bytes, r.faults, r.variants);
+         r.workspace_bytes, r.faults, r.variants, r.codes);
   }
 }
 
@@ -169,6 +173,11 @@ Plan decode_bundle(std::string_view bytes, const std::string& source) {
     reader(plan);
     if (!reader.rest().empty()) fail(HEDDLE_ERROR_FILE, "bytes follow the plan");
     validate(plan);
+    for (const Variant& variant : plan.variants) {
+      for (const Launch& launch : variant.launches) {
+        if (launch.code >= plan.codes.size()) fail(HEDDLE_ERROR_FILE, "a launch has no code");
+      }
+    }
   } catch (const Error& error) {
     fail(HEDDLE_ERROR_FILE, source, " is damaged: ", error.what());
   }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <atomic>
-#include <memory>
+#include <map>
 #include <mutex>
 
 #include "runtime/call.h"
@@ -9,8 +9,8 @@
 
 namespace heddle::rt {
 
-/// A plan on the GPU. Each variant's PTX is loaded when a call first takes it, as a driver library,
-/// which serves every context and device.
+/// A plan on the GPU. Each kernel is loaded when a call first needs it, as a driver library, which
+/// serves every context.
 class CudaModule {
  public:
   explicit CudaModule(Plan plan);
@@ -24,20 +24,22 @@ class CudaModule {
   size_t call(const heddle_arg* args, size_t count, const Scratch& scratch, CUstream stream) const;
 
  private:
-  struct Loaded {
-    std::atomic<uint64_t> ready_devices{0};  // a bit each
-    CUlibrary library = nullptr;
-    std::vector<CUkernel> kernels;
+  using Kernels = std::vector<CUkernel>;  // for each launch of a variant
+  struct Library {
+    CUlibrary handle = nullptr;
     std::string jit_log;  // the driver may compile, and write here, as long as the library lives
   };
+  static constexpr size_t kQuickDevices = 16;
 
-  void check_support(CUdevice device) const;
-  void load(const Variant& variant, Loaded& loaded, CUdevice device) const;
-  const Loaded& ready(size_t variant, CUdevice device) const;
+  const std::string& best_image(const Code& code, CUdevice device) const;
+  CUkernel load(const Code& code, CUdevice device) const;
+  const Kernels& ready(size_t variant, CUdevice device) const;
 
   Plan plan_;
-  mutable std::vector<Loaded> loaded_;
   mutable std::mutex loading_;
+  mutable std::map<const std::string*, Library> libraries_;  // by their PTX or cubin
+  mutable std::map<std::pair<size_t, CUdevice>, Kernels> kernels_;
+  mutable std::vector<std::atomic<const Kernels*>> quick_;  // the same, without the lock
 };
 
 }  // namespace heddle::rt

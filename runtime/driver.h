@@ -25,6 +25,7 @@ namespace heddle::rt {
   X(cuInit)                        \
   X(cuKernelSetAttribute)          \
   X(cuLaunchKernel)                \
+  X(cuLaunchKernelEx)              \
   X(cuLibraryGetKernel)            \
   X(cuLibraryLoadData)             \
   X(cuLibraryUnload)               \

@@ -76,12 +76,28 @@ struct Parameter {
   }
 };
 
+/// Machine code for the GPUs of one generation, from this one on.
+struct Cubin {
+  uint32_t arch = 0;
+  std::string bytes;
+};
+
+/// One kernel.
+struct Code {
+  std::string symbol;
+  std::string ptx;
+  std::vector<Cubin> cubins = {};
+};
+
 struct Launch {
   std::string kernel;
   uint32_t threads = 1;
   ValueId blocks = 0;  // nothing is launched for 0
   ValueId shared_bytes = 0;
   std::vector<ValueId> arguments;
+  uint32_t code = 0;  // a position among the plan's codes, if it has any
+  /// The kernel itself waits for the one before it, so it may start while that one still runs.
+  bool waits = false;
 };
 
 /// One way to run the operator. A call takes the first variant whose guards all hold.
@@ -91,7 +107,6 @@ struct Variant {
   std::vector<Check> guards;
   ValueId zeroed_bytes = 0;  // of the workspace, before the first launch
   std::vector<Launch> launches;
-  std::string ptx;
 };
 
 struct Fault {
@@ -110,6 +125,7 @@ struct Plan {
   ValueId workspace_bytes = 0;
   std::vector<Fault> faults;
   std::vector<Variant> variants;
+  std::vector<Code> codes;
 };
 
 /// Throws unless every index in the plan is in range, so that evaluating it is safe.

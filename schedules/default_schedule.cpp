@@ -341,13 +341,15 @@ class Planner {
     const auto varies = [&](const lower::Fold& fold) {
       return lower::depends_on(fold.count, node.axes[axis]);
     };
-    const bool is_along_rows = axis >= 0 && node.domain.size() > 1 && std::none_of(folds.begin(), folds.end(), varies);
+    const bool is_along_rows =
+        axis >= 0 && node.domain.size() > 1 && std::none_of(folds.begin(), folds.end(), varies);
     schedules::map_folds(s_, y, is_along_rows ? pattern(y).most_lanes_along(axis) : 1,
                          node.kind == TensorNode::Kind::placement);
   }
 
   void map_root(const Tensor& y) {
-    const std::vector<lower::Fold> folds = lower::folds_in(lower::written_out(graph_, stage(y).definition->body));
+    const std::vector<lower::Fold> folds =
+        lower::folds_in(lower::written_out(graph_, stage(y).definition->body));
     const std::vector<lower::ScanUse> scans = lower::scans_in(graph_, stage(y));
     const auto scanned = scans.empty() ? std::nullopt
                                        : lower::scanned_axes_in(
@@ -363,12 +365,13 @@ class Planner {
       schedules::map_rows(s_, y, rows_of(y, inside[0].rank(), inside));
     } else if (!folds.empty()) {
       map_folds(y, folds);
+    } else if (stage(y).definition->adds_atomically) {
+      schedules::map_atomic_adds(s_, y, pattern(y).lanes_along(innermost_loop(y)));
     } else if (const auto turn = places ? std::nullopt : turn_of(y)) {
       schedules::map_transposed(s_, y, *turn);
     } else {
       const int axis = innermost_loop(y);
-      const auto map = stage(y).definition->adds_atomically ? schedules::map_atomic_adds : schedules::map_flat;
-      map(s_, y, pattern(y).lanes_along(axis), streams_along(y, axis));
+      schedules::map_flat(s_, y, pattern(y).lanes_along(axis), streams_along(y, axis));
     }
   }
 

@@ -23,7 +23,8 @@ void unroll_if_short(Stage& stage, const Loop& rounds) {
 void map_rows(Schedule& s, const Tensor& y, const Rows& rows) {
   const int vectors = s.knob("vectors", {2, 1, 4});
   const int block_threads = s.knob("threads", {256, 128, 512});
-  const int threads = rows.length ? threads_for(rows.length, rows.lanes * vectors, 512) : block_threads;
+  const int threads =
+      rows.length ? threads_for(rows.length, rows.lanes * vectors, 512) : block_threads;
   const auto reduce_row = [&](const Tensor& reduction, int outer_loops) {
     Stage stage = s[reduction];
     const Loop terms = stage.fuse(loops_from(stage, outer_loops));

@@ -25,13 +25,15 @@ void map_folds(Schedule& s, const Tensor& y, int lanes, bool may_be_idle) {
   Stage stage = s[y];
   std::vector<Loop> loops = stage.loops();
   if (loops.empty()) return;
-  lanes = lanes_dividing(known_value(stage.extent(loops.back())), lanes);
+  const std::optional<int64_t> width = known_value(stage.extent(loops.back()));
+  if (lanes > 1) lanes = lanes_dividing(width, lanes * s.knob("fold_vectors", {2, 1}));
   if (lanes > 1) {
     const auto [column, vector] = stage.split(loops.back(), lanes);
     stage.vectorize(vector);
     loops.back() = column;
   }
-  const auto [tiles, thread] = stage.split(stage.fuse(loops), s.knob("fold_threads", {128, 64, 256}));
+  const auto [tiles, thread] =
+      stage.split(stage.fuse(loops), s.knob("fold_threads", {128, 64, 256}));
   stage.bind(thread, thread_x);
   bind_blocks(s, stage, tiles, may_be_idle);
 }
@@ -41,7 +43,7 @@ void map_row_update(Schedule& s, const Tensor& y, const RowUpdate& update) {
   constexpr int kMostRounds = 4;
   Stage stage = s[y];
   const std::optional<int64_t> width = known_value(stage.extent(stage.axis(1)));
-  const int lanes = lanes_dividing(width, update.lanes);
+  const int lanes = lanes_dividing(width, update.lanes * s.knob("fold_vectors", {2, 1}));
   const int most = s.knob("row_threads", {512, 4, 8, 16, 32, 128});
   int threads = width ? threads_for(width, lanes, std::min(most, kWarp)) : std::min(most, kWarp);
   while (threads < most && int64_t{threads} * lanes < width.value_or(0)) threads += kWarp;
@@ -54,7 +56,8 @@ void map_row_update(Schedule& s, const Tensor& y, const RowUpdate& update) {
   };
 
   const int block_threads = s.knob("fold_threads", {128, 64, 256});
-  const auto [tiles, row] = stage.split(stage.axis(0), threads > kWarp ? 1 : block_threads / threads);
+  const auto [tiles, row] =
+      stage.split(stage.axis(0), threads > kWarp ? 1 : block_threads / threads);
   stage.bind(row, thread_y);
   bind_blocks(s, stage, tiles, true);
   spread(stage, stage.axis(1));
@@ -67,15 +70,18 @@ void map_row_update(Schedule& s, const Tensor& y, const RowUpdate& update) {
   for (const Tensor& value : update.broadcasts) s[value].compute_at(row).broadcast();
 }
 
-void map_atomic_adds(Schedule& s, const Tensor& y, int lanes, const Streams& streams) {
+void map_atomic_adds(Schedule& s, const Tensor& y, int lanes) {
   constexpr int64_t kMostPrivateBytes = 32 * 1024;
   Stage stage = s[y];
+  if (stage.loops().size() > 1)
+    lanes = lanes_dividing(known_value(stage.extent(stage.loops().back())), lanes);
   const bool may_reorder = y.type().bits() >= 32 && !stage.loops().empty();
   const bool is_small =
-      known_value(element_count(y.shape())).value_or(INT32_MAX) * y.type().bytes() <= kMostPrivateBytes;
+      known_value(element_count(y.shape())).value_or(INT32_MAX) * y.type().bytes() <=
+      kMostPrivateBytes;
   if (may_reorder && s.knob("combine_in_warps", {0, 1}) != 0) stage.combine_in_warps();
   if (!may_reorder || !is_small || s.knob("privatize", {1, 0}) == 0) {
-    map_flat(s, y, lanes, streams);
+    map_flat(s, y, lanes, {});
     return;
   }
   const auto [rest, vector] = stage.split(stage.fuse_all(), lanes);

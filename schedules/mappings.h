@@ -58,7 +58,8 @@ struct RowUpdate {
 /// Part of a warp, a warp or a block to a row.
 void map_row_update(Schedule& s, const Tensor& y, const RowUpdate& update);
 
-void map_atomic_adds(Schedule& s, const Tensor& y, int lanes, const Streams& streams);
+/// Nothing is prefetched: L2 is what these wait for, and is better spent on their target.
+void map_atomic_adds(Schedule& s, const Tensor& y, int lanes);
 
 /// A stage that computes a scan along its `axes`.
 struct ScanShape {

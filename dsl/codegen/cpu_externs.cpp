@@ -54,12 +54,15 @@ int add_atomically(void* buffer, int64_t offset, int type_code, int type_bits, u
   if (type_bits == 16) {
     const int fraction_bits = is_float ? 10 : 7;
     add<uint16_t>(buffer, offset, value, [&](uint16_t a, uint16_t b) {
-      return round_to_half(half_value(a, fraction_bits) + half_value(b, fraction_bits), fraction_bits);
+      return round_to_half(half_value(a, fraction_bits) + half_value(b, fraction_bits),
+                           fraction_bits);
     });
   } else if (type_bits == 32) {
-    add<uint32_t>(buffer, offset, value, is_float ? sum_as<float, uint32_t> : sum_as<uint32_t, uint32_t>);
+    add<uint32_t>(buffer, offset, value,
+                  is_float ? sum_as<float, uint32_t> : sum_as<uint32_t, uint32_t>);
   } else {
-    add<uint64_t>(buffer, offset, value, is_float ? sum_as<double, uint64_t> : sum_as<uint64_t, uint64_t>);
+    add<uint64_t>(buffer, offset, value,
+                  is_float ? sum_as<double, uint64_t> : sum_as<uint64_t, uint64_t>);
   }
   return 0;
 }

@@ -30,8 +30,8 @@ Halide::Callable compile(const lower::CpuKernel& kernel) {
   empty() = 0;
   Halide::Pipeline pipeline(empty);
   pipeline.set_jit_externs({{lower::kReportOnCpu, Halide::JITExtern(report_fault)},
-{lower::kAddOnCpu, Halide::JITExtern(add_atomically)},
-{lower::kSortOnCpu, Halide::JITExtern(sort_entries)}});
+                            {lower::kAddOnCpu, Halide::JITExtern(add_atomically)},
+                            {lower::kSortOnCpu, Halide::JITExtern(sort_entries)}});
   InsertBody insert(kernel.body);
   pipeline.add_custom_lowering_pass(&insert, nullptr);
   return pipeline.compile_to_callable(arguments, lower::cpu_target());

@@ -52,7 +52,7 @@ bool is_reserved(const std::string& name) {
       "gather "
       "i16 "
       "i64 i8 invert load max min prefetch ramp read scatter select shared_at shuffle "
-      "splat store add_combined add_to scatter_add "
+      "splat store add_combined add_to scatter_add old wait_for_earlier_kernels "
       "sync_block sync_group thread_index u16 u32 u64 u8 write");
   return names.count(name) + math_functions().count(name) + plain_functions().count(name) > 0;
 }
@@ -208,23 +208,29 @@ std::string ExprPrinter::element_address(const std::string& buffer, const Expr& 
 std::string ExprPrinter::access(const std::string& buffer, const Expr& index, int64_t width,
                                 const Expr& value, const Expr& mask) {
   const bool stores = value.defined();
+  const auto overwrites = [&](const KernelParameter& p) {
+    return p.name == buffer && p.is_written;
+  };
+  const bool is_old =
+      !stores && std::any_of(kernel_.parameters.begin(), kernel_.parameters.end(), overwrites);
+  const std::string name = is_old ? cat("old(", names_[buffer], ")") : names_[buffer];
   std::string head;
   if (Kernel::find(kernel_.registers, buffer) != nullptr) {
-    head = cat(stores ? "write(" : "read(", names_[buffer], ", ", print(index));
+    head = cat(stores ? "write(" : "read(", name, ", ", print(index));
   } else if (index.type().is_scalar()) {
-    head = cat(stores ? "store(" : "load(", element_address(names_[buffer], index));
+    head = cat(stores ? "store(" : "load(", element_address(name, index));
   } else if (const auto* dense = index.as<Ramp>(); dense != nullptr && width > 1) {
     head = cat(stores ? "store<" : "load<", dense->lanes, ", ", width, ">(",
-               element_address(names_[buffer], dense->base));
+               element_address(name, dense->base));
   } else if (const WideIndex parts = take_apart(index); !stores && parts.offsets.defined()) {
-    const std::string low = element_address(names_[buffer], parts.low);
+    const std::string low = element_address(name, parts.low);
     const std::string bases = !parts.is_low.defined()
                                   ? low
                                   : cat("either(", print(parts.is_low), ", ", low, ", ",
-                                        element_address(names_[buffer], parts.high), ")");
+                                        element_address(name, parts.high), ")");
     head = cat("gather(", bases, ", ", print(parts.offsets));
   } else {
-    head = cat(stores ? "scatter(" : "gather(", names_[buffer], ", ", print(index));
+    head = cat(stores ? "scatter(" : "gather(", name, ", ", print(index));
   }
   if (stores) head += ", " + print(value);
   return cat(head, is_const_one(mask) ? "" : ", " + without_splat(mask, false), ")");
@@ -234,17 +240,20 @@ std::string ExprPrinter::atomic_add(const Store& store, const Call& add) {
   const std::string& buffer = names_[store.name];
   const auto* dense = store.index.as<Ramp>();
   // Only global memory takes vectors, and only of floats up to 32 bits.
-  const bool takes_vectors = kernel_.is_global(store.name) && add.type.is_float() && add.type.bits() <= 32;
+  const bool takes_vectors =
+      kernel_.is_global(store.name) && add.type.is_float() && add.type.bits() <= 32;
   std::string head = cat("scatter_add(", buffer, ", ", print(store.index));
   if (subject_of(&add) == kCombinedAdd) {
     head = cat("add_combined(", buffer, ", ", print(store.index));
   } else if (store.index.type().is_scalar()) {
     head = cat("add_to(", element_address(buffer, store.index));
   } else if (dense != nullptr && takes_vectors && store.alignment.modulus > 1) {
-    head = cat("add_to<", dense->lanes, ", ", store.alignment.modulus, ">(", element_address(buffer, dense->base));
+    head = cat("add_to<", dense->lanes, ", ", store.alignment.modulus, ">(",
+               element_address(buffer, dense->base));
   }
   const Expr& mask = store.predicate;
-  return cat(head, ", ", print(add.args[0]), is_const_one(mask) ? "" : ", " + without_splat(mask, false), ")");
+  return cat(head, ", ", print(add.args[0]),
+             is_const_one(mask) ? "" : ", " + without_splat(mask, false), ")");
 }
 
 std::string ExprPrinter::print(const Store& store) {

@@ -14,13 +14,14 @@ class KernelPrinter {
  public:
   explicit KernelPrinter(const Kernel& kernel) : kernel_(kernel), exprs_(kernel, names_) {}
 
-  std::string print(const std::string& symbol) {
+  std::string print(const std::string& symbol, bool waits) {
     out_ << "// " << host_text(kernel_.blocks) << " blocks; " << kernel_.block.text() << "\n";
     out_ << "HEDDLE_KERNEL(" << kernel_.block.threads();
     if (kernel_.min_blocks > 0) out_ << ", " << kernel_.min_blocks;
     out_ << ") void " << symbol << "(";
     for (const KernelParameter& parameter : kernel_.parameters) print_parameter(parameter);
     out_ << ") {\n";
+    if (waits) out_ << "  wait_for_earlier_kernels();\n";
     for (const LocalArray& array : kernel_.shared) {
       const std::string type = type_text(array.type);
       out_ << "  " << type << "* const " << names_[array.name] << " = shared_at<" << type << ">("
@@ -93,8 +94,8 @@ class KernelPrinter {
 
 }  // namespace
 
-std::string print_kernel(const Kernel& kernel, const std::string& symbol) {
-  return KernelPrinter(kernel).print(symbol);
+std::string print_kernel(const Kernel& kernel, const std::string& symbol, bool waits) {
+  return KernelPrinter(kernel).print(symbol, waits);
 }
 
 }  // namespace heddle::codegen

@@ -32,7 +32,8 @@ Stmt as_atomic_add(const Stmt& statement, const std::string& pipeline) {
   const auto reads_itself = [&](const Load* load) { return load->name == store->name; };
   if (!addend.defined() || contains<Load>(addend, reads_itself) ||
       !can_add_atomically(addend.type().element_of())) {
-    refuse(pipeline, ": an atomic() update must add to a float or an integer of 32 or 64 bits, but ",
+    refuse(pipeline,
+           ": an atomic() update must add to a float or an integer of 32 or 64 bits, but ",
            "that of ", hint_of(store->name), " does not; combine_into takes any reducer");
   }
   return make_store(store->name, atomic_addend(addend, kPlainAdd), store->index, store->predicate);
@@ -52,7 +53,8 @@ Stmt privatized(const Stmt& s, Kernel& k, const Storage& storage) {
   const LocalArray copy{k.fresh("private_copy"), storage.type, product(storage.shape), &k.root};
   k.shared.push_back(copy);
   // -0 is the float that changes nothing, and that no sum of other terms gives.
-  const Expr nothing = storage.type.is_float() ? make_const(storage.type, -0.0) : make_zero(storage.type);
+  const Expr nothing =
+      storage.type.is_float() ? make_const(storage.type, -0.0) : make_zero(storage.type);
   const Type bits = Halide::UInt(storage.type.bits());
   const auto clear = [&](const Expr& i) { return make_store(copy.name, nothing, i); };
   const auto flush = [&](const Expr& i) {
@@ -73,7 +75,8 @@ Stmt privatized(const Stmt& s, Kernel& k, const Storage& storage) {
 
 Stmt combined_in_warps(const Stmt& s, const Kernel& k) {
   if (k.block.threads() % kWarpSize != 0) {
-    k.refuse(nullptr, cat("it combines within warps, but a block has ", k.block.threads(), " threads"),
+    k.refuse(nullptr,
+             cat("it combines within warps, but a block has ", k.block.threads(), " threads"),
              "give it a multiple of 32");
   }
   return rewrite_statements(s, [](const Stmt& statement) {

@@ -35,7 +35,8 @@ class Overwrite {
   void check_tails() const {
     const auto repeats = [](const Relation& split) { return split.tail == Tail::shift_inwards; };
     if (std::any_of(writer_.relations.begin(), writer_.relations.end(), repeats)) {
-      refuse_schedule(graph_, writer_, "a tail that shifts inwards would update elements twice, a race",
+      refuse_schedule(graph_, writer_,
+                      "a tail that shifts inwards would update elements twice, a race",
                       "use Tail::guard");
     }
   }
@@ -43,13 +44,15 @@ class Overwrite {
   void check_reader(const Stage& reader, const Tensor& input) const {
     if (reader.placement == Placement::inlined || &graph_.root_of(reader) < &writer_) return;
     const std::vector<Tensor>& direct = reader.definition->reads;
-    if (reader.definition->pipeline.defined() && std::count(direct.begin(), direct.end(), input) > 0) {
+    if (reader.definition->pipeline.defined() &&
+        std::count(direct.begin(), direct.end(), input) > 0) {
       refuse("the hand-written pipeline ", reader.name, " cannot read ", name_,
              ", which is overwritten in place");
     }
     for (const Read& read : reads_through_inlined(graph_, reader)) {
       if (read.id != input.node().id) continue;
-      if (&reader == &writer_ ? is_own_element(read.index) : is_own_row(reader, read.index)) continue;
+      if (&reader == &writer_ ? is_own_element(read.index) : is_own_row(reader, read.index))
+        continue;
       refuse_schedule(graph_, reader,
                       cat("it races with ", writer_.name, ", which overwrites the elements of ",
                           name_, " that it reads"),
@@ -61,7 +64,9 @@ class Overwrite {
   bool is_own_element(const Index& index) const {
     const TensorNode& node = *writer_.definition;
     for (int axis = 0; axis < node.element_axes(); ++axis) {
-      const auto moves = [&](const Expr& coordinate) { return depends_on(coordinate, node.axes[axis]); };
+      const auto moves = [&](const Expr& coordinate) {
+        return depends_on(coordinate, node.axes[axis]);
+      };
       if (constant_value(node.domain[axis]) != 1 && std::none_of(index.begin(), index.end(), moves))
         return false;
     }
@@ -78,7 +83,8 @@ class Overwrite {
     Index own = node.coordinates();
     own.resize(axes);
     Index as_writer;
-    for (const Expr& coordinate : index) as_writer.push_back(at_index(*reader.definition, coordinate, own));
+    for (const Expr& coordinate : index)
+      as_writer.push_back(at_index(*reader.definition, coordinate, own));
     if (!starts_alike(as_writer, written_, axes) || !is_used_by_own_row(reader, axes)) return false;
 
     const int depth = writer_.depth_of(reader.parent_loop);

@@ -31,7 +31,8 @@ std::vector<PlacedLoop> loops_around(const StageGraph& graph, const Stage& stage
 
 void check_parent(const StageGraph& graph, const Stage& stage) {
   const TensorNode::Kind kind = stage.definition->kind;
-  if (kind != TensorNode::Kind::map && kind != TensorNode::Kind::reduction && !stage.definition->pipeline.defined()) {
+  if (kind != TensorNode::Kind::map && kind != TensorNode::Kind::reduction &&
+      !stage.definition->pipeline.defined()) {
     refuse("stage ", stage.name, " cannot be computed in parts; give it compute_root",
            kind == TensorNode::Kind::scan ? ", or compute_inline to fuse it with its reader" : "");
   }

@@ -49,7 +49,8 @@ void schedule(Stage& stage) {
 
 Stmt loop_folds(const Stmt& s) {
   const auto declare = [](const std::string& name, Type type, const Stmt& scope) {
-    return Allocate::make(name, type.element_of(), MemoryType::Stack, {type.lanes()}, const_true(), scope);
+    return Allocate::make(name, type.element_of(), MemoryType::Stack, {type.lanes()}, const_true(),
+                          scope);
   };
   return expand_folds(s, 0, [](const std::string& hint) { return unique_name(hint); }, declare);
 }
@@ -133,7 +134,8 @@ CpuKernel lower_for_cpu(Variant& variant, const Variant::Step& step) {
   for_each<Load>(kernel.body, [&](const Load* load) { add(load->name, load->type, true); });
   for_each<Store>(kernel.body,
                   [&](const Store* store) { add(store->name, store->value.type(), true); });
-  for_each<Variable>(kernel.body, [&](const Variable* var) { add(var->name, var->type, var->type.is_handle()); });
+  for_each<Variable>(
+      kernel.body, [&](const Variable* var) { add(var->name, var->type, var->type.is_handle()); });
   return kernel;
 }
 

@@ -15,7 +15,8 @@ struct CpuKernel {
 
 CpuKernel lower_for_cpu(Variant& variant, const Variant::Step& step);
 
-/// The function, given to the JIT, that takes the fault flag, the status block, a fault's code and its details.
+/// The function, given to the JIT, that takes the fault flag, the status block, a fault's code and
+/// its details.
 constexpr const char* kReportOnCpu = "heddle_report_fault";
 Stmt expand_cpu_markers(const Stmt& s, const std::vector<Collective>& collectives);
 

@@ -105,9 +105,12 @@ Stmt expand_cpu_atomics(const Stmt& s) {
     Steps steps;
     const Expr bits = steps.let(unique_name('t'), bits_as(Halide::UInt(dtype.bits), add->args[0]));
     for (int lane = 0; lane < bits.type().lanes(); ++lane) {
-      const auto own = [&](const Expr& e) { return e.type().is_vector() ? extract_lane(e, lane) : e; };
-      const std::vector<Expr> args{variable(store->name, Halide::Handle()), cast(i64, own(store->index)),
-                                   int{dtype.code}, int{dtype.bits}, cast(u64, own(bits))};
+      const auto own = [&](const Expr& e) {
+        return e.type().is_vector() ? extract_lane(e, lane) : e;
+      };
+      const std::vector<Expr> args{variable(store->name, Halide::Handle()),
+                                   cast(i64, own(store->index)), int{dtype.code}, int{dtype.bits},
+                                   cast(u64, own(bits))};
       steps.add(IfThenElse::make(own(store->predicate),
                                  Evaluate::make(Call::make(i32, kAddOnCpu, args, Call::Extern))));
     }

@@ -75,7 +75,8 @@ void define_placement(TensorNode& node, const TensorNode& writer) {
   const std::vector<Halide::Var> pure(node.rank());
   node.func(pure) = node.background ? node.background->func()(pure) : make_zero(node.type);
   const Expr value = node.adds_atomically ? Expr(node.func(place)) + entry.value : entry.value;
-  node.func.function().define_update(place, {common_subexpression_elimination(value)}, over.domain());
+  node.func.function().define_update(place, {common_subexpression_elimination(value)},
+                                     over.domain());
 }
 
 bool needs_heddle(const TensorNode& node) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "dsl/lower/folds.h"
+#include "dsl/lower/kernel.h"
 #include "dsl/lower/steps.h"
 
 namespace heddle::lower {
@@ -19,13 +20,19 @@ Expr narrowed(const Expr& e) {
   return copies != nullptr ? copies->value : e;
 }
 
+Expr bundle_of(const Values& values) {
+  return Call::make(i32, Call::bundle, values, Call::PureIntrinsic);
+}
+
 Expr greatest_lane(const Expr& e) {
   return e.type().is_scalar() ? e : VectorReduce::make(VectorReduce::Max, e, 1);
 }
 
 // Unrolling pays where the loads of one step need not wait for the step before.
 int steps_at_once(const Fold& fold, int bytes_in_flight) {
-  const auto is_state = [&](const Call* call) { return call->name == cat(kFoldState, ":", fold.id); };
+  const auto is_state = [&](const Call* call) {
+    return call->name == cat(kFoldState, ":", fold.id);
+  };
   std::map<bool, int> bytes;  // of vectors and of scalars
   bool waits = false;
   const Expr step = fold.call();
@@ -33,15 +40,21 @@ int steps_at_once(const Fold& fold, int bytes_in_flight) {
     if (!is_inside_fold(load)) return;
     waits = waits || contains<Call>(load, is_state);
     const auto* ramp = load->index.as<Ramp>();
-    const bool is_whole = ramp != nullptr && is_const_one(ramp->stride) && narrowed(load->predicate).type().is_scalar();
+    const bool is_whole = ramp != nullptr && is_const_one(ramp->stride) &&
+                          narrowed(load->predicate).type().is_scalar();
     // Each lane of a gather takes an instruction and an address, as a whole vector does.
     const int lane_bytes = is_whole || load->type.is_scalar() ? load->type.bytes() : 16;
     bytes[load->type.is_vector()] += lane_bytes * load->type.lanes();
   });
-  if (waits || bytes.empty()) return 1;
+  const auto checks_state = [&](const Call* call) {
+    return call->name == kReportUnless && contains<Call>(call, is_state);
+  };
+  if (waits || bytes.empty() || contains<Call>(step, checks_state)) return 1;
   // Scalars beside vectors are mostly their coordinates, which are soon used up.
   const int each = std::max(bytes.rbegin()->second, 16);
-  return std::clamp(bytes_in_flight / each, 1, kMostUnrolledSteps);
+  const int64_t most = constant_value(narrowed(fold.count)).value_or(kMostUnrolledSteps);
+  return static_cast<int>(
+      std::max<int64_t>(std::min<int64_t>({bytes_in_flight / each, most, kMostUnrolledSteps}), 1));
 }
 
 class ExpandFolds : public IRMutator {
@@ -89,7 +102,7 @@ class ExpandFolds : public IRMutator {
   // Expands the operands together, since they may share a fold.
   Stmt with_expanded(const Values& operands, const std::function<Stmt(const Values&)>& make) {
     Preamble preamble;
-    const Expr bundle = Call::make(i32, Call::bundle, operands, Call::PureIntrinsic);
+    const Expr bundle = bundle_of(operands);
     const Expr all = whole(bundle);
     if (all.same_as(bundle) && folds_in(all).empty()) return make(operands);
     return finished(preamble, make(named(expanded(all, preamble), preamble.steps)));
@@ -146,53 +159,84 @@ class ExpandFolds : public IRMutator {
   }
   static Type stored(Type type) { return type.is_bool() ? Halide::UInt(8, type.lanes()) : type; }
 
+  static Stmt stores(const std::vector<std::string>& arrays, const Values& values) {
+    std::vector<Stmt> all;
+    for (size_t i = 0; i < arrays.size(); ++i) {
+      const Type type = stored(values[i].type());
+      all.push_back(make_store(arrays[i], cast(type, values[i]), all_lanes(type)));
+    }
+    return sequence(all);
+  }
+
+  Values loaded(const std::vector<std::string>& arrays, const Values& like, Steps& steps) const {
+    Values values;
+    for (size_t i = 0; i < arrays.size(); ++i) {
+      const Type type = like[i].type();
+      const Expr value = cast(type, make_load(stored(type), arrays[i], all_lanes(type)));
+      values.push_back(steps.let(fresh_("so_far"), value));
+    }
+    return values;
+  }
+
+  // Takes the loads out of a step, so that those of several steps are in flight together.
+  Values with_loads_named(const Values& step, Steps& steps) const {
+    return operands_of(rewrite(bundle_of(step), [&](const Expr& e) {
+      const auto* load = e.as<Load>();
+      const Call* check = e.as<Call>();
+      const bool is_named = load != nullptr || (check != nullptr && check->name == kReportUnless);
+      if (!is_named || is_inside_fold(e) || !folds_in(e).empty()) return Expr();
+      return steps.let(fresh_(load != nullptr ? hint_of(load->name) + "_v" : "t"), e);
+    }));
+  }
+
+  void write_branch(const Fold& fold, const Expr& is_taken, const std::vector<std::string>& arrays,
+                    Steps& steps) {
+    Preamble branch;
+    const Values next = named(expanded(bundle_of(fold.next), branch), branch.steps);
+    const Stmt taken = finished(branch, stores(arrays, {select(is_taken, next[0], fold.start[0])}));
+    steps.add(is_taken.type().is_scalar() ? IfThenElse::make(is_taken, taken) : taken);
+  }
+
   Values write_loop(const Fold& fold, Preamble& preamble) {
     std::vector<std::string> arrays;
-    const auto store = [&](const Values& values, Steps& steps) {
-      for (size_t i = 0; i < arrays.size(); ++i) {
-        const Type type = stored(values[i].type());
-        steps.add(make_store(arrays[i], cast(type, values[i]), all_lanes(type)));
-      }
-    };
-    const auto load = [&](Steps& steps) {
-      Values values;
-      for (size_t i = 0; i < arrays.size(); ++i) {
-        const Type type = fold.start[i].type();
-        const Expr value = cast(type, make_load(stored(type), arrays[i], all_lanes(type)));
-        values.push_back(steps.let(fresh_("so_far"), value));
-      }
-      return values;
-    };
     for (const Expr& value : fold.start) {
       arrays.push_back(fresh_("state"));
       preamble.arrays.emplace_back(arrays.back(), stored(value.type()));
     }
-    store(fold.start, preamble.steps);
+    preamble.steps.add(stores(arrays, fold.start));
     const Expr count = preamble.steps.let(fresh_("count"), fold.count);
 
+    if (count.type().is_bool()) {
+      write_branch(fold, count, arrays, preamble.steps);
+      return loaded(arrays, fold.start, preamble.steps);
+    }
+
     const int at_once = steps_at_once(fold, bytes_in_flight_);
-    const std::string round = fresh_("round");
+    const std::string round = fresh_(kFoldLoop);
     Preamble body;
-    Values state = load(body.steps);
+    std::vector<Stmt> updates;
     for (int step = 0; step < at_once; ++step) {
       const Expr k = at_once == 1 ? variable(round) : variable(round) * at_once + step;
-      const Values next = named(expanded(step_at(fold, k, state), body), body.steps);
-      for (size_t i = 0; i < state.size(); ++i) {
-        const bool is_sure = step == 0 && count.type().is_scalar();
-        state[i] = body.steps.let(fresh_("so_far"),
-                                  is_sure ? next[i] : select(k < count, next[i], state[i]));
-      }
+      Preamble update;
+      const Values state = loaded(arrays, fold.start, update.steps);
+      Values next = step_at(fold, k, state);
+      if (at_once > 1) next = with_loads_named(next, body.steps);
+      next = named(expanded(bundle_of(next), update), update.steps);
+      for (size_t i = 0; i < next.size() && count.type().is_vector(); ++i)
+        next[i] = select(k < count, next[i], state[i]);
+      updates.push_back(finished(update, stores(arrays, next)));
+      if (step > 0 && count.type().is_scalar())
+        updates.back() = IfThenElse::make(k < count, updates.back());
     }
-    store(state, body.steps);
     const Expr most = greatest_lane(count);
     preamble.steps.add(For::make(round, 0, at_once == 1 ? most : (most - 1) / at_once + 1,
                                  ForType::Serial, Halide::Partition::Never, Halide::DeviceAPI::None,
-                                 finished(body, Evaluate::make(0))));
-    return load(preamble.steps);
+                                 finished(body, sequence(updates))));
+    return loaded(arrays, fold.start, preamble.steps);
   }
 
-  static Expr step_at(const Fold& fold, const Expr& k, const Values& state) {
-    return replace(Call::make(i32, Call::bundle, fold.next, Call::PureIntrinsic), [&](const Expr& e) {
+  static Values step_at(const Fold& fold, const Expr& k, const Values& state) {
+    return operands_of(replace(bundle_of(fold.next), [&](const Expr& e) {
       // The same tensor, read at a coordinate that it gave itself.
       if (const Call* twin = as_marker(e, kFold); twin != nullptr && subject_of(twin) == fold.id)
         return e;
@@ -201,7 +245,7 @@ class ExpandFolds : public IRMutator {
       const Call* part = as_marker(e, kFoldState);
       if (part == nullptr || subject_of(part) != fold.id) return Expr();
       return state.at(narrowed(part->args[0]).as<IntImm>()->value);
-    });
+    }));
   }
 
   static constexpr const char* kDone = "fold_done";  // (results...)

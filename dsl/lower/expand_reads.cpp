@@ -36,6 +36,13 @@ class Expander : public IRGraphMutator {
     return read == reads.end() ? op : read->second;
   }
 
+  // Halide's simplifier takes a cast to bool for one that keeps the lowest bit.
+  Expr visit(const Cast* op) override {
+    const Expr value = mutate(op->value);
+    return op->type.is_bool() && !value.type().is_float() ? value != make_zero(value.type())
+                                                          : Cast::make(op->type, value);
+  }
+
   // What is evaluated anyway, under a weaker condition, serves here too.
   Expr visit(const Call* op) override {
     for (const Expander* scope = this; scope != nullptr; scope = scope->outer_) {
@@ -72,8 +79,8 @@ class Expander : public IRGraphMutator {
   Expr reported(const Call& check) const {
     const Expr is_reached =
         both(context_.coordinates.guard_for(both(condition_, &check)), condition_);
-    std::vector<Expr> args{check.args[0], is_reached, context_.variant.fault_flag(), variable(kStatusAddress, i64),
-                           Expr(fault_code(subject_of(&check)))};
+    std::vector<Expr> args{check.args[0], is_reached, context_.variant.fault_flag(),
+                           variable(kStatusAddress, i64), Expr(fault_code(subject_of(&check)))};
     args.insert(args.end(), check.args.begin() + 1, check.args.end());
     return pure_call(boolean, kReportUnless, args);
   }
@@ -133,8 +140,13 @@ class Expander : public IRGraphMutator {
 
   Expr expand_fold(Fold fold) {
     fold.count = mutate(fold.count);
+    // Past the end of a tensor, a count could be anything.
+    const Expr is_reached =
+        both(context_.coordinates.guard_for(cast(boolean, fold.count) && condition_), condition_);
+    if (!is_const_one(is_reached))
+      fold.count = select(is_reached, fold.count, make_zero(fold.count.type()));
     for (Expr& value : fold.start) value = mutate(value);
-    Expander step(context_, both(condition_, fold.index() < fold.count), this);
+    Expander step(context_, both(condition_, fold.takes_step(fold.index())), this);
     for (Expr& value : fold.next) value = step.mutate(value);
     return fold.call();
   }
@@ -182,7 +194,8 @@ class Expander : public IRGraphMutator {
   const StageGraph& graph_;
   Expr condition_;
   Expander* outer_;
-  std::map<Expr, Expr, IRGraphDeepCompare> calls_, reads_;  // by their forms before and after expansion
+  std::map<Expr, Expr, IRGraphDeepCompare> calls_,
+      reads_;  // by their forms before and after expansion
 };
 
 // Halide bounds a remainder by its divisor even where the dividend is one value, and would then

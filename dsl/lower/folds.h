@@ -9,17 +9,21 @@
 
 namespace heddle::lower {
 
-constexpr const char* kFold = "fold";                // (count, start..., next...)
-constexpr const char* kFoldIndex = "fold_index";     // ()
-constexpr const char* kFoldState = "fold_state";     // (which, loops)
+constexpr const char* kFold = "fold";               // (count, start..., next...)
+constexpr const char* kFoldIndex = "fold_index";    // ()
+constexpr const char* kFoldState = "fold_state";    // (which, loops)
 constexpr const char* kFoldResult = "fold_result";  // (fold); its subject says which
+
+/// The hint in the name of the loop that a fold becomes.
+constexpr const char* kFoldLoop = "fold_round";
 
 struct Fold {
   std::string id;
-  Expr count;
+  Expr count;  // an int32, or a bool for one step or none
   Values start, next;
 
   Expr index() const;
+  Expr takes_step(const Expr& k) const { return count.type().is_bool() ? count : k < count; }
   Expr state(size_t which) const;
   Expr call() const;
   Values results() const;
@@ -28,7 +32,8 @@ struct Fold {
 std::string fresh_fold_id();
 std::optional<Fold> as_fold(const Expr& e);
 std::vector<Fold> folds_in(const IRHandle& root);
-/// Makes each state seem to depend on `loops`, so that it stays inside them and is vectorized there.
+/// Makes each state seem to depend on `loops`, so that it stays inside them and is vectorized
+/// there.
 Expr with_states_in(const Expr& e, const Expr& loops);
 /// Whether `e` has a value only inside the step of some fold.
 bool is_inside_fold(const Expr& e);

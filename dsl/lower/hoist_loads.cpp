@@ -1,9 +1,10 @@
 // A thread runs on until it first uses a load's result, so the order of its statements decides how
 // many of its loads are in flight together. Within straight-line code this moves each load of
-// read-only memory to the front, with the index arithmetic that it needs, as far as registers
-// allow.
+// global memory that no earlier store can change to the front, with the index arithmetic that it
+// needs, as far as registers allow.
 #include <algorithm>
 
+#include "dsl/lower/folds.h"
 #include "dsl/lower/passes.h"
 #include "dsl/lower/steps.h"
 
@@ -14,15 +15,16 @@ constexpr int kBytesInFlight = 256;
 
 class Order {
  public:
-  Order(Steps steps, const std::set<std::string>& read_only) : steps_(std::move(steps.list)) {
+  Order(Steps steps, std::set<std::string> unchanged) : steps_(std::move(steps.list)) {
     std::map<std::string, size_t> defined_at;
     for (size_t i = 0; i < steps_.size(); ++i) {
       Node& node = nodes_.emplace_back();
       const Step& step = steps_[i];
+      for_each<Store>(step.statement, [&](const Store* store) { unchanged.erase(store->name); });
       if (!step.is_let()) continue;
       defined_at[step.name] = i;
       node.can_move = !contains<Load>(step.value, [&](const Load* load) {
-        return read_only.count(load->name) == 0;
+        return unchanged.count(load->name) == 0;
       }) && !contains<Call>(step.value, [](const Call* call) { return !call->is_pure(); });
       for_each<Variable>(step.value, [&](const Variable* var) {
         const auto at = defined_at.find(var->name);
@@ -36,13 +38,15 @@ class Order {
   }
 
   // Loops and branches end a stretch: a value loaded before one would hold its register throughout.
+  // A fold is the exception: it mostly waits for memory, and is often over in one round.
   Stmt sorted() {
     std::vector<size_t> loads;
     int bytes = 0;
     for (size_t i = 0; i < steps_.size(); ++i) {
       const Step& step = steps_[i];
-      const bool is_control =
-          step.statement.as<For>() != nullptr || step.statement.as<IfThenElse>() != nullptr;
+      const auto* loop = step.statement.as<For>();
+      const bool is_control = (loop != nullptr && hint_of(loop->name) != kFoldLoop) ||
+                              step.statement.as<IfThenElse>() != nullptr;
       if (nodes_[i].can_move && step.value.as<Load>() != nullptr) {
         loads.push_back(i);
         bytes += step.value.type().bytes() * step.value.type().lanes();
@@ -79,13 +83,14 @@ class Order {
 }  // namespace
 
 Stmt hoist_loads(const Stmt& s, const Kernel& k) {
-  std::set<std::string> read_only;
+  std::set<std::string> global;
   for_each<Load>(s, [&](const Load* load) {
-    if (k.is_global(load->name)) read_only.insert(load->name);
+    if (k.is_global(load->name)) global.insert(load->name);
   });
-  for_each<Store>(s, [&](const Store* store) { read_only.erase(store->name); });
+  // In a hand-written pipeline, other threads may store what this one loads.
+  if (k.is_hand_written) for_each<Store>(s, [&](const Store* store) { global.erase(store->name); });
   const auto sorted = [&](const Stmt& body) {
-    return body.defined() ? Order(Steps(body), read_only).sorted() : body;
+    return body.defined() ? Order(Steps(body), global).sorted() : body;
   };
   return sorted(rewrite_statements(s, [&](const Stmt& statement) {
     if (const auto* loop = statement.as<For>()) return with_body(loop, sorted(loop->body));

@@ -24,7 +24,8 @@ struct KernelParameter {
 };
 
 struct Kernel {
-  Kernel(Variant& variant, const Stage& root) : variant(variant), root(root), name(root.name), min_blocks(root.min_blocks) {}
+  Kernel(Variant& variant, const Stage& root)
+      : variant(variant), root(root), name(root.name), min_blocks(root.min_blocks) {}
 
   static const LocalArray* find(const std::vector<LocalArray>& arrays, const std::string& name);
   bool is_global(const std::string& buffer) const;

@@ -26,7 +26,8 @@ Expr with_small_divisors_hidden(const Expr& root) {
   return rewrite(root, [](const Expr& e) {
     const std::vector<Expr> v = operands_of(e);
     const bool divides = (e.as<Div>() != nullptr || e.as<Mod>() != nullptr) && !e.type().is_float();
-    if (!divides || constant_value(v[1]).value_or(INT64_MAX) > 4 || is_const_one(v[1])) return Expr();
+    if (!divides || constant_value(v[1]).value_or(INT64_MAX) > 4 || is_const_one(v[1]))
+      return Expr();
     return with_operands(e, {v[0], pure_call(e.type(), cat(kHidden, ":"), {v[1]})});
   });
 }
@@ -40,7 +41,10 @@ Expr sum_of(const std::map<int, Expr>& loops) {
 class PipelineBuilder {
  public:
   PipelineBuilder(Variant& variant, Expr may_commit, bool for_cpu)
-      : variant_(variant), graph_(variant.graph()), may_commit_(std::move(may_commit)), for_cpu_(for_cpu) {}
+      : variant_(variant),
+        graph_(variant.graph()),
+        may_commit_(std::move(may_commit)),
+        for_cpu_(for_cpu) {}
 
   KernelPipeline build(const Stage& root) {
     for (const Stage& stage : graph_.stages) {
@@ -88,7 +92,8 @@ class PipelineBuilder {
   }
 
   // The offset, mask and value of one store.
-  std::vector<Expr> store_to(const Storage& storage, const Coordinates& coordinates, const Placed& entry) {
+  std::vector<Expr> store_to(const Storage& storage, const Coordinates& coordinates,
+                             const Placed& entry) {
     const Expr offset = coordinates.bind(offset_in(storage, entry.index, variant_));
     const Expr mask = both(coordinates.guard(false), entry.condition);
     // In place, an element that keeps its value is not stored.
@@ -104,7 +109,8 @@ class PipelineBuilder {
     const std::string& own_id = stage.tensor.node().id;
     if (node.kind != TensorNode::Kind::placement) {
       const Storage& storage = variant_.storage(own_id);
-      return marker(u8, kStore, storage.buffer(), store_to(storage, coordinates, {const_true(), node.coordinates(), value}));
+      return marker(u8, kStore, storage.buffer(),
+                    store_to(storage, coordinates, {const_true(), node.coordinates(), value}));
     }
     std::vector<Placed> entries = unpack_entries(value);
     std::vector<std::string> buffers;

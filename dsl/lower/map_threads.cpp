@@ -70,8 +70,10 @@ class MapThreads : public IRMutator {
 
   Stmt broadcast(const LocalArray& array, const Stmt& body) {
     if (constant_value(array.size) != 1) {
-      k_.refuse(array.stage, cat("it is broadcast, but ", host_text(array.size), " of its elements are read at once"),
-                "compute it at a loop that reads one");
+      k_.refuse(
+          array.stage,
+          cat("it is broadcast, but ", host_text(array.size), " of its elements are read at once"),
+          "compute it at a loop that reads one");
     }
     const int64_t span = k_.block.span_of(around_);
     const bool is_in_warp = span <= kWarpSize && is_power_of_two(span);
@@ -81,7 +83,8 @@ class MapThreads : public IRMutator {
       Stmt computed = IfThenElse::make(k_.block.is_first_of(around_), stage->body);
       if (is_in_warp && span > 1) {
         const Expr own = make_load(array.type, array.name, 0);
-        computed = Block::make(computed, make_store(array.name, shuffle_marker(own, 0, static_cast<int>(span)), 0));
+        computed = Block::make(
+            computed, make_store(array.name, shuffle_marker(own, 0, static_cast<int>(span)), 0));
       }
       return ProducerConsumer::make_produce(stage->name, computed);
     });

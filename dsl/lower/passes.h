@@ -90,7 +90,7 @@ Stmt expand_casts(const Stmt& s);
 /// Divides by host values with a multiplication and a shift.
 Stmt divide_fast(const Stmt& s, Kernel& k);
 
-/// Issues loads from read-only memory before the work that waits for them.
+/// Issues loads from global memory before the work that waits for them.
 Stmt hoist_loads(const Stmt& s, const Kernel& k);
 
 void lay_out_shared_memory(Kernel& k, int arch);

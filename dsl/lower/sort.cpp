@@ -16,7 +16,7 @@ constexpr int kMostDigitBits = 10;
 constexpr int kDigitsPerScanBlock = 8;
 
 constexpr int kLeastItems = 4;
-constexpr int kTilesWanted = 264;    // two on each multiprocessor of an H100
+constexpr int kTilesWanted = 264;        // two on each multiprocessor of an H100
 constexpr int kMostUnscannedTiles = 64;  // so few that a block sums their counts itself
 
 // Where `most` is a bound on it.
@@ -61,7 +61,8 @@ class SortPlan {
     const auto bits = static_cast<int>(constant_value(bits_).value_or(kMostDigitBits));
     const Expr is_scanned = tiles_ > kMostUnscannedTiles;
     // Each warp's counts of the digits, and after them the tile, lie behind a word for each digit.
-    const Expr shared = (4 << bits) + 256 + max(items_ * (kThreads * 8), (kThreads / 32 * 2) << bits);
+    const Expr shared =
+        (4 << bits) + 256 + max(items_ * (kThreads * 8), (kThreads / 32 * 2) << bits);
     for (int pass = 0; pass < constant_value(passes_).value_or(4); ++pass) {
       const Expr runs = passes_ > pass;
       const KernelParameter from = buffer(cat("entries#", pass), u64, buffer_before(pass), false);
@@ -73,7 +74,7 @@ class SortPlan {
       const KernelParameter digits = number("digits", digits_);
       const KernelParameter tiles = number("tiles", tiles_);
       add(all, "count", "count_digits<>", select(runs && tiles_ > 1, tiles_, wide(0)), digits_ * 4,
-          {from, counts, count, items, shift, digits});
+          {from, counts, count, items, shift, digits, tiles});
       add(all, "scan", "scan_counts<>",
           select(runs && is_scanned, ceil_div(digits_, kDigitsPerScanBlock), wide(0)),
           wide(kThreads * 4), {counts, tiles, digits});
@@ -109,14 +110,15 @@ class SortPlan {
     if (constant_value(blocks) == 0) return;
     Kernel& kernel = all.emplace_back(variant_, root_);
     kernel.name = cat(root_.name, "_", name);
-    kernel.min_blocks = 2;
+    kernel.min_blocks = starts_with(function, "scan") ? 1 : 2;
     kernel.block.use(Binding::thread_x, kThreads, false);
     kernel.blocks = folded(blocks);
     kernel.shared_bytes = folded(shared_bytes);
     kernel.parameters = std::move(parameters);
     std::vector<Expr> args;
     args.reserve(kernel.parameters.size());
-    for (const KernelParameter& parameter : kernel.parameters) args.push_back(variable(parameter.name));
+    for (const KernelParameter& parameter : kernel.parameters)
+      args.push_back(variable(parameter.name));
     kernel.body = Evaluate::make(marker(i32, kPrelude, function, args));
   }
 
@@ -140,8 +142,9 @@ Stmt lower_sort_for_cpu(const Variant& variant, const Stage& root) {
     const auto* size = e.as<Variable>();
     return size != nullptr ? variable(size->name, size->type) : Expr();
   });
-  return Evaluate::make(Call::make(
-      i32, kSortOnCpu, {address(root.definition->reads[0]), address(root.tensor), count}, Call::Extern));
+  return Evaluate::make(
+      Call::make(i32, kSortOnCpu, {address(root.definition->reads[0]), address(root.tensor), count},
+                 Call::Extern));
 }
 
 }  // namespace heddle::lower

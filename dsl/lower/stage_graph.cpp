@@ -43,7 +43,8 @@ void print_nest(std::ostream& out, const StageGraph& graph, const Stage& stage,
                 std::string indent) {
   if (!stage.definition->body.defined()) {
     out << indent << stage.name << "[...] = "
-        << (stage.definition->pipeline.defined() ? "a hand-written Halide pipeline" : "a radix sort")
+        << (stage.definition->pipeline.defined() ? "a hand-written Halide pipeline"
+                                                 : "a radix sort")
         << "\n";
     return;
   }
@@ -199,7 +200,7 @@ Stage& StageGraph::insert(const Tensor& tensor, size_t position) {
   }
   Stage& stage = *stages.emplace(stages.begin() + static_cast<ptrdiff_t>(position), tensor, name);
   if (is_output(tensor) || tensor.node().kind != TensorNode::Kind::map ||
- tensor.node().is_materialized) {
+      tensor.node().is_materialized) {
     stage.placement = Placement::root;
   }
   return stage;
@@ -283,7 +284,7 @@ std::string nest_text(const StageGraph& graph) {
   std::string text;
   for (const Stage& stage : graph.stages) {
     if (stage.placement == Placement::root && &graph.writer_of(stage.tensor) == &stage)
- text += nest_text(graph, stage);
+      text += nest_text(graph, stage);
   }
   return text;
 }

@@ -60,7 +60,8 @@ class Unnest : public IRMutator {
       if (written_.count(store->name) > 0) return;
       for (auto known = known_.begin(); known != known_.end();) {
         const auto* load = known->first.as<Load>();
-        known = load != nullptr && load->name == store->name ? known_.erase(known) : std::next(known);
+        known =
+            load != nullptr && load->name == store->name ? known_.erase(known) : std::next(known);
       }
     });
   }
@@ -103,7 +104,8 @@ class Unnest : public IRMutator {
 
   Expr visit(const Call* op) override {
     const Expr call = IRMutator::visit(op);
-    const bool needs_name = (is_collective(op) && !op->args.empty()) || as_marker(op, kFold) != nullptr;
+    const bool needs_name =
+        (is_collective(op) && !op->args.empty()) || as_marker(op, kFold) != nullptr;
     return needs_name ? bind("t", call) : call;
   }
 

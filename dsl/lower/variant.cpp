@@ -74,8 +74,8 @@ void Variant::plan_steps() {
     const TensorNode& node = *stage.definition;
     may_have_failed = may_have_failed || checking.count(&stage) > 0;
     // Atomic adds skip the bad entries instead.
-    if (may_have_failed && in_place.count(&stage) > 0 &&
-        node.kind == TensorNode::Kind::placement && !node.adds_atomically) {
+    if (may_have_failed && in_place.count(&stage) > 0 && node.kind == TensorNode::Kind::placement &&
+        !node.adds_atomically) {
       gated_.insert(&stage);
       if (checking.count(&stage) > 0) steps_.push_back({&stage, true});
     }

@@ -60,8 +60,12 @@ Stmt with_clamps_from_zero(const Stmt& body) {
 class VectorLoop {
  public:
   /// Adds to `vector_folds` the folds whose state turns out to differ between lanes.
-  VectorLoop(const For* loop, Kernel& kernel, IndexFacts& facts, std::set<std::string>& vector_folds)
-      : k_(kernel), facts_(facts), vector_folds_(vector_folds), count_(static_cast<int>(constant_value(loop->extent).value())) {
+  VectorLoop(const For* loop, Kernel& kernel, IndexFacts& facts,
+             std::set<std::string>& vector_folds)
+      : k_(kernel),
+        facts_(facts),
+        vector_folds_(vector_folds),
+        count_(static_cast<int>(constant_value(loop->extent).value())) {
     known_[loop->name] = Lanes::of({0, count_ > 1 ? 1 : 0});
   }
 
@@ -145,7 +149,8 @@ class VectorLoop {
       return known != known_.end() ? known->second : Lanes::of({e});
     }
     const Call* state = as_marker(e, kFoldState);
-    const std::vector<Lanes> operands = lanes_of(state != nullptr ? std::vector{state->args[0]} : operands_of(e));
+    const std::vector<Lanes> operands =
+        lanes_of(state != nullptr ? std::vector{state->args[0]} : operands_of(e));
     if (needs_all_lanes(e, operands)) {
       std::vector<Expr> vectors;
       vectors.reserve(operands.size());
@@ -164,7 +169,8 @@ class VectorLoop {
 
   bool needs_all_lanes(const Expr& e, const std::vector<Lanes>& operands) {
     const Call* fold = as_marker(e, kFold);
-    if (fold != nullptr && !std::all_of(operands.begin(), operands.end(), std::mem_fn(&Lanes::is_uniform)))
+    if (fold != nullptr &&
+        !std::all_of(operands.begin(), operands.end(), std::mem_fn(&Lanes::is_uniform)))
       vector_folds_.insert(subject_of(fold));
     if (fold == nullptr) fold = as_marker(e, kFoldState);
     return count_ > 1 && (as_marker(e, kAtomicAdd) != nullptr ||

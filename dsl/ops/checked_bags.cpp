@@ -19,20 +19,24 @@ Tensor checked_index(const std::string& name, const Tensor& table, const Bags& b
   }
   check_index_type(name, bags.index);
   if (bags.index.rank() != (bags.offsets ? 1 : 2)) {
-    refuse(name, ": ", bags.index.name(), " must have rank 1 with offsets, or rank 2 without, not rank ",
-           bags.index.rank(), bags.offsets ? " with" : " without");
+    refuse(name, ": ", bags.index.name(),
+           " must have rank 1 with offsets, or rank 2 without, not rank ", bags.index.rank(),
+           bags.offsets ? " with" : " without");
   }
   if (!bags.padding_idx) return flattened(bags.index);
   const Expr rows = table.size(0);
-  return flattened(bags.index, {{*bags.padding_idx >= -rows && *bags.padding_idx < rows,
-                                 cat(name, ": padding_idx ", *bags.padding_idx, " is outside the {} rows of ", table.name()),
-                                 {rows}}});
+  return flattened(
+      bags.index,
+      {{*bags.padding_idx >= -rows && *bags.padding_idx < rows,
+        cat(name, ": padding_idx ", *bags.padding_idx, " is outside the {} rows of ", table.name()),
+        {rows}}});
 }
 
 Segments segments_in(const std::string& name, const Bags& bags, const Expr& entries) {
   if (bags.offsets) return segments_of(name, *bags.offsets, entries, bags.include_last_offset);
   const Expr length = bags.index.size(1);
-  const Tensor starts = compute("starts", {bags.index.size(0) + 1}, [&](const Expr& b) { return b * length; });
+  const Tensor starts =
+      compute("starts", {bags.index.size(0) + 1}, [&](const Expr& b) { return b * length; });
   return {bags.index.size(0), entries, starts, length};
 }
 
@@ -49,7 +53,8 @@ CheckedBags::CheckedBags(const std::string& name, const Tensor& table, const Bag
     padding_ = *bags.padding_idx < 0 ? table.size(0) + *bags.padding_idx : *bags.padding_idx;
   if (!bags.weights) return;
   if (!bags.weights->type().is_float())
-    refuse(name, ": ", bags.weights->name(), " must hold floats, not ", type_name(bags.weights->type()));
+    refuse(name, ": ", bags.weights->name(), " must hold floats, not ",
+           type_name(bags.weights->type()));
   weights_ = flattened(with_shape(name, *bags.weights, bags.index.shape()));
 }
 

@@ -31,12 +31,14 @@ Expr selected(const char* name, const Tensor& x, int dim, const Index& at, const
 
 void check_list(const char* name, const Tensor& index) {
   check_index_type(name, index);
-  if (index.rank() > 1) refuse(name, ": ", index.name(), " must have rank 0 or 1, not ", index.rank());
+  if (index.rank() > 1)
+    refuse(name, ": ", index.name(), " must have rank 0 or 1, not ", index.rank());
 }
 
 void check_rank(const char* name, const Tensor& x, const Tensor& other) {
   if (std::max(x.rank(), 1) != std::max(other.rank(), 1))
-    refuse(name, ": ", other.name(), " has rank ", other.rank(), ", but ", x.name(), " has ", x.rank());
+    refuse(name, ": ", other.name(), " has rank ", other.rank(), ", but ", x.name(), " has ",
+           x.rank());
 }
 
 // On every axis but `except`.
@@ -72,7 +74,8 @@ Entries scattered(const char* name, const Tensor& x, int dim, const Tensor& give
   require_within(name, index, whole, -1, requirements);
   require_within(name, index, with_an_axis(x), dim, requirements);
   const Tensor source = ops::requiring(whole, index.shape(), requirements);
-  return {index.shape(), [=](const Index& i) { return entry_into(name, x, dim, i, index, i, source(i)); }};
+  return {index.shape(),
+          [=](const Index& i) { return entry_into(name, x, dim, i, index, i, source(i)); }};
 }
 
 // The terms of index_add, in the shape of `x` but for `count` of them along `dim`.
@@ -113,14 +116,17 @@ Tensor index_select(const Tensor& x, int dim, const Tensor& given_index) {
   dim = checked_dim("index_select", dim, x);
   check_list("index_select", given_index);
   const Tensor index = with_an_axis(given_index);
-  const Requirement is_one{x.rank() > 0 || index.size(0) == 1,
-                           cat("index_select: ", x.name(), " has rank 0, so it takes one index, not {}"),
-                           {index.size(0)}};
+  const Requirement is_one{
+      x.rank() > 0 || index.size(0) == 1,
+      cat("index_select: ", x.name(), " has rank 0, so it takes one index, not {}"),
+      {index.size(0)}};
   const auto element = [&](const Index& i) {
-    const Expr position = i.empty() ? Halide::unsafe_promise_clamped(0, 0, index.size(0) - 1) : i[dim];
+    const Expr position =
+        i.empty() ? Halide::unsafe_promise_clamped(0, 0, index.size(0) - 1) : i[dim];
     return selected("index_select", x, dim, i, index, {position});
   };
-  return compute("index_select", with_coordinate(x.shape(), dim, index.size(0)), element, {}, {is_one});
+  return compute("index_select", with_coordinate(x.shape(), dim, index.size(0)), element, {},
+                 {is_one});
 }
 
 Tensor gather(const Tensor& given_x, int dim, const Tensor& index) {
@@ -175,7 +181,8 @@ Tensor scatter_reduce(const Tensor& x, int dim, const Tensor& index, const Tenso
     const Expr count = entries + (include_self ? 1 : 0);
     return reduce == Reduce::mean ? total / Halide::cast(total.type(), count) : total;
   };
-  return combine_into("scatter_reduce", x, scattered("scatter_reduce", x, dim, index, source), reducer, finish);
+  return combine_into("scatter_reduce", x, scattered("scatter_reduce", x, dim, index, source),
+                      reducer, finish);
 }
 
 }  // namespace heddle

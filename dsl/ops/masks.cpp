@@ -23,8 +23,7 @@ class Masked {
  public:
   Masked(const char* name, const Tensor& x, const Tensor& mask) : x_(x), mask_(mask) {
     if (mask.type() != boolean && mask.type() != u8) {
-      refuse(name, ": ", mask.name(), " must have dtype bool or u8, not ",
-                         type_name(mask.type()));
+      refuse(name, ": ", mask.name(), " must have dtype bool or u8, not ", type_name(mask.type()));
     }
     const int rank = std::max(x.rank(), mask.rank());
     for (int axis = -rank; axis < 0; ++axis) {

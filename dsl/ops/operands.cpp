@@ -4,7 +4,8 @@ namespace heddle::ops {
 
 int checked_dim(const std::string& name, int dim, const Tensor& x) {
   const int rank = std::max(x.rank(), 1);
-  if (dim < -rank || dim >= rank) refuse(name, ": dim ", dim, " is out of range for rank ", x.rank());
+  if (dim < -rank || dim >= rank)
+    refuse(name, ": dim ", dim, " is out of range for rank ", x.rank());
   return dim < 0 ? dim + rank : dim;
 }
 
@@ -20,7 +21,8 @@ void check_same_type(const std::string& name, const Tensor& x, const Tensor& oth
   }
 }
 
-Tensor requiring(const Tensor& x, const Shape& shape, const std::vector<Requirement>& requirements) {
+Tensor requiring(const Tensor& x, const Shape& shape,
+                 const std::vector<Requirement>& requirements) {
   return compute(x.name(), shape, [&](const Index& i) { return x(i); }, x.layout(), requirements);
 }
 
@@ -30,9 +32,10 @@ Tensor with_shape(const std::string& name, const Tensor& x, const Shape& shape) 
   std::vector<Requirement> requirements;
   requirements.reserve(shape.size());
   for (int axis = 0; axis < x.rank(); ++axis) {
-    requirements.push_back({x.size(axis) == shape[axis],
-                            cat(name, ": ", x.name(), " must have size {} on axis ", axis, ", not {}"),
-                            {shape[axis], x.size(axis)}});
+    requirements.push_back(
+        {x.size(axis) == shape[axis],
+         cat(name, ": ", x.name(), " must have size {} on axis ", axis, ", not {}"),
+         {shape[axis], x.size(axis)}});
   }
   return requiring(x, shape, requirements);
 }

@@ -126,8 +126,7 @@ class Fold {
 
 Tensor pad_backward(const Tensor& grad, const std::vector<Expr>& pads, PadMode mode) {
   if (!grad.type().is_float()) {
-    refuse("pad_backward: ", grad.name(), " must have a float dtype, not ",
-                       type_name(grad.type()));
+    refuse("pad_backward: ", grad.name(), " must have a float dtype, not ", type_name(grad.type()));
   }
   const ops::Padding padding = ops::padding_of("pad_backward", grad.shape(), pads, mode, true);
   const auto widened = [&](const Index& i) {

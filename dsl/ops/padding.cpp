@@ -37,7 +37,7 @@ Padding padding_of(const std::string& name, const Shape& shape, const std::vecto
                    PadMode mode, bool is_padded) {
   if (pads.size() % 2 != 0 || pads.size() > 2 * shape.size()) {
     refuse(name, ": pads takes a before,after pair for each of up to ", shape.size(),
-                  " axes (the tensor's rank), but has ", pads.size(), " values: ", join(pads, ","));
+           " axes (the tensor's rank), but has ", pads.size(), " values: ", join(pads, ","));
   }
   for (const Expr& amount : pads) {
     if (!amount.defined() || amount.type() != i32) {

@@ -23,7 +23,8 @@ class RowGradients {
     const Expr last = bags_.segments.size - 1;
     const Expr entry = bags_.has_weights ? grouping.entry(position) : Expr();
     const Expr bag = bags_.has_weights ? owners_(entry) : grouping.order(position);
-    return cast(f32, bags_.weighted(entry, grad_(Halide::unsafe_promise_clamped(bag, 0, last), column)));
+    return cast(f32,
+                bags_.weighted(entry, grad_(Halide::unsafe_promise_clamped(bag, 0, last), column)));
   }
 
  private:
@@ -35,7 +36,8 @@ class RowGradients {
 
   // Without weights, all that is needed of an entry later is its bag.
   Keyed keyed(const Expr& entry) const {
-    const Expr counts = owners_(entry) >= 0 && owners_(entry) < bags_.segments.size && !bags_.is_padding(entry);
+    const Expr counts =
+        owners_(entry) >= 0 && owners_(entry) < bags_.segments.size && !bags_.is_padding(entry);
     return {if_then_else(counts, bags_.names_a_row(entry), cast(boolean, 0)), bags_.row(entry),
             bags_.has_weights ? Expr() : owners_(entry)};
   }
@@ -62,34 +64,43 @@ std::vector<Tensor> update_rows(const std::string& name, const std::vector<Tenso
   const RowGradients gradients(name, state[0], bags, grad);
   const Segments groups = gradients.grouping.segments();
   const Shape shape{groups.size, state[0].size(1)};
-  const Tensor keys = compute("row", {groups.size}, [&](const Expr& g) { return gradients.grouping.key(g); });
+  const Tensor keys =
+      compute("row", {groups.size}, [&](const Expr& g) { return gradients.grouping.key(g); });
   const auto in_table = [&](Index i) {
     i[0] = Halide::unsafe_promise_clamped(keys(i[0]), 0, state[0].size(0) - 1);
     return i;
   };
   const auto rounded = [&](size_t which, const Expr& value, const Index& i) {
-    if (!rounding.is_stochastic || state.at(which).type() != bf16) return cast(state.at(which).type(), value);
-    const Expr stream = random_word({rounding.seed, rounding.iter, static_cast<int>(which), keys(i[0])});
+    if (!rounding.is_stochastic || state.at(which).type() != bf16)
+      return cast(state.at(which).type(), value);
+    const Expr stream =
+        random_word({rounding.seed, rounding.iter, static_cast<int>(which), keys(i[0])});
     return round_stochastically(cast(f32, value), random_word(stream, i.size() > 1 ? i[1] : 0));
   };
 
-  const auto term = [&](const Expr& position, const Expr& column) { return gradients.term(position, column); };
-  Rows rows{reduce_segments("gradient", groups, {shape[1]}, Reducer::sum(), term), {},
+  const auto term = [&](const Expr& position, const Expr& column) {
+    return gradients.term(position, column);
+  };
+  Rows rows{reduce_segments("gradient", groups, {shape[1]}, Reducer::sum(), term),
+            {},
             [&](size_t which, const Tensor& values) {
-              return compute("as_stored", values.shape(),
-                             [&](const Index& i) { return cast(f32, rounded(which, values(i), i)); });
+              return compute("as_stored", values.shape(), [&](const Index& i) {
+                return cast(f32, rounded(which, values(i), i));
+              });
             }};
   for (const Tensor& tensor : state) {
     const Tensor checked = checked_state(name, tensor, state[0]);
     const auto old = [&](const Index& i) { return cast(f32, checked(in_table(i))); };
     // All of a row's threads need its one value, so it is read before any of them stores.
-    rows.state.push_back(tensor.rank() == 1 ? materialize("old_" + tensor.name(), {groups.size}, old)
-                                            : compute("old_" + tensor.name(), shape, old));
+    rows.state.push_back(tensor.rank() == 1
+                             ? materialize("old_" + tensor.name(), {groups.size}, old)
+                             : compute("old_" + tensor.name(), shape, old));
   }
 
   const std::vector<NewRows> updated = rule(rows);
   if (updated.size() != state.size())
-    refuse(name, ": the rule gives ", updated.size(), " results for ", state.size(), " state tensors");
+    refuse(name, ": the rule gives ", updated.size(), " results for ", state.size(),
+           " state tensors");
   return place_into(name, state, shape, [&](const Expr& g, const Expr& column) {
     std::vector<Placed> entries;
     for (size_t which = 0; which < state.size(); ++which) {

@@ -250,6 +250,7 @@ HEDDLE_FUNCTION T popcount(T a) {
 }
 template <typename T, IfScalar<T> = 0>
 HEDDLE_FUNCTION T count_leading_zeros(T a) {
+  if constexpr (sizeof(T) == 4) return T(count_high_zeros(u32(a)));
   return T(min(count_high_zeros(u64(a) << (64 - 8 * sizeof(T))), int{8 * sizeof(T)}));
 }
 template <typename T, IfScalar<T> = 0>

@@ -32,7 +32,8 @@ HEDDLE_FUNCTION T* opaque(T* pointer) {
 }
 
 // A predicated instruction, not a branch, so that the loads after it need not wait. It is volatile,
-// so that the compiler does not sink it to its first use.
+// so that the compiler does not sink it to its first use. It is not ld.global.nc, which may be
+// moved above the wait for an earlier kernel.
 #define HEDDLE_IF(active, instruction) \
   "{ .reg .pred p; setp.ne.b32 p, " active ", 0; @p " instruction "; }"
 
@@ -43,25 +44,36 @@ HEDDLE_FUNCTION Chunk<kBytes> load_chunk(const void* address, bool active) {
   const int on = active;
   if constexpr (kBytes == 1) {
     u16 byte = 0;
-    asm volatile(HEDDLE_IF("%2", "ld.global.nc.u8 %0, [%1]") : "+h"(byte) : "l"(address), "r"(on));
+    asm volatile(HEDDLE_IF("%2", "ld.global.u8 %0, [%1]")
+                 : "+h"(byte)
+                 : "l"(address), "r"(on)
+                 : "memory");
     w[0] = byte;
   } else if constexpr (kBytes == 2) {
-    asm volatile(HEDDLE_IF("%2", "ld.global.nc.b16 %0, [%1]") : "+h"(w[0]) : "l"(address), "r"(on));
+    asm volatile(HEDDLE_IF("%2", "ld.global.b16 %0, [%1]")
+                 : "+h"(w[0])
+                 : "l"(address), "r"(on)
+                 : "memory");
   } else if constexpr (kBytes == 4) {
-    asm volatile(HEDDLE_IF("%2", "ld.global.nc.b32 %0, [%1]") : "+r"(w[0]) : "l"(address), "r"(on));
+    asm volatile(HEDDLE_IF("%2", "ld.global.b32 %0, [%1]")
+                 : "+r"(w[0])
+                 : "l"(address), "r"(on)
+                 : "memory");
   } else if constexpr (kBytes == 8) {
-    asm volatile(HEDDLE_IF("%3", "ld.global.nc.v2.b32 {%0, %1}, [%2]")
+    asm volatile(HEDDLE_IF("%3", "ld.global.v2.b32 {%0, %1}, [%2]")
                  : "+r"(w[0]), "+r"(w[1])
-                 : "l"(address), "r"(on));
+                 : "l"(address), "r"(on)
+                 : "memory");
   } else {
-    asm volatile(HEDDLE_IF("%5", "ld.global.nc.v4.b32 {%0, %1, %2, %3}, [%4]")
+    asm volatile(HEDDLE_IF("%5", "ld.global.v4.b32 {%0, %1, %2, %3}, [%4]")
                  : "+r"(w[0]), "+r"(w[1]), "+r"(w[2]), "+r"(w[3])
-                 : "l"(address), "r"(on));
+                 : "l"(address), "r"(on)
+                 : "memory");
   }
   return chunk;
 }
 
-// For memory that the kernel also writes.
+// For shared memory.
 template <int kBytes>
 HEDDLE_FUNCTION Chunk<kBytes> load_chunk(void* address, bool active) {
   Chunk<kBytes> chunk{};
@@ -82,6 +94,11 @@ HEDDLE_FUNCTION void prefetch(const void* address, bool active) {
 // threads with the same fault an atomic each.
 HEDDLE_FUNCTION bool claim(u32* word, u32 value) {
   return __ldca(word) == 0 && atomicCAS(word, 0, value) == 0;
+}
+
+// Lets the next kernel's blocks start, so that its launch costs no time, once the last has ended.
+HEDDLE_FUNCTION void wait_for_earlier_kernels() {
+  if constexpr (__CUDA_ARCH__ >= 900) asm volatile("griddepcontrol.wait;" ::: "memory");
 }
 
 HEDDLE_FUNCTION void sync_block() {
@@ -110,6 +127,9 @@ HEDDLE_FUNCTION u64 multiply_high(u64 a, u64 b) {
 }
 HEDDLE_FUNCTION int count_ones(u64 bits) {
   return __popc(u32(bits)) + __popc(u32(bits >> 32));
+}
+HEDDLE_FUNCTION int count_high_zeros(u32 bits) {
+  return __clz(bits);
 }
 HEDDLE_FUNCTION int count_high_zeros(u64 bits) {
   return __clzll(bits);
@@ -207,6 +227,9 @@ template <typename T>
 HEDDLE_FUNCTION void add_element(T* address, T value, bool active) {
   if (active) atomicAdd(address, value);
 }
+HEDDLE_FUNCTION u32 add_and_fetch_old(u32* address, u32 value) {
+  return atomicAdd(address, value);
+}
 HEDDLE_FUNCTION void add_element(i64* address, i64 value, bool active) {
   add_element(reinterpret_cast<u64*>(address), u64(value), active);
 }
@@ -222,15 +245,15 @@ HEDDLE_FUNCTION void add_element(Half<kF>* address, Half<kF> value, bool active)
   }
 }
 
-#define HEDDLE_ADD_WORDS(operation, type)                                                      \
-  const u32* w = chunk.words;                                                                  \
-  if constexpr (kBytes == 16) {                                                                \
-    asm volatile(operation ".v4" type " [%0], {%1, %2, %3, %4};" ::"l"(address), "r"(w[0]),    \
-                 "r"(w[1]), "r"(w[2]), "r"(w[3]));                                             \
-  } else if constexpr (kBytes == 8) {                                                          \
+#define HEDDLE_ADD_WORDS(operation, type)                                                       \
+  const u32* w = chunk.words;                                                                   \
+  if constexpr (kBytes == 16) {                                                                 \
+    asm volatile(operation ".v4" type " [%0], {%1, %2, %3, %4};" ::"l"(address), "r"(w[0]),     \
+                 "r"(w[1]), "r"(w[2]), "r"(w[3]));                                              \
+  } else if constexpr (kBytes == 8) {                                                           \
     asm volatile(operation ".v2" type " [%0], {%1, %2};" ::"l"(address), "r"(w[0]), "r"(w[1])); \
-  } else {                                                                                     \
-    asm volatile(operation type " [%0], %1;" ::"l"(address), "r"(w[0]));                       \
+  } else {                                                                                      \
+    asm volatile(operation type " [%0], %1;" ::"l"(address), "r"(w[0]));                        \
   }
 
 template <int kBytes>

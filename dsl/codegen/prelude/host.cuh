@@ -59,6 +59,8 @@ HEDDLE_FUNCTION bool claim(u32* word, u32 value) {
   return __sync_bool_compare_and_swap(word, 0, value);
 }
 
+HEDDLE_FUNCTION void wait_for_earlier_kernels() {}
+
 HEDDLE_FUNCTION void sync_block() {
   machine->meet(machine, 0, 0);
 }
@@ -98,6 +100,9 @@ HEDDLE_FUNCTION int count_ones(u64 bits) {
 }
 HEDDLE_FUNCTION int count_high_zeros(u64 bits) {
   return bits == 0 ? 64 : __builtin_clzll(bits);
+}
+HEDDLE_FUNCTION int count_high_zeros(u32 bits) {
+  return count_high_zeros(u64{bits}) - 32;
 }
 
 inline float fast_exp2(float x) {
@@ -172,6 +177,10 @@ template <typename T>
 HEDDLE_FUNCTION void add_element(T* address, T value, bool active) {
   machine->access(machine, address, sizeof(T), active, Machine::Access::store);
   if (active) add_now(*address, value);
+}
+HEDDLE_FUNCTION u32 add_and_fetch_old(u32* address, u32 value) {
+  add_element(address, value, true);
+  return *address - value;
 }
 template <int kBytes, typename T>
 HEDDLE_FUNCTION void add_chunk(T* address, Chunk<kBytes> chunk, bool active) {

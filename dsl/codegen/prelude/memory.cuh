@@ -18,6 +18,12 @@ HEDDLE_FUNCTION T* shared_at(int offset) {
   return reinterpret_cast<T*>(shared_memory() + offset);
 }
 
+// Global memory that the kernel also writes is loaded as any other.
+template <typename T>
+HEDDLE_FUNCTION const T* old(T* buffer) {
+  return buffer;
+}
+
 template <typename T>
 HEDDLE_FUNCTION Value<T> load(T* address, bool active = true) {
   return bit_cast<Value<T>>(load_chunk<sizeof(T)>(address, active));

@@ -8,15 +8,16 @@ constexpr int kSortThreads = 512, kSortWarps = kSortThreads / 32, kSortItems = 1
 constexpr u64 kDropped = ~0ULL;
 
 HEDDLE_FUNCTION bool is_kept(u64 entry) {
-  return int(entry >> 32) >= 0;
+  return opaque(int(entry >> 32)) >= 0;
 }
 HEDDLE_FUNCTION int digit_of(u64 entry, int shift, int digits) {
   return int(u32(entry >> 32) >> (shift - 32)) & (digits - 1);
 }
 
 // A warp takes a stretch of the tile, 32 entries at a time.
-HEDDLE_FUNCTION void load_tile(const u64* entries, int count, int items, u64 (&own)[kSortItems]) {
-  const int warp = block_index() * kSortWarps + thread_index() / 32;
+HEDDLE_FUNCTION void load_tile(const u64* entries, int tile, int count, int items,
+                               u64 (&own)[kSortItems]) {
+  const int warp = tile * kSortWarps + thread_index() / 32;
   const u32 first = u32(warp) * items * 32 + thread_index() % 32;
   const int left = count - int(min(first, u32(count)));
   HEDDLE_EACH(i, kSortItems) {
@@ -26,25 +27,28 @@ HEDDLE_FUNCTION void load_tile(const u64* entries, int count, int items, u64 (&o
   }
 }
 
-// counts[tile][digit]
+// Fills counts[tile][digit]. It goes backwards, so that it starts with what the kernel before it
+// left in L2, and leaves there what the next one starts with.
 template <int = 0>
 HEDDLE_FUNCTION void count_digits(const u64* entries, u32* counts, int count, int items, int shift,
-                                  int digits) {
+                                  int digits, int tiles) {
+  const int tile = tiles - 1 - block_index();
   u32* const histogram = shared_at<u32>(0);
   u64 own[kSortItems];
-  load_tile(entries, count, items, own);
+  load_tile(entries, tile, count, items, own);
   for (int d = thread_index(); d < digits; d += kSortThreads) store(histogram + d, 0U);
   sync_block();
-  HEDDLE_EACH(i, kSortItems) add_to(histogram + digit_of(own[i], shift, digits), 1U, is_kept(own[i]));
+  HEDDLE_EACH(i, kSortItems)
+  add_to(histogram + digit_of(own[i], shift, digits), 1U, is_kept(own[i]));
   sync_block();
   for (int d = thread_index(); d < digits; d += kSortThreads)
-    store(counts + i64{block_index()} * digits + d, load(histogram + d));
+    store(counts + i64{tile} * digits + d, load(histogram + d));
 }
 
 // Leaves in each row the sum of the rows before it, and the totals in one more row.
 template <int = 0>
 HEDDLE_FUNCTION void scan_counts(u32* counts, int tiles, int digits) {
-  constexpr int kColumns = 8, kBands = kSortThreads / kColumns, kAtOnce = 8;
+  constexpr int kColumns = 8, kBands = kSortThreads / kColumns, kAtOnce = 16;
   const int column = thread_index() % kColumns;
   const int band = thread_index() / kColumns;
   const int digit = block_index() * kColumns + column;
@@ -72,16 +76,36 @@ HEDDLE_FUNCTION void scan_counts(u32* counts, int tiles, int digits) {
   store(counts + i64{tiles} * digits + digit, before, band == kBands - 1 && digit < digits);
 }
 
-// The lanes that hold a kept entry with this lane's digit.
+// Counts one entry a lane in the warp's counters, two to a word, and gives the number of entries
+// with its digit before it. The atomic adds of lanes with one digit come in any order, so those
+// lanes are then put in theirs; among hundreds of digits they are few.
 template <int kBits>
-HEDDLE_FUNCTION u32 lanes_with_digit(int digit, bool kept) {
-  u32 lanes = ballot<32>(kept);
-  HEDDLE_EACH(bit, kBits) {
-    // All ones or none. With a predicate for each bit instead, ptxas 13.0 runs out of predicates.
-    const int own = opaque(digit << (31 - bit) >> 31);
-    lanes &= ~(ballot<32>(own != 0) ^ own);
+HEDDLE_FUNCTION int count_in_order(u32* counters, int digit, bool kept) {
+  constexpr int kMostBitsByVote = 6;
+  const int half = (digit & 1) * 16;
+  const u32 before = add_and_fetch_old(counters + (digit >> 1), u32{kept} << half);
+  sync_group<32>();
+  const u32 after = load(counters + (digit >> 1));
+  const u32 own_and_later = ~0U << thread_index() % 32;
+  int from_end = 1;
+  if constexpr (kBits <= kMostBitsByVote) {
+    u32 peers = ballot<32>(kept);
+    HEDDLE_EACH(bit, kBits) {
+      // All ones or none. With a predicate for each bit instead, ptxas 13.0 runs out of predicates.
+      const int own = opaque(digit << (31 - bit) >> 31);
+      peers &= ~(ballot<32>(own != 0) ^ own);
+    }
+    from_end = popcount(peers & own_and_later);
+  } else {
+    for (u32 open = ballot<32>(kept && u16((after - before) >> half) != 1); open != 0;) {
+      const bool is_peer = shuffle<32>(digit, 31 - count_leading_zeros(open)) == digit && kept;
+      const u32 peers = ballot<32>(is_peer);
+      if (is_peer) from_end = popcount(peers & own_and_later);
+      open &= ~peers;
+    }
   }
-  return lanes;
+  sync_group<32>();
+  return u16(after >> half) - from_end;
 }
 
 // The sum of `value` over the threads before this one; `total` gets that over all of them.
@@ -115,7 +139,13 @@ HEDDLE_FUNCTION void move_by_digit(const u64* entries, u64* sorted, const u32* c
   u64* const tile = shared_at<u64>(kFirstByte);  // once the counters are done with
 
   u64 own[kSortItems];
-  load_tile(entries, count, items, own);
+  load_tile(entries, block_index(), count, items, own);
+
+  // A block does nothing else while it waits for its tile, so an earlier block asks L2 for it.
+  constexpr int kTilesAhead = 64, kEntriesPerLine = 16;
+  const i64 line =
+      i64{block_index() + kTilesAhead} * items * kSortThreads + thread_index() * kEntriesPerLine;
+  prefetch(entries + line, thread_index() * kEntriesPerLine < items * kSortThreads && line < count);
 
   // A thread looks after two digits.
   const int pair = thread_index();
@@ -133,19 +163,14 @@ HEDDLE_FUNCTION void move_by_digit(const u64* entries, u64* sorted, const u32* c
     }
   }
 
-  for (int i = thread_index(); i < kSortWarps * kPairs; i += kSortThreads) store(counter_pairs + i, 0U);
+  for (int i = thread_index(); i < kSortWarps * kPairs; i += kSortThreads)
+    store(counter_pairs + i, 0U);
   sync_block();
   Vec<u16, kSortItems> places{};
-  const u32 lanes_before = (1U << thread_index() % 32) - 1;
   HEDDLE_EACH(i, kSortItems) {
     if (i >= items) break;
-    const int digit = digit_of(own[i], shift, digits);
-    const u32 peers = lanes_with_digit<kBits>(digit, is_kept(own[i]));
-    const int place = load(counters + digit) + popcount(peers & lanes_before);
-    sync_group<32>();
-    store(counters + digit, u16(place + 1), peers >> thread_index() % 32 == 1);
-    sync_group<32>();
-    places.set(i, u16(place));
+    places.set(i, count_in_order<kBits>(counter_pairs + thread_index() / 32 * kPairs,
+                                        digit_of(own[i], shift, digits), is_kept(own[i])));
   }
   sync_block();
 

@@ -31,7 +31,8 @@ struct Entries {
 Tensor accumulate(const std::string& name, const Tensor& x, const Entries& entries,
                   Sum sum = Sum::deterministic);
 
-/// The new element, from the old one and from the result and the number of the entries that name it.
+/// The new element, from the old one and from the result and the number of the entries that name
+/// it.
 using Finish = std::function<Expr(const Expr& old, const Expr& result, const Expr& entries)>;
 /// `x`, with the entries that name each element combined by any reducer, deterministically. The
 /// positions that the reducer sees rise with the entries' order in the domain.

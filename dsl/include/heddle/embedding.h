@@ -1,5 +1,5 @@
-// Embedding bags, and optimizers that update the rows which bags name. All are written in the public
-// DSL; docs/operators.md defines them.
+// Embedding bags, and optimizers that update the rows which bags name. All are written in the
+// public DSL; docs/operators.md defines them.
 #pragma once
 
 #include <heddle/tensor.h>
@@ -7,7 +7,7 @@
 namespace heddle {
 
 struct Bags {
-  Tensor index;                        // of rank 1 with offsets, or of rank 2: a bag to a row
+  Tensor index;  // of rank 1 with offsets, or of rank 2: a bag to a row
   std::optional<Tensor> offsets = {};
   std::optional<Tensor> weights = {};  // of the shape of `index`
   bool include_last_offset = false;

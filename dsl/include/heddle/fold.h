@@ -12,6 +12,9 @@ using Values = std::vector<Expr>;
 Values fold(const Expr& count, const Values& start,
             const std::function<Values(const Values& so_far, const Expr& k)>& step);
 
+/// if_then_else as a real branch, which also spares the arithmetic of a side that is rarely taken.
+Expr rarely(const Expr& condition, const Expr& then_value, const Expr& else_value);
+
 /// How many of the positions 0 to size - 1 satisfy `holds`, given that those all come first. A
 /// `guess` that is right spares the binary search.
 Expr partition_point(const Expr& size, const std::function<Expr(const Expr& position)>& holds,

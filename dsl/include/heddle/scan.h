@@ -42,14 +42,16 @@ Tensor place_into(const std::string& name, const Tensor& base, const Shape& doma
 /// The same for several tensors in one kernel, with an entry for each at every point. A point
 /// reads all that it needs before it stores anything.
 std::vector<Tensor> place_into(const std::string& name, const std::vector<Tensor>& bases,
-                               const Shape& domain, const IndexFunction<std::vector<Placed>>& entries);
+                               const Shape& domain,
+                               const IndexFunction<std::vector<Placed>>& entries);
 
 /// `condition`, for use in a definition. Where it is evaluated and false, the call reports a fault
 /// in the data. Each {} in the message stands for the next of up to three integer `details`.
 Expr check_data(const Expr& condition, const std::string& message,
                 const std::vector<Expr>& details = {});
-/// check_data for an index that must lie in [0, size), judged on all its bits. The message says that
-/// `subject` holds the value at `position`.
-Expr check_index(const std::string& subject, const Expr& value, const Expr& position, const Expr& size);
+/// check_data for an index that must lie in [0, size), judged on all its bits. The message says
+/// that `subject` holds the value at `position`.
+Expr check_index(const std::string& subject, const Expr& value, const Expr& position,
+                 const Expr& size);
 
 }  // namespace heddle

@@ -31,7 +31,8 @@ Segments segments_of(const std::string& name, const Tensor& offsets, const Expr&
                      bool includes_last = false);
 
 /// Element (s, row...) combines term(p, row...) over the positions p of segment s for which `takes`
-/// holds. Long segments are combined in chunks by many threads, in an order that is always the same.
+/// holds. Long segments are combined in chunks by many threads, in an order that is always the
+/// same.
 Tensor reduce_segments(const std::string& name, const Segments& segments, const Shape& row,
                        const Reducer& reducer, const IndexFunction<Expr>& term,
                        const std::function<Expr(const Expr& position)>& takes = {});

@@ -33,8 +33,8 @@ TEST_P(PtxTest, EveryVariantOfPadAssemblesAndTheFastestStoresSixteenBytes) {
 TEST_P(PtxTest, ChannelsLastLoadsSixteenBytes) {
   const Tensor x = placeholder("x", {Size("n"), 64, 30, 30}, bf16, {0, 2, 3, 1});
   const std::string ptx = assembled({x, pad(x, {1, 1, 1, 1}, PadMode::replicate)}).ptx();
-  EXPECT_THAT(ptx, HasSubstr("ld.global.nc.v4"));
-  EXPECT_THAT(ptx, Not(HasSubstr("ld.global.nc.b16")));
+  EXPECT_THAT(ptx, HasSubstr("ld.global.v4"));
+  EXPECT_THAT(ptx, Not(HasSubstr("ld.global.b16")));
 }
 
 TEST_P(PtxTest, HalfArithmeticIsPacked) {
