@@ -16,12 +16,12 @@ sys.path.insert(0, str(BUILD / "python"))
 
 import heddle  # noqa: E402
 
-__all__ = ["compile_bundle", "heddle"]
+__all__ = ["BUILD", "compile_bundle", "heddle", "placeholder_text"]
 
 _DTYPES = {torch.bfloat16: "bf16", torch.float32: "f32", torch.int64: "i64", torch.bool: "bool"}
 
 
-def _placeholder(name: str, tensor: torch.Tensor, symbolic: bool) -> str:
+def placeholder_text(name: str, tensor: torch.Tensor, symbolic: bool) -> str:
     # An axis that is broadcast, as a mask's may be, says so by its constant size of 1.
     sizes = [
         f"{name}{axis}" if symbolic and (size > 1 or name != "mask") else str(size)
@@ -42,7 +42,7 @@ def compile_bundle(
         f"--arch=sm_{major}{minor}",
     ]
     for name, tensor in tensors.items():
-        command += ["--arg", _placeholder(name, tensor, symbolic)]
+        command += ["--arg", placeholder_text(name, tensor, symbolic)]
     command += [f"--set={key}={value}" for key, value in how.options.items()]
     command += [f"--knob={key}={value}" for key, value in knobs.items()]
     with tempfile.TemporaryDirectory() as folder:

@@ -84,7 +84,7 @@ ENSEMBLE = replace(
     | {"momentum": 0.9, "step_ema": 10_000, "step_swap": 10_000, "step_start": 0, "iter": 1},
 )
 BAG = Implementation("embedding_bag", {"mode": "sum"}, ("index", "table", "offsets"), peer_in_fp64)
-SILU_PAD = Implementation("silu_pad", {"pads": "1,1,1,1,2,0"}, exact=peer_in_fp64)
+SILU_PAD = Implementation("silu_pad", exact=peer_in_fp64)
 MASKED_SCATTER = Implementation("masked_scatter", tensors=("x", "mask", "source"))
 MASKED_SELECT = Implementation("masked_select", tensors=("x", "mask"), cub="select")
 CUMSUM = Implementation("cumsum", {"dim": "-1"}, exact=peer_in_fp64)

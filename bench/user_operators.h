@@ -22,6 +22,43 @@ inline RmsNorm rms_norm(const Tensor& x, const Tensor& weight) {
   return {squares, y};
 }
 
+/// Some threads to a row. They sum its squares first, in the same kernel or in an earlier one.
+inline Schedule rms_norm_schedule(const RmsNorm& norm, const Tensor& x, const Knobs& knobs) {
+  Schedule s(norm.y, knobs);
+  const int threads = s.knob("threads", {128, 32, 64, 256, 512});
+  const int rows = s.knob("rows", {1, 2, 4, 8});
+  const int lanes = s.knob("lanes", {8, 1, 2, 4});
+  const std::string strategy = s.choice("strategy", {"fused", "unrolled", "two_kernels"});
+  const int ahead = s.knob("rows_ahead", {0, 512});
+  s.constrain(threads * rows <= 1024, "a block has at most 1024 threads");
+
+  const auto spread_rows = [&](Stage stage) {
+    const auto [block, row] = stage.split(stage.axis(0), rows);
+    stage.bind(block, block_x).bind(row, thread_y);
+    if (ahead > 0) stage.prefetch(x, block, ahead / rows);
+    return row;
+  };
+  Stage y = s[norm.y];
+  Stage squares = s[norm.squares];
+  const Loop row = spread_rows(y);
+  const auto [rest, vector] = y.split(y.axis(1), lanes);
+  const auto [rounds, thread] = y.split(rest, threads);
+  y.bind(thread, thread_x).vectorize(vector);
+  if (strategy == "two_kernels") {
+    spread_rows(squares);
+  } else {
+    squares.compute_at(row);
+  }
+  const Loop terms = squares.reduce_across(squares.reduce_axis(), thread_x, threads, lanes);
+  if (strategy == "unrolled") {
+    s.constrain(known_value(y.extent(rounds)).value_or(INT32_MAX) <= 16,
+                "a row must fit in registers");
+    y.unroll(rounds);
+    squares.unroll(terms);
+  }
+  return s;
+}
+
 struct Softmax {
   Tensor peak, total, y;
 };

@@ -1,12 +1,16 @@
+# A whole program but for heddle_add_operators.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX /main.cpp$)
-add_library(heddle_cli STATIC ${sources})
-target_link_libraries(heddle_cli PUBLIC heddle
-                                 PRIVATE heddle_runtime_objects CLI11::CLI11 nlohmann_json::nlohmann_json)
+list(FILTER sources EXCLUDE REGEX /library_only.cpp$)
+add_library(heddle_main STATIC ${sources})
+add_library(Heddle::main ALIAS heddle_main)
+target_include_directories(heddle_main PUBLIC include)
+target_link_libraries(heddle_main PUBLIC heddle
+                                  PRIVATE heddle_runtime_objects CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_source_files_properties(command_line.cpp PROPERTIES
   SKIP_PRECOMPILE_HEADERS ON COMPILE_DEFINITIONS HEDDLE_VERSION="${PROJECT_VERSION}")
-target_precompile_headers(heddle_cli REUSE_FROM heddle)
+target_precompile_headers(heddle_main REUSE_FROM heddle)
 
-add_executable(heddle_command main.cpp)
+add_executable(heddle_command library_only.cpp)
 set_target_properties(heddle_command PROPERTIES OUTPUT_NAME heddle)
-target_link_libraries(heddle_command PRIVATE heddle_cli)
+target_link_libraries(heddle_command PRIVATE Heddle::main)
+target_precompile_headers(heddle_command REUSE_FROM heddle)

@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <iostream>
 
-#include "cli/operators.h"
-#include "cli/safetensors.h"
+#include "cli/operands.h"
 #include "runtime/files.h"
 
 namespace heddle::cli {
@@ -12,11 +11,19 @@ namespace {
 
 using Results = std::map<std::string, StoredArray>;
 
-Knobs knobs_of(const Request& request) {
-  const Options given(request.knobs);
-  Knobs knobs;
-  for (const auto& [name, value] : given.all()) knobs[name] = given.integer(name);
-  return knobs;
+// Knobs that are given take the place of any record.
+Module built(const Request& request, const Tunable& op, const std::vector<Tensor>& placeholders,
+             const Target& target) {
+  std::string origin = "the knobs that were given";
+  const Records records = load_records(request.records);
+  const auto with_knobs = [&] {
+    const Definition definition = op.define(placeholders);
+    return build(definition.scheduled(knobs_of(request.knobs)), definition.arguments, target);
+  };
+  Module module =
+      request.knobs.empty() ? build(op, placeholders, target, records, &origin) : with_knobs();
+  if (request.explains) std::cerr << "took " << origin << "\n";
+  return module;
 }
 
 Target target_of(const Request& request) {
@@ -43,18 +50,14 @@ Results results_of(const Module& module, const std::vector<Value>& inputs) {
   return results;
 }
 
-Value scalar_value(const heddle_parameter& parameter, const std::string& text) {
-  return parameter.dtype.code == kDLFloat ? Value(parse_real(text, parameter.name))
-                                          : Value(parse_integer(text, parameter.name));
-}
-
 Results run_bundle(const Request& request) {
   const Module module = Module::load(request.subject);
   if (request.target != "auto" && request.target != "cuda") {
     refuse_value("a bundle runs on cuda only, not on --target ", request.target);
   }
-  if (!request.knobs.empty()) refuse_value("a bundle is already scheduled, so it takes no --knob");
-  const TensorFile file(request.input);
+  if (!request.knobs.empty() || !request.records.empty())
+    refuse_value("a bundle is already scheduled, so it takes no --knob or --records");
+  const TensorFile file(request.inputs.at(0));
   const Options options(request.options);
   std::vector<std::string> scalars;
   std::vector<Value> inputs;
@@ -69,73 +72,22 @@ Results run_bundle(const Request& request) {
       continue;
     }
     scalars.push_back(name);
-    inputs.push_back(scalar_value(parameter, options.text(name)));
+    inputs.push_back(
+        scalar_value(parameter.dtype.code == kDLFloat ? f64 : i64, name, options.text(name)));
   }
   options.allow_only(scalars, request.subject);
   return results_of(module, inputs);
 }
 
 Results run_operator(const Request& request, const Target& target) {
-  const Operator& op = find_operator(request.subject);
-  const TensorFile file(request.input);
-  const Options options(request.options);
-  std::vector<StoredArray> stored;
-  std::vector<Tensor> tensors;
-  std::vector<Value> inputs;
-  for (const std::string& name : op.tensors) {
-    if (!op.needs(name) && !file.has(name)) continue;
-    const StoredArray& given = stored.emplace_back(file.get(name));
-    const bool is_data = name != "mask" && name != "index";
-    if (given.is_opaque() && (!op.only_moves_data || !is_data || options.real("value", 0) != 0)) {
-      refuse_value(name, " has dtype ", given.dtype,
-                   ", which Heddle can only move, or fill with the value 0");
-    }
-    if (given.dtype != stored[0].dtype && given.array.type() == stored[0].array.type() && is_data) {
-      refuse_value(name, " has dtype ", given.dtype, ", but ", op.tensors[0], " has ",
-                   stored[0].dtype);
-    }
-    Shape shape;
-    for (const int64_t size : given.array.shape()) shape.emplace_back(size);
-    tensors.push_back(placeholder(name, shape, given.array.type()));
-    inputs.emplace_back(given.array);
-  }
-  const Defined defined = define_operator(op, tensors, options);
-  const Module module =
-      build(default_schedule(defined.outputs, knobs_of(request)), defined.arguments, target);
-  for (const heddle_parameter& parameter : module.parameters()) {
-    if (parameter.role != HEDDLE_SCALAR) continue;
-    if (defined.values.count(parameter.name) == 0)
-      refuse_value("'", parameter.name, "' is not a",
-                   parameter.dtype.code == kDLFloat ? " number" : "n integer",
-                   "; only compile takes names");
-    inputs.push_back(scalar_value(parameter, defined.values.at(parameter.name)));
-  }
-  Results results = results_of(module, inputs);
+  const Operands operands(find_operator(request.subject), request, request.inputs.at(0));
+  Results results =
+      results_of(built(request, operands.tunable, operands.placeholders, target), operands.inputs);
   for (auto& [name, result] : results) {
-    if (result.array.type() == stored[0].array.type()) result.dtype = stored[0].dtype;
+    if (!operands.stored.empty() && result.array.type() == operands.stored[0].array.type())
+      result.dtype = operands.stored[0].dtype;
   }
   return results;
-}
-
-std::vector<Tensor> placeholders_of(const Request& request, const Operator& op) {
-  std::vector<Tensor> given;
-  for (const std::string& text : request.placeholders) {
-    given.push_back(parse_placeholder(text));
-    if (std::count(op.tensors.begin(), op.tensors.end(), given.back().name()) == 0) {
-      refuse_value(op.name, " has no tensor ", given.back().name(), "; it has ",
-                   join(op.tensors, ", "));
-    }
-  }
-  std::vector<Tensor> in_order;
-  for (const std::string& name : op.tensors) {
-    const auto is_it = [&](const Tensor& tensor) { return tensor.name() == name; };
-    if (!op.needs(name) && !find_named(given, name)) continue;
-    if (std::count_if(given.begin(), given.end(), is_it) != 1) {
-      refuse_value(op.name, " needs one --arg for ", name, ", such as '", name, "=bf16[n,64]'");
-    }
-    in_order.push_back(*std::find_if(given.begin(), given.end(), is_it));
-  }
-  return in_order;
 }
 
 std::string emitted(const Module& module, const std::string& form) {
@@ -167,15 +119,14 @@ void run(const Request& request) {
 
 void compile(const Request& request) {
   const Operator& op = find_operator(request.subject);
-  const std::string number = request.arch.substr(request.arch.rfind("sm_", 0) == 0 ? 3 : 0);
-  const auto arch = static_cast<int>(parse_integer(number, "--arch " + request.arch, 0, 999));
   const bool needs_ptx = request.emit == "bundle" || request.emit == "ptx";
+  Target target =
+      needs_ptx ? Target::cuda(arch_of(request.arch)) : Target::sim(arch_of(request.arch));
+  for (const std::string& arch : request.cubins) target.cubins.push_back(arch_of(arch));
   Options options(request.options);
   options.fixes_scalars = true;
-  const Defined defined = define_operator(op, placeholders_of(request, op), options);
   const Module module =
-      build(default_schedule(defined.outputs, knobs_of(request)), defined.arguments,
-            needs_ptx ? Target::cuda(arch) : Target::sim(arch));
+      built(request, tunable_of(op, options), declared_placeholders(op, request), target);
   const std::string bytes = emitted(module, request.emit);
   if (request.output == "-") {
     std::cout << bytes;

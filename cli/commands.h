@@ -1,6 +1,8 @@
 // What each subcommand of `heddle` does. Refusals are thrown as heddle::Error.
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -8,14 +10,27 @@ namespace heddle::cli {
 
 struct Request {
   std::string subject;  // an operator or a bundle
-  std::string input, output;
-  std::vector<std::string> options, knobs, placeholders;
+  std::vector<std::string> inputs;
+  std::string output;
+  std::vector<std::string> options, knobs, placeholders, records, cubins;
   std::string target = "auto", arch = "sm_90", emit = "bundle";
+  bool explains = false;
+
+  std::optional<int> trials;
+  std::optional<double> seconds;
+  double time_limit = 20, tolerance = -1;
+  std::vector<std::string> start;
+  std::string search = "model", replay, export_to;
+  uint64_t seed = 0;
+  bool only_winners = false;
 };
 
 void list_operators();
 void run(const Request& request);
 void compile(const Request& request);
 void inspect(const Request& request);
+void tune(const Request& request);
+void merge(const Request& request);
+void report(const Request& request);
 
 }  // namespace heddle::cli

@@ -1,5 +1,3 @@
-#include <heddle/heddle.h>
-
 #include <cmath>
 
 #include "cli/operator_families.h"

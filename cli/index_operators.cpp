@@ -1,5 +1,3 @@
-#include <heddle/heddle.h>
-
 #include "cli/operator_families.h"
 
 namespace heddle::cli {

@@ -39,19 +39,19 @@ const Operator& find_operator(const std::string& name) {
                join(operators(), ", ", [](const Operator& op) { return op.name; }));
 }
 
-Defined define_operator(const Operator& op, const std::vector<Tensor>& tensors,
-                        const Options& options) {
+Instance instance_of(const Operator& op, const std::vector<Tensor>& tensors,
+                     const Options& options) {
   std::vector<std::string> known;
   known.reserve(op.options.size());
   for (const Operator::Option& option : op.options) known.push_back(option.name);
   options.allow_only(known, op.name);
+  return op.define(tensors, options);
+}
 
-  const Instance instance = op.define(tensors, options);
+std::vector<Argument> signature_of(const std::vector<Tensor>& tensors, const Instance& instance) {
   std::vector<Argument> arguments(tensors.begin(), tensors.end());
   arguments.insert(arguments.end(), instance.scalars.begin(), instance.scalars.end());
-  std::vector<Tensor> outputs;
   for (const Argument& output : instance.outputs) {
-    outputs.push_back(output.output.value());
     const auto is_overwritten = [&](const Argument& other) {
       return output.input && other.input == output.input;
     };
@@ -62,7 +62,7 @@ Defined define_operator(const Operator& op, const std::vector<Tensor>& tensors,
       arguments.push_back(output);
     }
   }
-  return {arguments, outputs, instance.values};
+  return arguments;
 }
 
 }  // namespace heddle::cli

@@ -26,6 +26,7 @@ DEBIAN_PACKAGES = [
     "libdlpack-dev",
     "libgmock-dev",
     "libgtest-dev",
+    "libxxhash-dev",
     "nlohmann-json3-dev",
     "python3-pip-whl",
 ]
@@ -38,7 +39,7 @@ def run(*command: str | Path, cwd: Path | None = None) -> None:
 
 def unpack_debian_packages() -> None:
     if not shutil.which("apt-get"):
-        print("No apt-get here: CMake will look for CLI11, DLPack, GoogleTest and nlohmann_json.")
+        print("No apt-get: CMake will look for CLI11, DLPack, GoogleTest, nlohmann_json, xxHash.")
         return
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

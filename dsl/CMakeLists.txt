@@ -7,10 +7,14 @@ endforeach()
 configure_file(codegen/prelude.cpp.in prelude.cpp @ONLY)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX /dsl/half.cpp$)  # it comes with the runner's objects
 add_library(heddle SHARED ${sources} ${CMAKE_CURRENT_BINARY_DIR}/prelude.cpp)
 add_library(Heddle::dsl ALIAS heddle)
 target_include_directories(heddle PUBLIC include ${PROJECT_SOURCE_DIR}/runtime/include)
 target_link_libraries(heddle PUBLIC Halide::Halide dlpack::dlpack
                              PRIVATE heddle_runtime_objects ${HEDDLE_NVRTC})
+find_path(HEDDLE_XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+set_source_files_properties(hash.cpp PROPERTIES
+  SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS "-idirafter;${HEDDLE_XXHASH_INCLUDE_DIR}")
 target_precompile_headers(heddle PRIVATE <Halide.h>)
 set_target_properties(heddle PROPERTIES DEFINE_SYMBOL "")

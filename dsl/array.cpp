@@ -84,6 +84,10 @@ Array Array::view(const Sizes& shape, const Sizes& strides, int64_t offset) cons
 
 Array Array::copy(const Layout& layout) const {
   Array dense(type_, shape_, layout);
+  if (dense.strides_ == strides_) {
+    std::memcpy(dense.data(), data(), count() * type_.bytes());
+    return dense;
+  }
   for (int64_t i = 0, end = count(); i < end; ++i) {
     std::memcpy(dense.address(i), address(i), type_.bytes());
   }

@@ -8,6 +8,7 @@
 #include "dsl/execute/cpu_backend.h"
 #include "dsl/lower/check_in_place.h"
 #include "dsl/lower/check_schedule.h"
+#include "dsl/lower/fingerprint.h"
 #include "dsl/module_state.h"
 
 namespace heddle {
@@ -44,11 +45,12 @@ bool has_constant_sizes(const lower::StageGraph& graph) {
 class Compiler {
  public:
   Compiler(const std::vector<Specialization>& graphs, const std::vector<Argument>& arguments,
-           Target target)
+           const Target& target, Variants wanted)
       : graphs_(graphs),
         signature_(graphs, arguments),
         state_(std::make_shared<ModuleState>()),
-        compiler_(target.arch) {
+        compiler_(target.arch, target.cubins),
+        wanted_(wanted) {
     state_->target = target;
   }
 
@@ -94,6 +96,8 @@ class Compiler {
     } else {
       for (const Offsets offsets : {Offsets::narrow, Offsets::wide_flat}) {
         const std::optional<Variant> first = add(graph, dense_kind(offsets, true));
+        if (first && wanted_ == Variants::for_dense_tensors && has_constant_sizes(graph.graph))
+          return;
         if (first && first->has_assumed(Assumption::multiple))
           add(graph, dense_kind(offsets, false));
         const auto is_hand_written = [](const Stage& stage) {
@@ -205,8 +209,9 @@ class Compiler {
   const std::vector<Specialization>& graphs_;
   lower::Signature signature_;
   std::shared_ptr<ModuleState> state_;
-  std::vector<rt::Variant> variants_;
   codegen::KernelCompiler compiler_;
+  Variants wanted_;
+  std::vector<rt::Variant> variants_;
   std::vector<std::vector<lower::CpuKernel>> cpu_kernels_;
   Expr workspace_bytes_ = lower::wide(0);
   std::string last_refusal_;
@@ -215,14 +220,30 @@ class Compiler {
 }  // namespace
 
 Module compile(std::vector<Specialization> graphs, const std::vector<Argument>& arguments,
-               const Target& target) {
+               const Target& target, Variants variants) {
   if (target.kind == Target::Kind::cpu) {
     graphs = {{Halide::cast(boolean, 1), lower::schedule_for_cpu(graphs.back().graph.outputs)}};
   } else {
     codegen::check_arch(target.arch);
   }
-  return rethrowing_halide_errors("build",
-                                  [&] { return Compiler(graphs, arguments, target).run(); });
+  for (const int arch : target.cubins) {
+    codegen::check_arch(arch);
+    if (arch < target.arch)
+      refuse("a module for sm_", target.arch, " cannot hold a cubin for sm_", arch);
+  }
+  return rethrowing_halide_errors("build", [&] {
+    const auto compiled = [&] { return Compiler(graphs, arguments, target, variants).run(); };
+    const std::vector<Stage>& stages = graphs.back().graph.stages;
+    const auto is_hand_written = [](const Stage& stage) {
+      return stage.definition->pipeline.defined();
+    };
+    if (target.kind != Target::Kind::cuda ||
+        std::any_of(stages.begin(), stages.end(), is_hand_written))
+      return compiled();
+    return cached_module(
+        cat(static_cast<int>(variants), "\n", lower::fingerprint(graphs, arguments)), target,
+        compiled);
+  });
 }
 
 }  // namespace heddle

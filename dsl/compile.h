@@ -6,9 +6,14 @@
 
 namespace heddle {
 
+enum class Variants { all, for_dense_tensors };
+
 /// Lowers each variant of each graph, and compiles them for the target. The last graph is taken
 /// when no other's condition holds.
 Module compile(std::vector<lower::Specialization> graphs, const std::vector<Argument>& arguments,
-               const Target& target);
+               const Target& target, Variants variants = Variants::all);
+
+/// The arguments of Module::run, and new arrays for the outputs: those of Module::call.
+std::vector<Value> with_outputs(const Module& module, const std::vector<Value>& inputs);
 
 }  // namespace heddle

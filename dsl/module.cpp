@@ -5,6 +5,7 @@
 
 #include "dsl/codegen/nvrtc.h"
 #include "dsl/codegen/prelude.h"
+#include "dsl/compile.h"
 #include "dsl/module_state.h"
 #include "dsl/tensor_node.h"
 #include "runtime/bundle.h"
@@ -86,6 +87,10 @@ void need_target(const ModuleState& state, Target::Kind kind, const char* what) 
 
 }  // namespace
 
+std::vector<Value> with_outputs(const Module& module, const std::vector<Value>& inputs) {
+  return with_outputs(module.state().plan, inputs);
+}
+
 Target Target::gpu() {
   const rt::ContextScope context(-1);
   const int arch = rt::driver().arch(context.device());
@@ -96,7 +101,7 @@ Target Target::gpu() {
          rt::cuda_version_text(rt::driver().version), ", but Heddle compiles with CUDA ",
          rt::cuda_version_text(codegen::nvrtc_version()));
   }
-  return cuda(codegen::newest_arch_for(arch));
+  return {Kind::cuda, codegen::newest_arch_for(arch), {}, rt::driver().name(context.device())};
 }
 
 Target Target::automatic() {

@@ -16,6 +16,10 @@ struct ModuleState {
   std::unique_ptr<execute::Backend> backend;
 };
 
+/// The `cuda` module that this library made of `key` before, or else that of `make`.
+Module cached_module(const std::string& key, const Target& target,
+                     const std::function<Module()>& make);
+
 std::string describe_plan(const rt::Plan& plan, const Target& target);
 
 }  // namespace heddle

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <mutex>
 
@@ -53,6 +54,12 @@ CUcontext primary_context(const Driver& cuda, CUdevice device) {
 }
 
 }  // namespace
+
+std::string Driver::name(CUdevice device) const {
+  std::array<char, 256> text{};
+  check(cuDeviceGetName(text.data(), text.size() - 1, device), "ask for the GPU's name");
+  return text.data();
+}
 
 std::string Driver::describe(CUresult result) const {
   const char* text = nullptr;

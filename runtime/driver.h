@@ -30,6 +30,8 @@ namespace heddle::rt {
   X(cuLibraryLoadData)             \
   X(cuLibraryUnload)               \
   X(cuMemAlloc)                    \
+  X(cuMemAllocHost)                \
+  X(cuMemcpyDtoD)                  \
   X(cuMemFree)                     \
   X(cuMemcpyDtoH)                  \
   X(cuMemcpyHtoD)                  \
@@ -49,6 +51,7 @@ struct Driver {
   int attribute(CUdevice_attribute which, CUdevice device) const;
   /// 90 for sm_90.
   int arch(CUdevice device) const;
+  std::string name(CUdevice device) const;
 };
 
 /// Throws, with the cause, when there is no driver or no GPU.

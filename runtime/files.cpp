@@ -51,7 +51,8 @@ std::string read_file(const std::string& path) {
   return bytes;
 }
 
-void write_file(const std::string& path, const std::vector<std::string_view>& pieces) {
+void write_file(const std::string& path, const std::vector<std::string_view>& pieces,
+                Durability durability) {
   // A rename would replace a device, a pipe or a link itself instead of writing to it.
   struct stat info{};
   if (stat(path.c_str(), &info) == 0 && !S_ISREG(info.st_mode)) {
@@ -66,7 +67,8 @@ void write_file(const std::string& path, const std::vector<std::string_view>& pi
   const std::string draft = cat(target, ".", getpid(), "-", serial++, ".tmp");
   const File file(std::fopen(draft.c_str(), "wb"));
   if (!file) fail_to("write", path, errno);
-  if (!write_all(file.get(), pieces) || fsync(fileno(file.get())) != 0 ||
+  if (!write_all(file.get(), pieces) ||
+      (durability == Durability::synced && fsync(fileno(file.get())) != 0) ||
       std::rename(draft.c_str(), target.c_str()) != 0) {
     const int error = errno;
     std::remove(draft.c_str());

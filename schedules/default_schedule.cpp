@@ -355,8 +355,10 @@ class Planner {
                                        : lower::scanned_axes_in(
                                              stage(y), *scans[0].scan->definition, scans[0].index);
     const bool places = stage(y).definition->kind == TensorNode::Kind::placement;
-    const std::vector<Tensor> inside =
+    std::vector<Tensor> inside =
         fuses_ && !places && !scanned ? row_reductions_of(y) : std::vector<Tensor>();
+    if (!inside.empty() && s_.choice("row_reductions", {"fused", "separate"}) != "fused")
+      inside.clear();
     if (scanned && !scanned->empty()) {
       map_scan(y, *scanned);
     } else if (is_reduction(stage(y))) {

@@ -21,8 +21,9 @@ void prefetch_streams(Schedule& s, const Loop& loop, const Streams& streams, int
 }
 
 void map_flat(Schedule& s, const Tensor& y, int lanes, const Streams& streams) {
-  const int threads = s.knob("threads", {256, 128, 512});
-  const int vectors = s.knob("vectors", {2, 1, 4});
+  const int threads = s.knob("threads", {256, 32, 64, 128, 512, 1024});
+  const int vectors = s.knob("vectors", {2, 1, 4, 8});
+  lanes = std::max(lanes * s.knob("vector_bytes", {16, 8, 4}) / 16, 1);
   Stage stage = s[y];
   if (stage.loops().empty()) return;
   const auto [rest, vector] = stage.split(stage.fuse_all(), lanes);

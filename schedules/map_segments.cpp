@@ -7,7 +7,7 @@ namespace {
 
 // The data may leave most groups empty. Starting a block for each would cost more than they do.
 Loop bind_blocks(Schedule& s, Stage& stage, const Loop& tiles, bool may_be_idle) {
-  stage.bytes_in_flight(s.knob("bytes_in_flight", {128, 64, 256}));
+  stage.bytes_in_flight(s.knob("bytes_in_flight", {128, 32, 64, 256}));
   if (may_be_idle) return stage.grid_stride(tiles, s.knob("blocks", {16'384, 4096, 65'536})).inner;
   stage.bind(tiles, block_x);
   return tiles;
@@ -26,14 +26,14 @@ void map_folds(Schedule& s, const Tensor& y, int lanes, bool may_be_idle) {
   std::vector<Loop> loops = stage.loops();
   if (loops.empty()) return;
   const std::optional<int64_t> width = known_value(stage.extent(loops.back()));
-  if (lanes > 1) lanes = lanes_dividing(width, lanes * s.knob("fold_vectors", {2, 1}));
+  if (lanes > 1) lanes = lanes_dividing(width, lanes * s.knob("fold_vectors", {2, 1, 4}));
   if (lanes > 1) {
     const auto [column, vector] = stage.split(loops.back(), lanes);
     stage.vectorize(vector);
     loops.back() = column;
   }
   const auto [tiles, thread] =
-      stage.split(stage.fuse(loops), s.knob("fold_threads", {128, 64, 256}));
+      stage.split(stage.fuse(loops), s.knob("fold_threads", {128, 32, 64, 256, 512}));
   stage.bind(thread, thread_x);
   bind_blocks(s, stage, tiles, may_be_idle);
 }
@@ -43,7 +43,7 @@ void map_row_update(Schedule& s, const Tensor& y, const RowUpdate& update) {
   constexpr int kMostRounds = 4;
   Stage stage = s[y];
   const std::optional<int64_t> width = known_value(stage.extent(stage.axis(1)));
-  const int lanes = lanes_dividing(width, update.lanes * s.knob("fold_vectors", {2, 1}));
+  const int lanes = lanes_dividing(width, update.lanes * s.knob("fold_vectors", {2, 1, 4}));
   const int most = s.knob("row_threads", {512, 4, 8, 16, 32, 128});
   int threads = width ? threads_for(width, lanes, std::min(most, kWarp)) : std::min(most, kWarp);
   while (threads < most && int64_t{threads} * lanes < width.value_or(0)) threads += kWarp;
@@ -55,7 +55,7 @@ void map_row_update(Schedule& s, const Tensor& y, const RowUpdate& update) {
     if (is_short) part.unroll(round);
   };
 
-  const int block_threads = s.knob("fold_threads", {128, 64, 256});
+  const int block_threads = s.knob("fold_threads", {128, 32, 64, 256, 512});
   const auto [tiles, row] =
       stage.split(stage.axis(0), threads > kWarp ? 1 : block_threads / threads);
   stage.bind(row, thread_y);

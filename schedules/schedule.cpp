@@ -31,7 +31,7 @@ void check_untouched(const lower::Stage& stage, const char* directive) {
 
 // Depth first, so that a specialization's own specializations come before it.
 void flatten(Schedule& schedule, const Expr& condition, std::vector<lower::Specialization>& graphs,
-             std::set<std::string>& knobs_read) {
+             KnobChoices& knobs_read) {
   auto& state = ScheduleAccess::state(schedule);
   for (auto& [inner, specialized] : state.specializations) {
     flatten(specialized, known_value(condition) == 1 ? inner : condition && inner, graphs,
@@ -67,15 +67,33 @@ Stage Schedule::operator[](const Tensor& tensor) {
   return {state_->graph, tensor};
 }
 
-int Schedule::knob(const std::string& name, const std::vector<int>& choices) {
+std::string Schedule::choice(const std::string& name, const std::vector<std::string>& choices) {
   if (choices.empty()) refuse("knob ", name, " has no choices");
-  state_->knobs_read.insert(name);
+  std::vector<std::string>& known = state_->knobs_read[name];
+  for (const std::string& each : choices) {
+    if (std::count(known.begin(), known.end(), each) == 0) known.push_back(each);
+  }
   const auto given = state_->knobs.find(name);
   if (given == state_->knobs.end()) return choices[0];
-  if (std::count(choices.begin(), choices.end(), given->second) == 0) {
-    refuse("knob ", name, " is one of ", join(choices, ", "), ", not ", given->second);
-  }
-  return given->second;
+  const KnobValue& value = given->second;
+  if (std::count(choices.begin(), choices.end(), value.text) > 0) return value.text;
+  if (!value.is_hint)
+    refuse("knob ", name, " is one of ", join(choices, ", "), ", not ", value.text);
+  return choices[0];
+}
+
+int Schedule::knob(const std::string& name, const std::vector<int>& choices) {
+  std::vector<std::string> texts;
+  texts.reserve(choices.size());
+  for (const int each : choices) texts.push_back(std::to_string(each));
+  return std::stoi(choice(name, texts));
+}
+
+void Schedule::constrain(bool holds, const std::string& rule) const {
+  if (holds) return;
+  const auto text = [](const auto& knob) { return knob.first + "=" + knob.second.text; };
+  refuse("the knobs ", state_->knobs.empty() ? "as they start" : join(state_->knobs, " ", text),
+         " break a constraint: ", rule);
 }
 
 Tensor Schedule::cache_read(const Tensor& source, Memory memory,
@@ -141,23 +159,28 @@ std::string Schedule::loops() const {
   return lower::nest_text(state_->graph);
 }
 
-Module build(const Schedule& schedule, const std::vector<Argument>& arguments,
-             const Target& target) {
-  Schedule complete = schedule;
-  std::vector<lower::Specialization> graphs;
-  std::set<std::string> knobs_read;
-  flatten(complete, Halide::cast(boolean, 1), graphs, knobs_read);
+Completed complete(const Schedule& schedule) {
+  Schedule copy = schedule;
+  Completed completed;
+  auto& [graphs, knobs_read] = completed;
+  flatten(copy, Halide::cast(boolean, 1), graphs, knobs_read);
   for (const auto& [name, value] : ScheduleAccess::state(schedule).knobs) {
-    if (knobs_read.count(name) == 0) {
-      refuse("the schedule has no knob ", name, "; it has ",
-             knobs_read.empty() ? "none" : join(knobs_read, ", "));
-    }
+    if (knobs_read.count(name) > 0 || value.is_hint) continue;
+    refuse("the schedule has no knob ", name, "; it has ",
+           knobs_read.empty() ? "none" : join(knobs_read, ", ", [](const auto& knob) {
+             return knob.first;
+           }));
   }
   const auto always = std::find_if(
       graphs.begin(), graphs.end(),
       [](const lower::Specialization& graph) { return known_value(graph.condition) == 1; });
   graphs.erase(always + 1, graphs.end());
-  return compile(std::move(graphs), arguments, target);
+  return completed;
+}
+
+Module build(const Schedule& schedule, const std::vector<Argument>& arguments,
+             const Target& target) {
+  return compile(complete(schedule).graphs, arguments, target);
 }
 
 }  // namespace heddle

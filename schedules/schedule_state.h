@@ -9,16 +9,25 @@
 
 namespace heddle {
 
+using KnobChoices = std::map<std::string, std::vector<std::string>>;
+
 struct Schedule::State {
   lower::StageGraph graph;
   Knobs knobs;
-  std::set<std::string> knobs_read = {};
+  KnobChoices knobs_read = {};
   std::list<std::pair<Expr, Schedule>> specializations = {};
 };
 
 struct ScheduleAccess {
   static Schedule::State& state(const Schedule& schedule) { return *schedule.state_; }
 };
+
+/// A schedule with every root stage mapped, and the knobs that it read on the way.
+struct Completed {
+  std::vector<lower::Specialization> graphs;
+  KnobChoices knobs;
+};
+Completed complete(const Schedule& schedule);
 
 /// Gives the default mapping to the root stages whose loops were left alone.
 void map_unscheduled(Schedule& schedule);

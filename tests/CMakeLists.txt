@@ -6,19 +6,22 @@ include(GoogleTest)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp *.c)
 add_executable(heddle_tests ${sources})
 target_link_libraries(heddle_tests PRIVATE heddle heddle_runtime_objects GTest::gmock_main)
-target_compile_definitions(heddle_tests PRIVATE HEDDLE_PTXAS="${HEDDLE_PTXAS}")
+target_compile_definitions(heddle_tests PRIVATE HEDDLE_PTXAS="${HEDDLE_PTXAS}"
+                                                HEDDLE_TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
 target_compile_options(heddle_tests PRIVATE -O0 -Wno-dangling-else)  # GoogleTest's macros end in an else
 target_precompile_headers(heddle_tests PRIVATE
   "$<$<COMPILE_LANGUAGE:CXX>:<Halide.h$<ANGLE-R>>" "$<$<COMPILE_LANGUAGE:CXX>:<gmock/gmock.h$<ANGLE-R>>")
 set_target_properties(heddle_tests PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
-gtest_discover_tests(heddle_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
+set(cache HEDDLE_CACHE=${PROJECT_BINARY_DIR}/cache)
+gtest_discover_tests(heddle_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+                     PROPERTIES ENVIRONMENT ${cache})
 
 function(add_python_test name)
   add_test(NAME ${name} COMMAND ${HEDDLE_PYTHON} -B ${ARGN}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/python)
   set_tests_properties(${name} PROPERTIES
     SKIP_RETURN_CODE 77
-    ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python
+    ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;${cache}"
     ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 endfunction()
 
@@ -26,5 +29,6 @@ foreach(target cpu sim cuda)
   add_python_test(EdgeCases/${target} edge_cases.py ${target})
 endforeach()
 add_python_test(CommandLine -m unittest test_command_line)
+add_python_test(TuningCommands -m unittest test_tuning)
 add_python_test(PythonBinding -m unittest test_binding)
 add_python_test(GpuPythonBinding gpu_binding.py)

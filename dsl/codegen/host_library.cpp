@@ -8,7 +8,6 @@
 
 #include <cerrno>
 #include <cstdlib>
-#include <filesystem>
 #include <iterator>
 
 #include "dsl/codegen/prelude.h"
@@ -54,52 +53,30 @@ void run(std::vector<std::string> command, const std::string& log) {
   }
 }
 
-std::string make_folder() {
-  std::error_code ignored;
-  std::string pattern = std::filesystem::temp_directory_path(ignored) / "heddle-sim-XXXXXX";
-  if (mkdtemp(pattern.data()) == nullptr) {
-    fail(HEDDLE_ERROR_FILE, "cannot create ", pattern, ": ",
-         std::generic_category().message(errno));
-  }
-  return pattern;
-}
-
-void remove_folder(const std::string& folder) {
-  std::error_code ignored;
-  std::filesystem::remove_all(folder, ignored);
-}
-
 }  // namespace
 
-HostLibrary::HostLibrary(const std::string& kernels, const std::vector<std::string>& names)
-    : folder_(make_folder()) {
+HostLibrary::HostLibrary(const std::string& kernels, const std::vector<std::string>& names) {
   const std::string entries = join(names, ",\n", [](const std::string& name) {
     return cat("    [](heddle::Machine* m, void** a) { heddle::enter(heddle::", name, ", m, a); }");
   });
-  const std::string source = folder_ + "/kernels.cpp";
-  const std::string library = folder_ + "/kernels.so";
-  try {
-    rt::write_file(
-        source, {kHostPrelude, kernels, "void (*heddle_entries[])(heddle::Machine*, void**) = {\n",
-                 entries, "};\n"});
-    std::vector<std::string> command = compiler_command();
-    command.insert(command.end(), {source, "-o", library});
-    run(command, folder_ + "/log");
-    handle_ = dlopen(library.c_str(), RTLD_NOW);
-    if (handle_ == nullptr) {
-      // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc keeps dlerror's text for each thread
-      fail(HEDDLE_ERROR_FILE, "cannot load the simulated kernels: ", dlerror());
-    }
-  } catch (const Error&) {
-    remove_folder(folder_);
-    throw;
+  const std::string source = folder_ / "kernels.cpp";
+  const std::string library = folder_ / "kernels.so";
+  rt::write_file(source,
+                 {kHostPrelude, kernels, "void (*heddle_entries[])(heddle::Machine*, void**) = {\n",
+                  entries, "};\n"});
+  std::vector<std::string> command = compiler_command();
+  command.insert(command.end(), {source, "-o", library});
+  run(command, folder_ / "log");
+  handle_ = dlopen(library.c_str(), RTLD_NOW);
+  if (handle_ == nullptr) {
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc keeps dlerror's text for each thread
+    fail(HEDDLE_ERROR_FILE, "cannot load the simulated kernels: ", dlerror());
   }
   entries_ = static_cast<const Entry*>(dlsym(handle_, "heddle_entries"));
 }
 
 HostLibrary::~HostLibrary() {
   dlclose(handle_);
-  remove_folder(folder_);
 }
 
 }  // namespace heddle::codegen

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "dsl/codegen/prelude/machine.h"
+#include "dsl/temporary_folder.h"
 
 namespace heddle::codegen {
 
@@ -22,7 +23,7 @@ class HostLibrary {
   Entry entry(size_t index) const { return entries_[index]; }
 
  private:
-  std::string folder_;
+  TemporaryFolder folder_{"heddle-sim"};
   void* handle_ = nullptr;
   const Entry* entries_ = nullptr;
 };

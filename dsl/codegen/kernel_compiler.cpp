@@ -30,6 +30,19 @@ class Core {
   static inline unsigned taken = 0;
 };
 
+rt::Code compiled(const std::string& symbol, const std::string& source, int arch,
+                  const std::vector<int>& cubins) {
+  const Core core;
+  rt::Code code{symbol, ""};
+  for (const int each : cubins) {
+    const Assembled assembled = assemble(source, each);
+    code.cubins.push_back({static_cast<uint32_t>(each), assembled.cubin});
+    if (each == arch) code.ptx = assembled.ptx;
+  }
+  if (code.ptx.empty()) code.ptx = compile_to_ptx(source, arch);
+  return code;
+}
+
 }  // namespace
 
 std::string in_namespace(const std::string& kernels) {
@@ -40,11 +53,8 @@ uint32_t KernelCompiler::add(const std::string& symbol,
                              const std::function<std::string(const std::string&)>& print) {
   const auto [at, is_new] = known_.try_emplace(print(""), codes_.size());
   if (!is_new) return at->second;
-  codes_.push_back(
-      std::async(std::launch::async, [symbol, source = in_namespace(print(symbol)), arch = arch_] {
-        const Core core;
-        return rt::Code{symbol, compile_to_ptx(source, arch)};
-      }));
+  codes_.push_back(std::async(std::launch::async, compiled, symbol, in_namespace(print(symbol)),
+                              arch_, cubins_));
   return at->second;
 }
 

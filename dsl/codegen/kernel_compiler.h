@@ -11,7 +11,7 @@ namespace heddle::codegen {
 /// that they have in common, and all cores take part.
 class KernelCompiler {
  public:
-  explicit KernelCompiler(int arch) : arch_(arch) {}
+  KernelCompiler(int arch, std::vector<int> cubins) : arch_(arch), cubins_(std::move(cubins)) {}
 
   /// `print` gives the kernel's source under a symbol. Returns its position among the codes.
   uint32_t add(const std::string& symbol,
@@ -20,6 +20,7 @@ class KernelCompiler {
 
  private:
   int arch_;
+  std::vector<int> cubins_;
   std::map<std::string, uint32_t> known_;
   std::vector<std::future<rt::Code>> codes_;
 };

@@ -4,17 +4,22 @@
 #include <nvrtc.h>
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 #include <memory>
 #include <mutex>
 #include <vector>
 
+#include "dsl/cache.h"
 #include "dsl/codegen/prelude.h"
 #include "runtime/driver.h"
 #include "runtime/text.h"
 
 namespace heddle::codegen {
 namespace {
+
+// No contraction into fma, so that every target rounds at the same places.
+constexpr std::array kOptions{"--std=c++17", "--fmad=false", "--minimal", "-w"};
 
 void check(nvrtcResult result) {
   if (result != NVRTC_SUCCESS) fail(HEDDLE_ERROR_BUILD, "NVRTC: ", nvrtcGetErrorString(result));
@@ -38,8 +43,7 @@ class Program {
     nvrtcProgram created = nullptr;
     check(nvrtcCreateProgram(&created, source.c_str(), "heddle.cu", 0, nullptr, nullptr));
     program_.reset(created);
-    // No contraction into fma, so that every target rounds at the same places.
-    std::vector<const char*> options{"--std=c++17", "--fmad=false", "--minimal", "-w"};
+    std::vector<const char*> options(kOptions.begin(), kOptions.end());
     for (const std::string& option : extra_options) options.push_back(option.c_str());
     if (nvrtcCompileProgram(created, static_cast<int>(options.size()), options.data()) !=
         NVRTC_SUCCESS) {
@@ -49,22 +53,33 @@ class Program {
 
   std::string log() const { return text(nvrtcGetProgramLogSize, nvrtcGetProgramLog); }
   std::string ptx() const { return text(nvrtcGetPTXSize, nvrtcGetPTX); }
+  std::string cubin() const { return bytes(nvrtcGetCUBINSize, nvrtcGetCUBIN); }
 
  private:
   struct Destroy {
     void operator()(nvrtcProgram program) const { nvrtcDestroyProgram(&program); }
   };
 
-  std::string text(decltype(nvrtcGetPTXSize)* get_size, decltype(nvrtcGetPTX)* get) const {
+  std::string bytes(decltype(nvrtcGetPTXSize)* get_size, decltype(nvrtcGetPTX)* get) const {
     size_t size = 0;
     check(get_size(program_.get(), &size));
-    std::vector<char> characters(size + 1);
-    check(get(program_.get(), characters.data()));
-    return characters.data();
+    std::string all(size, '\0');
+    check(get(program_.get(), all.data()));
+    return all;
+  }
+
+  std::string text(decltype(nvrtcGetPTXSize)* get_size, decltype(nvrtcGetPTX)* get) const {
+    const std::string all = bytes(get_size, get);
+    return all.substr(0, all.find('\0'));
   }
 
   std::unique_ptr<std::remove_pointer_t<nvrtcProgram>, Destroy> program_;
 };
+
+std::string key_of(const std::string& kernels, const std::string& option) {
+  return cat("nvrtc ", nvrtc_version(), " ", join(kOptions, " "), " ", option, "\n", kDevicePrelude,
+             kernels);
+}
 
 // In rising order.
 std::vector<int> known_archs() {
@@ -104,7 +119,18 @@ void check_arch(int arch) {
 }
 
 std::string compile_to_ptx(const std::string& kernels, int arch) {
-  return Program(kernels, {cat("--gpu-architecture=compute_", arch)}).ptx();
+  const std::string option = cat("--gpu-architecture=compute_", arch);
+  return cached(key_of(kernels, option),
+                [&] { return CacheEntry{Program(kernels, {option}).ptx()}; })[0];
+}
+
+Assembled assemble(const std::string& kernels, int arch) {
+  const std::string option = cat("--gpu-architecture=sm_", arch);
+  const CacheEntry entry = cached(key_of(kernels, option), [&] {
+    const Program program(kernels, {option, "--no-cache"});
+    return CacheEntry{program.ptx(), program.cubin()};
+  });
+  return {entry[0], entry[1]};
 }
 
 std::map<std::string, Resources> measure_resources(const std::string& kernels, int arch) {

@@ -16,6 +16,10 @@ int newest_arch_for(int arch);
 
 /// `kernels` follow the prelude.
 std::string compile_to_ptx(const std::string& kernels, int arch);
+struct Assembled {
+  std::string ptx, cubin;
+};
+Assembled assemble(const std::string& kernels, int arch);
 
 struct Resources {
   int registers = 0, spilled_bytes = 0;

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <deque>
 
-#include "dsl/codegen/nvrtc.h"
 #include "dsl/execute/backend.h"
 #include "runtime/cuda_module.h"
+#include "runtime/measure.h"
 #include "runtime/tensor_view.h"
 #include "runtime/text.h"
 
@@ -11,24 +11,8 @@
 namespace heddle::execute {
 namespace {
 
+using rt::DeviceMemory;
 using rt::driver;
-
-class DeviceMemory {
- public:
-  explicit DeviceMemory(size_t bytes) {
-    driver().check(driver().cuMemAlloc(&address_, std::max<size_t>(bytes, 1)),
-                   cat("allocate ", bytes, " bytes on the GPU").c_str());
-  }
-  ~DeviceMemory() { driver().cuMemFree(address_); }
-  DeviceMemory(const DeviceMemory&) = delete;
-  DeviceMemory& operator=(const DeviceMemory&) = delete;
-
-  CUdeviceptr address() const { return address_; }
-  void* pointer() const { return reinterpret_cast<void*>(address_); }
-
- private:
-  CUdeviceptr address_ = 0;
-};
 
 // A host tensor's twin on the GPU, with the same strides and the same alignment.
 class DeviceCopy {
@@ -62,55 +46,6 @@ class DeviceCopy {
   rt::ByteRange range_;
   DeviceMemory memory_;
   CUdeviceptr first_;
-};
-
-// Times device work with a cold L2. It empties the cache by reading, so that no write-back falls
-// into the timed span, and that read keeps the GPU busy while the host queues the work.
-class Stopwatch {
- public:
-  Stopwatch() {
-    static const std::string ptx = codegen::compile_to_ptx(
-        "HEDDLE_KERNEL(256) void evict(const heddle::Chunk<16>* data, int* sink) {\n"
-        "  const auto chunk = heddle::load_chunk<16>(data + blockIdx.x * 256 + threadIdx.x, "
-        "true);\n"
-        "  if (chunk.words[0] == 0x600DF00D && chunk.words[1] == 1) *sink = 1;\n}\n",
-        80);
-    check(
-        cuda_.cuLibraryLoadData(&library_, ptx.c_str(), nullptr, nullptr, 0, nullptr, nullptr, 0));
-    check(cuda_.cuLibraryGetKernel(&evict_, library_, "evict"));
-    for (CUevent& event : events_) check(cuda_.cuEventCreate(&event, CU_EVENT_DEFAULT));
-  }
-  ~Stopwatch() {
-    for (CUevent event : events_) cuda_.cuEventDestroy(event);
-    cuda_.cuLibraryUnload(library_);
-  }
-  Stopwatch(const Stopwatch&) = delete;
-  Stopwatch& operator=(const Stopwatch&) = delete;
-
-  double microseconds(const std::function<void()>& work) {
-    CUdeviceptr data = filler_.address();
-    std::array<void*, 2> arguments{&data, &data};
-    check(cuda_.cuLaunchKernel(reinterpret_cast<CUfunction>(evict_), kFillerBytes / 16 / 256, 1, 1,
-                               256, 1, 1, 0, nullptr, arguments.data(), nullptr));
-    check(cuda_.cuEventRecord(events_[0], nullptr));
-    work();
-    check(cuda_.cuEventRecord(events_[1], nullptr));
-    check(cuda_.cuCtxSynchronize());
-    float milliseconds = 0;
-    check(cuda_.cuEventElapsedTime(&milliseconds, events_[0], events_[1]));
-    return milliseconds * 1e3;
-  }
-
- private:
-  static constexpr size_t kFillerBytes = size_t{512} << 20;
-
-  void check(CUresult result) const { cuda_.check(result, "time the call"); }
-
-  const rt::Driver& cuda_ = driver();
-  DeviceMemory filler_{kFillerBytes};
-  CUlibrary library_ = nullptr;
-  CUkernel evict_ = nullptr;
-  std::array<CUevent, 2> events_{};
 };
 
 class CudaBackend final : public Backend {
@@ -152,7 +87,7 @@ class CudaBackend final : public Backend {
                "read the status");
     rt::check_status(plan, status);
     if (report.wants_time) {
-      Stopwatch stopwatch;
+      rt::Stopwatch stopwatch;
       report.microseconds = median_time([&] { return stopwatch.microseconds(launch); });
     }
   }

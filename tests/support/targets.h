@@ -3,6 +3,7 @@
 
 #include <heddle/heddle.h>
 
+#include "dsl/temporary_folder.h"
 #include "tests/support/arrays.h"
 
 namespace heddle::test {
@@ -49,19 +50,5 @@ auto refuses(const Texts&... texts) {
 int count_of(const std::string& text, const std::string& part);
 /// The CUDA source of the module's fastest variant.
 std::string first_variant(const Module& module);
-
-/// A folder that is removed with this object.
-class TemporaryFolder {
- public:
-  TemporaryFolder();
-  ~TemporaryFolder();
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-
-  std::string operator/(const std::string& name) const { return path_ + "/" + name; }
-
- private:
-  std::string path_;
-};
 
 }  // namespace heddle::test

@@ -14,6 +14,10 @@ struct Target {
 
   Kind kind = Kind::cuda;
   int arch = 90;
+  /// Architectures for which a bundle also holds machine code, so that it starts with no JIT.
+  std::vector<int> cubins = {};
+  /// Of this machine's GPU. Among tuning records, those of that GPU come first.
+  std::string gpu_name = {};
 
   /// PTX for sm_`arch` and later. Building needs no GPU.
   static Target cuda(int arch = 90) { return {Kind::cuda, arch}; }
@@ -124,6 +128,8 @@ class Module {
 
   std::string bundle() const;
   void save(const std::string& path) const;
+
+  const ModuleState& state() const { return *state_; }
 
  private:
   std::shared_ptr<const ModuleState> state_;

@@ -11,4 +11,5 @@
 #include <heddle/scan.h>
 #include <heddle/schedule.h>
 #include <heddle/segments.h>
+#include <heddle/tune.h>
 #include <heddle/warp.h>

@@ -103,8 +103,17 @@ class Stage {
   Tensor tensor_;
 };
 
+/// A number or a name.
+struct KnobValue {
+  KnobValue(int number) : text(std::to_string(number)) {}
+  KnobValue(std::string name) : text(std::move(name)) {}
+  KnobValue(const char* name) : text(name) {}
+
+  std::string text;
+  bool is_hint = false;  // it is ignored, not refused, where it does not apply
+};
 /// Values for a schedule's knobs, by name.
-using Knobs = std::map<std::string, int>;
+using Knobs = std::map<std::string, KnobValue>;
 
 /// A value: copy it to try another mapping of the same operator.
 class Schedule {
@@ -119,6 +128,10 @@ class Schedule {
 
   /// The value given for `name` when the schedule was made, else the first choice.
   int knob(const std::string& name, const std::vector<int>& choices);
+  /// The same for a knob whose choices are names, such as those of strategies.
+  std::string choice(const std::string& name, const std::vector<std::string>& choices);
+  /// Refuses the knobs' values unless `holds`. The tuner then skips them.
+  void constrain(bool holds, const std::string& rule) const;
 
   /// A copy of `source` that `readers`, or else all its readers, read instead. Place it with
   /// compute_at.

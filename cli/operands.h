@@ -1,0 +1,29 @@
+// An operator's tensors, from a file or from --arg.
+#pragma once
+
+#include "cli/commands.h"
+#include "cli/operators.h"
+#include "cli/safetensors.h"
+
+namespace heddle::cli {
+
+/// An operator with the tensors of a file. They have constant sizes, unless --arg declares them.
+struct Operands {
+  Operands(const Operator& op, const Request& request, const std::string& path);
+
+  Tunable tunable;
+  std::vector<Tensor> placeholders;
+  std::vector<Value> inputs;
+  std::vector<StoredArray> stored;
+};
+
+std::vector<Tensor> declared_placeholders(const Operator& op, const Request& request);
+Tunable tunable_of(const Operator& op, const Options& options);
+Knobs knobs_of(const std::vector<std::string>& pairs);
+Value scalar_value(Type type, const std::string& name, const std::string& text);
+int arch_of(const std::string& text);
+
+/// Reports the lines that it skips.
+Records load_records(const std::vector<std::string>& paths);
+
+}  // namespace heddle::cli

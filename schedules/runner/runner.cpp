@@ -1,0 +1,130 @@
+#include "schedules/runner/runner.h"
+
+#include <poll.h>
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <csignal>
+#include <utility>
+
+#include "runtime/text.h"
+
+namespace heddle::runner {
+namespace {
+
+constexpr int kRepeats = 5;
+constexpr int kFinalRepeats = 41;
+constexpr size_t kFinalists = 5;
+constexpr double kSecondsToStart = 300;  // it loads the tensors
+
+// The first word, and the rest.
+std::pair<std::string, std::string> split_word(const std::string& line) {
+  const size_t space = line.find(' ');
+  return {line.substr(0, space), space == std::string::npos ? "" : line.substr(space + 1)};
+}
+
+}  // namespace
+
+Runner::Runner(std::vector<std::string> command, std::string folder, double seconds_per_trial)
+    : command_(std::move(command)), seconds_per_trial_(seconds_per_trial) {
+  command_.push_back(std::move(folder));
+  start();
+}
+
+void Runner::start() {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    fail(HEDDLE_ERROR_INTERNAL, "cannot open a socket: ", std::generic_category().message(errno));
+  socket_ = ends[0];
+  std::vector<char*> argv;
+  argv.reserve(command_.size() + 1);
+  for (std::string& word : command_) argv.push_back(word.data());
+  argv.push_back(nullptr);
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO})
+    posix_spawn_file_actions_adddup2(&actions, ends[1], stream);
+  const int error = posix_spawnp(&child_, argv[0], &actions, nullptr, argv.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  close(ends[1]);
+  if (error != 0) {
+    child_ = -1;
+    stop();
+    fail(HEDDLE_ERROR_FILE, "cannot run ", command_[0], ": ",
+         std::generic_category().message(error));
+  }
+  const auto [word, rest] = split_word(read_line(kSecondsToStart).value_or(""));
+  std::istringstream facts(rest);
+  if (word == "ready" && std::getline(facts >> arch_ >> floor_ >> std::ws, gpu_)) return;
+  const std::string end = stop();
+  fail(HEDDLE_ERROR_DRIVER, "cannot measure: ", word == "error" ? rest : command_[0] + " " + end);
+}
+
+std::string Runner::stop() {
+  if (socket_ >= 0) close(std::exchange(socket_, -1));
+  if (child_ < 0) return "";
+  kill(child_, SIGKILL);
+  int status = 0;
+  while (waitpid(child_, &status, 0) < 0 && errno == EINTR) continue;
+  child_ = -1;
+  return WIFSIGNALED(status) ? cat("ended with signal ", WTERMSIG(status))
+                             : cat("ended with status ", WEXITSTATUS(status));
+}
+
+std::optional<std::string> Runner::read_line(double seconds) const {
+  using Clock = std::chrono::steady_clock;
+  const auto start = Clock::now();
+  for (std::string line;;) {
+    const double left = seconds - std::chrono::duration<double>(Clock::now() - start).count();
+    if (left <= 0) return std::nullopt;
+    pollfd waiting{socket_, POLLIN, 0};
+    if (poll(&waiting, 1, static_cast<int>(std::min(left, 60.0) * 1000) + 1) <= 0) continue;
+    char next = 0;
+    if (read(socket_, &next, 1) != 1) return "";
+    if (next == '\n') return line;
+    line += next;
+  }
+}
+
+Record Runner::measure(Record candidate) {
+  if (child_ < 0) start();
+  candidate.gpu = gpu_;
+  candidate.floor = floor_;
+  const std::string request =
+      cat(candidate.is_final ? kFinalRepeats : kRepeats, " ", candidate.schedule, "\n");
+  send(socket_, request.data(), request.size(), MSG_NOSIGNAL);
+  const std::optional<std::string> answer = read_line(seconds_per_trial_);
+  std::tie(candidate.status, candidate.message) = split_word(answer.value_or(""));
+  if (candidate.status == "ok") {
+    std::istringstream(std::exchange(candidate.message, "")) >> candidate.microseconds;
+    return candidate;
+  }
+  // Whatever went wrong may have damaged the child's context or its tensors.
+  const std::string end = stop();
+  if (!answer) {
+    candidate.status = "timeout";
+    candidate.message = cat("it had not finished after ", seconds_per_trial_, " s");
+  } else if (candidate.status != "wrong" && candidate.status != "failed") {
+    candidate.status = "crashed";
+    candidate.message = "the process " + end;
+  }
+  return candidate;
+}
+
+std::vector<Record> finalists(const std::vector<Record>& task) {
+  const std::vector<Record> order = ranked(task);
+  std::vector<Record> chosen;
+  for (size_t place = 0; place < order.size(); ++place) {
+    if (place < kFinalists || order[place].is_default) chosen.push_back(order[place]);
+  }
+  if (std::all_of(chosen.begin(), chosen.end(), std::mem_fn(&Record::is_final))) return {};
+  for (Record& record : chosen) record.is_final = true;
+  return chosen;
+}
+
+}  // namespace heddle::runner

@@ -1,0 +1,93 @@
+import json
+import subprocess
+import unittest
+
+import numpy as np
+from safetensors.numpy import load_file, save_file
+from support import InFolder, has_gpu, heddle_command
+
+PADS = "--set=pads=1,2"
+
+
+class Tuning(InFolder):
+    def setUp(self):
+        super().setUp()
+        self.x = np.arange(4000, dtype=np.float32).reshape(5, 800)
+        self.input, self.records = self.folder / "in.safetensors", self.folder / "records.jsonl"
+        save_file({"x": self.x}, self.input)
+
+    def succeed(self, *words):
+        done = heddle_command(*words)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        return done.stdout + done.stderr
+
+    def tune(self, *words):
+        return ["tune", "pad", self.input, PADS, "--records", self.records, *words]
+
+    def exported(self, trials):
+        job = self.folder / "job"
+        self.assertIn("heddle_runner", self.succeed(*self.tune("--export", job, "--trials", trials)))
+        return job
+
+    def made_up_results(self):
+        """Exported candidates, of which the last is said to be the fastest."""
+        lines = (self.exported(4) / "candidates.jsonl").read_text().splitlines()
+        records = [
+            json.loads(line) | {"gpu": "Made up", "status": "ok", "microseconds": 9 - i, "floor": 2}
+            for i, line in enumerate(lines)
+        ]
+        path = self.folder / "results.jsonl"
+        text = "".join(json.dumps(record) + "\r\n" for record in records)
+        path.write_text(text + "{oops\n", encoding="utf-8-sig")
+        return path, " ".join(f"{k}={v}" for k, v in records[-1]["knobs"].items())
+
+    def test_merged_results_decide_run_compile_and_the_report(self):
+        results, winner = self.made_up_results()
+        said = self.succeed("merge", results, "--records", self.records)
+        self.assertIn("Added 4 of 4", said)
+        self.assertIn(f"skipped {results}:5: ", said)
+        self.assertIn("Added 0 of 4", self.succeed("merge", results, "--records", self.records))
+
+        output = self.folder / "out.safetensors"
+        taking = ["--records", self.records, "--explain", "-o", output]
+        said = self.succeed("run", "pad", self.input, PADS, "--target=sim", *taking)
+        self.assertIn(f"took the record of x=f32[5,800] on Made up ({winner}, 6 us)", said)
+        np.testing.assert_equal(load_file(output)["out"], np.pad(self.x, ((0, 0), (1, 2))))
+        compiling = ["compile", "pad", "--arg=x=f32[9,700]", "--emit=loops", *taking]
+        self.assertIn("took the nearest record", self.succeed(*compiling, PADS))
+        self.assertIn("took the default schedule", self.succeed(*compiling, "--set=pads=2,2"))
+
+        self.succeed("report", self.records, "-o", self.folder / "report.html")
+        self.assertIn(winner, (self.folder / "report.html").read_text())
+
+    def test_a_replay_says_that_its_times_are_recorded(self):
+        results, winner = self.made_up_results()
+        said = self.succeed(*self.tune("--replay", results))
+        self.assertIn("on Made up, from recorded times", said)
+        self.assertRegex(said, rf"default +9.0 +4.50 *\nbest +6.0 +3.00  {winner}\nfloor +2.0")
+
+    def test_a_file_that_holds_no_records_is_refused(self):
+        done = heddle_command("report", self.input, "-o", self.folder / "report.html")
+        self.assertEqual(done.returncode, 1)
+        self.assertIn("holds no record that can be read", done.stderr)
+
+    def test_the_runner_measures_an_export_or_says_that_there_is_no_gpu(self):
+        job = self.exported(3)
+        done = subprocess.run(["heddle_runner", job], capture_output=True, text=True, check=False)
+        if not has_gpu():
+            self.assertEqual(done.returncode, 1)
+            self.assertIn("no NVIDIA driver", done.stderr)
+            self.assertIn("tuning measures on a GPU", heddle_command(*self.tune()).stderr)
+            self.assertFalse(self.records.exists())
+            return
+        self.assertIn("Added 6", self.succeed("merge", job / "records.jsonl", "--records", self.records))
+        self.assertIn("5 trials, 0 failed", self.succeed(*self.tune("--trials=5")))
+
+    def test_the_runner_links_no_compiler(self):
+        linked = subprocess.check_output("ldd $(command -v heddle_runner)", shell=True, text=True)
+        self.assertIn("libc.so", linked)
+        self.assertNotRegex(linked, "Halide|nvrtc|heddle")
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,78 @@
+#include <gmock/gmock.h>
+#include <heddle/records.h>
+
+#include <thread>
+
+#include "dsl/temporary_folder.h"
+
+namespace heddle::test {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+using ::testing::Not;
+using ::testing::StartsWith;
+
+Record measured(const std::string& schedule, double microseconds, bool is_final = false) {
+  Record record{"pad", "pads=1,1", "d1", {{"x", "bf16", {4, 8}, {"n", ""}, {1, 0}}}, "A GPU", 90, {{"threads", schedule}}, schedule};
+  record.status = microseconds > 0 ? "ok" : "wrong";
+  record.microseconds = microseconds;
+  record.is_final = is_final;
+  return record;
+}
+
+TEST(TuningRecords, LoadWithAByteOrderMarkCarriageReturnsAndBlankLines) {
+  const std::string line = measured("a", 2.5).json();
+  const Records records = Records::parse("\xEF\xBB\xBF" + line + "\r\n\r\n  \n" + line, "f");
+  EXPECT_THAT(records.problems, IsEmpty());
+  ASSERT_EQ(records.all.size(), 2);
+  EXPECT_EQ(records.all[0].json(), line);
+  EXPECT_EQ(records.all[1].inputs_text(), "x=bf16[4,8]:1,0");
+}
+
+TEST(TuningRecords, ADamagedLineIsNamedAndTheRestLoad) {
+  const std::string line = measured("a", 2.5).json();
+  const auto changed = [&](const std::string& from, const std::string& to) {
+    return std::string(line).replace(line.find(from), from.size(), to) + "\n";
+  };
+  const Records records = Records::parse(line.substr(0, 40) + "\n" + changed("\"version\":1", "\"version\":2") + changed("\"gpu\"", "\"cpu\"") +
+                                             changed("[1,0]", "[1,1]") + changed("2.5", "-1") + std::string(5000, '[') + "\n" + line, "f");
+  EXPECT_EQ(records.all.size(), 1);
+  EXPECT_THAT(records.problems, ElementsAre(StartsWith("f:1: it is no whole JSON"), "f:2: it has record format 2, but this Heddle reads format 1",
+                                            HasSubstr("'gpu' not found"), "f:4: the shape or layout of x is impossible", "f:5: it has no time", "f:6: it nests deeper than 8"));
+}
+
+TEST(TuningRecords, WritersAtOnceLoseNoLine) {
+  const TemporaryFolder folder;
+  std::vector<std::thread> writers(4);
+  for (std::thread& writer : writers) {
+    writer = std::thread([&] {
+      for (int i = 1; i <= 200; ++i) Records::append(folder / "r", measured(std::string(5000, 'a'), i));
+    });
+  }
+  for (std::thread& writer : writers) writer.join();
+  EXPECT_EQ(Records::load(folder / "r").all.size(), 800);
+}
+
+TEST(TuningRecords, AFinalTimeReplacesALuckyOneAndOneWrongRunDisqualifies) {
+  std::vector<std::string> order;
+  for (const Record& record : ranked({measured("lucky", 90), measured("sound", 101), measured("flaky", 50), measured("untimed", 99),
+                                      measured("lucky", 110, true), measured("sound", 100, true), measured("flaky", 0, true)})) {
+    order.push_back(record.schedule);
+  }
+  EXPECT_THAT(order, ElementsAre("sound", "untimed", "lucky"));
+}
+
+TEST(TuningRecords, TheReportEscapesWhatUsersWroteAndNeedsNoOtherFile) {
+  Records records{{measured("32", 9), measured("<b>", 0), measured("64", 7, true)}, {}};
+  records.all[2].loops = "for <i> in 3";
+  const std::string page = report_html(records);
+  EXPECT_THAT(page, HasSubstr("threads=64\n\nfor &lt;i&gt; in 3"));
+  EXPECT_THAT(page, HasSubstr("<li>threads=&lt;b&gt;: wrong"));
+  EXPECT_THAT(page, HasSubstr("<title>threads=32: 9.0 µs</title>"));
+  for (const char* part : {"<b>", "src=", "href=", "nan"}) EXPECT_THAT(page, Not(HasSubstr(part)));
+}
+
+}  // namespace
+}  // namespace heddle::test
