@@ -14,7 +14,8 @@ double milliseconds_to_build() {
   const Tensor x = placeholder("x", {32, 64, 256, 256}, bf16);
   const Tensor y = pad(x, {1, 1, 1, 1}, PadMode::replicate);
   build(default_schedule(y), {x, y}, Target::cuda(90));
-  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
+  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
+      .count();
 }
 
 }  // namespace
@@ -22,7 +23,8 @@ double milliseconds_to_build() {
 int main() {
   try {
     const heddle::TemporaryFolder cache;
-    setenv("HEDDLE_CACHE", cache.path().c_str(), 1);  // NOLINT(concurrency-mt-unsafe): no thread has started
+    setenv("HEDDLE_CACHE", cache.path().c_str(),
+           1);  // NOLINT(concurrency-mt-unsafe): no thread has started
     std::cout << "cold " << milliseconds_to_build() << " ms\n";
     std::cout << "cached " << milliseconds_to_build() << " ms\n";
   } catch (const std::exception& error) {

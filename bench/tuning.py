@@ -121,7 +121,9 @@ def tuner(task: Task) -> Iterator[Callable[..., float]]:
             start = time.perf_counter()
             words = [*command, f"--records={records}", *more_words]
             environment = os.environ | {"HEDDLE_CACHE": f"{folder}/cache"}
-            done = subprocess.run(words, env=environment, capture_output=True, text=True, check=False)
+            done = subprocess.run(
+                words, env=environment, capture_output=True, text=True, check=False
+            )
             if done.returncode != 0:
                 raise RuntimeError(done.stderr)
             return time.perf_counter() - start

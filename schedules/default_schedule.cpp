@@ -373,7 +373,12 @@ class Planner {
       schedules::map_transposed(s_, y, *turn);
     } else {
       const int axis = innermost_loop(y);
-      schedules::map_flat(s_, y, pattern(y).lanes_along(axis), streams_along(y, axis));
+      int lanes = pattern(y).lanes_along(axis);
+      // Rows from here and there are best loaded in vectors that each lie in one.
+      if (pattern(y).follows_data() && stage(y).nest.size() > 1 && axis >= 0 && lanes > 2)
+        lanes = std::max(
+            schedules::lanes_dividing(known_value(stage(y).definition->domain[axis]), lanes), 2);
+      schedules::map_flat(s_, y, lanes, streams_along(y, axis));
     }
   }
 

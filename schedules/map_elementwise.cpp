@@ -10,6 +10,11 @@ int threads_for(std::optional<int64_t> elements, int lanes, int most) {
   return threads;
 }
 
+int lanes_dividing(std::optional<int64_t> length, int lanes) {
+  while (length.value_or(0) % lanes != 0) lanes /= 2;
+  return lanes;
+}
+
 void prefetch_streams(Schedule& s, const Loop& loop, const Streams& streams, int64_t elements) {
   // Far enough to cover DRAM's latency, and near enough to stay in L2.
   const int64_t ahead = int64_t{1024} * s.knob("prefetch_kb", {4096, 0, 1024, 2048, 8192});
@@ -37,12 +42,13 @@ void map_transposed(Schedule& s, const Tensor& y, const Turn& turn) {
   const auto& [source, across, along, source_across, source_along] = turn;
   const int side = s.knob("tile", {64, 32, 128});
   const int threads = std::min(s.knob("threads", {256, 128, 512}), side * side / 16);
-  const auto spread = [&](Stage stage, const Loop& rows, const Loop& columns, int lanes) {
+  const auto spread = [&](Stage stage, const Loop& rows, const Loop& columns, const Expr& length) {
+    const int lanes = lanes_dividing(known_value(length),
+                                     16 / std::max(y.type().bytes(), turn.source.type().bytes()));
     const auto [column, vector] = stage.split(columns, lanes);
-    const auto [step, row] = stage.split(rows, threads * lanes / side);
+    const auto [step, row] = stage.split(rows, std::max(threads * lanes / side, 1));
     stage.unroll(step).bind(row, thread_y).bind(column, thread_x).vectorize(vector);
   };
-  const int lanes = 16 / std::max(y.type().bytes(), source.type().bytes());
 
   Stage stage = s[y];
   std::vector<Loop> order = stage.loops();
@@ -55,13 +61,13 @@ void map_transposed(Schedule& s, const Tensor& y, const Turn& turn) {
   stage.reorder(order);
   if (order.size() > 4) stage.bind(stage.fuse({order.begin(), order.end() - 4}), block_z);
   stage.bind(tiles.outer_rows, block_y).bind(tiles.outer_columns, block_x);
-  spread(stage, tiles.rows, tiles.columns, lanes);
+  spread(stage, tiles.rows, tiles.columns, y.size(along));
 
   // One word of padding a row spreads a column over the banks.
   const Tensor tile = s.cache_read(source, Memory::shared);
   Stage staged = s[tile];
   staged.compute_at(tiles.outer_columns).row_pitch(side + std::max(4 / source.type().bytes(), 1));
-  spread(staged, staged.axis(source_along), staged.axis(source_across), lanes);
+  spread(staged, staged.axis(source_along), staged.axis(source_across), source.size(source_across));
 }
 
 }  // namespace heddle::schedules

@@ -13,9 +13,8 @@ std::vector<Loop> loops_from(const Stage& stage, int first) {
 }
 
 // Unrolled, a row's loads are all in flight at once, and later stages reuse their registers.
-void unroll_if_short(Stage& stage, const Loop& rounds) {
-  if (known_value(stage.extent(rounds)).value_or(INT64_MAX) <= kMostUnrolledRounds)
-    stage.unroll(rounds);
+void unroll_if_short(Stage& stage, const Loop& rounds, int most) {
+  if (known_value(stage.extent(rounds)).value_or(INT64_MAX) <= most) stage.unroll(rounds);
 }
 
 }  // namespace
@@ -25,10 +24,13 @@ void map_rows(Schedule& s, const Tensor& y, const Rows& rows) {
   const int block_threads = s.knob("threads", {256, 128, 512});
   const int threads =
       rows.length ? threads_for(rows.length, rows.lanes * vectors, 512) : block_threads;
+  // Narrower vectors that are aligned beat wide ones that load lane by lane.
+  const int lanes = lanes_dividing(rows.length, rows.lanes);
+  const int most_rounds = kMostUnrolledRounds * rows.lanes / lanes;
   const auto reduce_row = [&](const Tensor& reduction, int outer_loops) {
     Stage stage = s[reduction];
     const Loop terms = stage.fuse(loops_from(stage, outer_loops));
-    unroll_if_short(stage, stage.reduce_across(terms, thread_x, threads, rows.lanes));
+    unroll_if_short(stage, stage.reduce_across(terms, thread_x, threads, lanes), most_rounds);
   };
 
   Stage stage = s[y];
@@ -46,10 +48,10 @@ void map_rows(Schedule& s, const Tensor& y, const Rows& rows) {
   if (static_cast<int>(all.size()) > y.rank()) {
     reduce_row(y, 2);
   } else if (y.rank() > rows.row_axes) {
-    const auto [rest, vector] = stage.split(stage.fuse(loops_from(stage, 2)), rows.lanes);
+    const auto [rest, vector] = stage.split(stage.fuse(loops_from(stage, 2)), lanes);
     const auto [rounds, thread] = stage.split(rest, threads);
     stage.bind(thread, thread_x).vectorize(vector);
-    unroll_if_short(stage, rounds);
+    unroll_if_short(stage, rounds, most_rounds);
   }
 }
 

@@ -5,18 +5,32 @@
 namespace heddle::schedules {
 namespace {
 
-// The data may leave most groups empty. Starting a block for each would cost more than they do.
-Loop bind_blocks(Schedule& s, Stage& stage, const Loop& tiles, bool may_be_idle) {
-  stage.bytes_in_flight(s.knob("bytes_in_flight", {128, 32, 64, 256}));
-  if (may_be_idle) return stage.grid_stride(tiles, s.knob("blocks", {16'384, 4096, 65'536})).inner;
-  stage.bind(tiles, block_x);
-  return tiles;
+// With few threads, a kernel takes as long as one of them. Each then takes less, and loads further
+// ahead.
+bool has_few_threads(const Stage& stage, int lanes) {
+  constexpr int64_t kEnoughThreads = 100'000;
+  Shape extents;
+  for (const Loop& loop : stage.loops()) extents.push_back(stage.extent(loop));
+  return known_value(element_count(extents)).value_or(INT64_MAX) / lanes < kEnoughThreads;
 }
 
-// A vector never crosses the end of a row, so that its lanes share their loops.
-int lanes_dividing(std::optional<int64_t> width, int lanes) {
-  while (width.value_or(0) % lanes != 0) lanes /= 2;
-  return lanes;
+int fold_lanes(Schedule& s, Stage& stage, int lanes) {
+  const bool is_small = has_few_threads(stage, lanes);
+  stage.bytes_in_flight(s.knob(
+      "bytes_in_flight", is_small ? std::vector{256, 32, 64, 128} : std::vector{128, 32, 64, 256}));
+  if (lanes == 1) return 1;
+  const int vectors =
+      s.knob("fold_vectors", is_small ? std::vector{1, 2, 4} : std::vector{2, 1, 4});
+  return lanes_dividing(known_value(stage.extent(stage.loops().back())), lanes * vectors);
+}
+
+// The data may leave most groups empty. Starting a block for each would cost more than they do.
+void bind_blocks(Schedule& s, Stage& stage, const Loop& tiles, bool may_be_idle) {
+  if (may_be_idle) {
+    stage.grid_stride(tiles, s.knob("blocks", {16'384, 4096, 65'536}));
+  } else {
+    stage.bind(tiles, block_x);
+  }
 }
 
 }  // namespace
@@ -25,8 +39,7 @@ void map_folds(Schedule& s, const Tensor& y, int lanes, bool may_be_idle) {
   Stage stage = s[y];
   std::vector<Loop> loops = stage.loops();
   if (loops.empty()) return;
-  const std::optional<int64_t> width = known_value(stage.extent(loops.back()));
-  if (lanes > 1) lanes = lanes_dividing(width, lanes * s.knob("fold_vectors", {2, 1, 4}));
+  lanes = fold_lanes(s, stage, lanes);
   if (lanes > 1) {
     const auto [column, vector] = stage.split(loops.back(), lanes);
     stage.vectorize(vector);
@@ -43,7 +56,7 @@ void map_row_update(Schedule& s, const Tensor& y, const RowUpdate& update) {
   constexpr int kMostRounds = 4;
   Stage stage = s[y];
   const std::optional<int64_t> width = known_value(stage.extent(stage.axis(1)));
-  const int lanes = lanes_dividing(width, update.lanes * s.knob("fold_vectors", {2, 1, 4}));
+  const int lanes = fold_lanes(s, stage, update.lanes);
   const int most = s.knob("row_threads", {512, 4, 8, 16, 32, 128});
   int threads = width ? threads_for(width, lanes, std::min(most, kWarp)) : std::min(most, kWarp);
   while (threads < most && int64_t{threads} * lanes < width.value_or(0)) threads += kWarp;

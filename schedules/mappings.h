@@ -16,6 +16,9 @@ void prefetch_streams(Schedule& s, const Loop& loop, const Streams& streams, int
 /// The least power of two of threads, up to `most`, that covers the elements with a vector each.
 int threads_for(std::optional<int64_t> elements, int lanes, int most);
 
+/// The most lanes, up to these, at which every row of this length starts a vector.
+int lanes_dividing(std::optional<int64_t> length, int lanes);
+
 /// For pad and other elementwise stages: one flat loop of aligned vectors, whatever the row length.
 void map_flat(Schedule& s, const Tensor& y, int lanes, const Streams& streams);
 

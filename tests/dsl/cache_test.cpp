@@ -41,7 +41,8 @@ TEST_F(CompileCache, ASecondBuildAddsNothingAndAnyChangeIsAMiss) {
   EXPECT_EQ(entries(), after_one);
   EXPECT_EQ(again.cuda_source(), first.cuda_source());
   EXPECT_EQ(again.kernels()[0].block_shape, "thread_x 256");
-  for (const Module& other : {padded(-0.0), padded(1e-30), padded(0, 128), padded(0, 256, 80)}) EXPECT_NE(other.bundle(), first.bundle());
+  for (const Module& other : {padded(-0.0), padded(1e-30), padded(0, 128), padded(0, 256, 80)})
+    EXPECT_NE(other.bundle(), first.bundle());
   use("");
   EXPECT_EQ(padded(0).bundle(), first.bundle());
 }
@@ -61,7 +62,9 @@ TEST_F(CompileCache, WritersAtOnceNeverShowAPartOfAnEntry) {
   for (std::future<bool>& user : users) {
     user = std::async(std::launch::async, [&] {
       bool is_whole = true;
-      for (int key = 0; key < 40; ++key) is_whole = cached(std::to_string(key), [&] { return CacheEntry(entry); }) == entry && is_whole;
+      for (int key = 0; key < 40; ++key)
+        is_whole =
+            cached(std::to_string(key), [&] { return CacheEntry(entry); }) == entry && is_whole;
       return is_whole;
     });
   }

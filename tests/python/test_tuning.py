@@ -26,7 +26,9 @@ class Tuning(InFolder):
 
     def exported(self, trials):
         job = self.folder / "job"
-        self.assertIn("heddle_runner", self.succeed(*self.tune("--export", job, "--trials", trials)))
+        self.assertIn(
+            "heddle_runner", self.succeed(*self.tune("--export", job, "--trials", trials))
+        )
         return job
 
     def made_up_results(self):
@@ -80,7 +82,9 @@ class Tuning(InFolder):
             self.assertIn("tuning measures on a GPU", heddle_command(*self.tune()).stderr)
             self.assertFalse(self.records.exists())
             return
-        self.assertIn("Added 6", self.succeed("merge", job / "records.jsonl", "--records", self.records))
+        self.assertIn(
+            "Added 6", self.succeed("merge", job / "records.jsonl", "--records", self.records)
+        )
         self.assertIn("5 trials, 0 failed", self.succeed(*self.tune("--trials=5")))
 
     def test_the_runner_links_no_compiler(self):

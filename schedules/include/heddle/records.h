@@ -33,10 +33,10 @@ struct Record {
 
   /// "ok", "wrong", "failed", "crashed" or "timeout". A candidate that has not run is "built".
   std::string status = "built";
-  std::string message;
+  std::string message = {};
   double microseconds = 0, floor = 0;
-  bool is_final = false;  // timed again, and for longer, among the best
-  std::string loops;      // of a finalist
+  bool is_final = false;   // timed again, and for longer, among the best
+  std::string loops = {};  // of a finalist
 
   /// Such as "x=bf16[32,64], mask=bool[32,1]".
   std::string inputs_text() const;

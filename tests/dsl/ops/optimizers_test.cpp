@@ -194,7 +194,7 @@ TEST_P(Optimizers, TheEnsembleFollowsAnFp64ModelFor200StepsInEveryMode) {
       EXPECT_TRUE(close_to(state[which], model[which], 5e-5, 5e-5)) << "state " << which;
     EXPECT_EQ(most_at_once, mode == StepMode::none ? 1 : 4);
     if (!runs_kernels() || mode == StepMode::none) continue;
-    EXPECT_THAT(module.cuda_source(), HasSubstr("// 1 blocks; thread_x 2, thread_y 64"));
+    EXPECT_THAT(module.cuda_source(), HasSubstr("// 1 blocks; thread_x 4, thread_y 32"));
     EXPECT_THAT(module.loops(), HasSubstr("compute should_ema in one thread, and broadcast it"));
     EXPECT_THAT(module.loops(), HasSubstr("compute should_swap in one thread, and broadcast it"));
   }
@@ -284,7 +284,7 @@ TEST_P(Optimizers, StochasticRoundingKeepsWhatNearestLosesAndIgnoresTheSchedule)
   }
   EXPECT_NEAR(mean, 8, 4 * std::sqrt(7.0 / 2048));
   EXPECT_NEAR(variance, 7, 1);
-  EXPECT_TRUE(same_bits(trained({seeded, {{"fold_vectors", 1}, {"fold_threads", 64}}}), table));
+  EXPECT_TRUE(same_bits(trained({seeded, {{"fold_vectors", 2}, {"fold_threads", 64}}}), table));
   EXPECT_FALSE(same_bits(trained({{true, 6, seeded.iter}}), table));
 }
 

@@ -15,7 +15,14 @@ using ::testing::Not;
 using ::testing::StartsWith;
 
 Record measured(const std::string& schedule, double microseconds, bool is_final = false) {
-  Record record{"pad", "pads=1,1", "d1", {{"x", "bf16", {4, 8}, {"n", ""}, {1, 0}}}, "A GPU", 90, {{"threads", schedule}}, schedule};
+  Record record{"pad",
+                "pads=1,1",
+                "d1",
+                {{"x", "bf16", {4, 8}, {"n", ""}, {1, 0}}},
+                "A GPU",
+                90,
+                {{"threads", schedule}},
+                schedule};
   record.status = microseconds > 0 ? "ok" : "wrong";
   record.microseconds = microseconds;
   record.is_final = is_final;
@@ -36,11 +43,18 @@ TEST(TuningRecords, ADamagedLineIsNamedAndTheRestLoad) {
   const auto changed = [&](const std::string& from, const std::string& to) {
     return std::string(line).replace(line.find(from), from.size(), to) + "\n";
   };
-  const Records records = Records::parse(line.substr(0, 40) + "\n" + changed("\"version\":1", "\"version\":2") + changed("\"gpu\"", "\"cpu\"") +
-                                             changed("[1,0]", "[1,1]") + changed("2.5", "-1") + std::string(5000, '[') + "\n" + line, "f");
+  const Records records =
+      Records::parse(line.substr(0, 40) + "\n" + changed("\"version\":1", "\"version\":2") +
+                         changed("\"gpu\"", "\"cpu\"") + changed("[1,0]", "[1,1]") +
+                         changed("2.5", "-1") + std::string(5000, '[') + "\n" + line,
+                     "f");
   EXPECT_EQ(records.all.size(), 1);
-  EXPECT_THAT(records.problems, ElementsAre(StartsWith("f:1: it is no whole JSON"), "f:2: it has record format 2, but this Heddle reads format 1",
-                                            HasSubstr("'gpu' not found"), "f:4: the shape or layout of x is impossible", "f:5: it has no time", "f:6: it nests deeper than 8"));
+  EXPECT_THAT(
+      records.problems,
+      ElementsAre(StartsWith("f:1: it is no whole JSON"),
+                  "f:2: it has record format 2, but this Heddle reads format 1",
+                  HasSubstr("'gpu' not found"), "f:4: the shape or layout of x is impossible",
+                  "f:5: it has no time", "f:6: it nests deeper than 8"));
 }
 
 TEST(TuningRecords, WritersAtOnceLoseNoLine) {
@@ -48,7 +62,8 @@ TEST(TuningRecords, WritersAtOnceLoseNoLine) {
   std::vector<std::thread> writers(4);
   for (std::thread& writer : writers) {
     writer = std::thread([&] {
-      for (int i = 1; i <= 200; ++i) Records::append(folder / "r", measured(std::string(5000, 'a'), i));
+      for (int i = 1; i <= 200; ++i)
+        Records::append(folder / "r", measured(std::string(5000, 'a'), i));
     });
   }
   for (std::thread& writer : writers) writer.join();
@@ -57,8 +72,10 @@ TEST(TuningRecords, WritersAtOnceLoseNoLine) {
 
 TEST(TuningRecords, AFinalTimeReplacesALuckyOneAndOneWrongRunDisqualifies) {
   std::vector<std::string> order;
-  for (const Record& record : ranked({measured("lucky", 90), measured("sound", 101), measured("flaky", 50), measured("untimed", 99),
-                                      measured("lucky", 110, true), measured("sound", 100, true), measured("flaky", 0, true)})) {
+  for (const Record& record :
+       ranked({measured("lucky", 90), measured("sound", 101), measured("flaky", 50),
+               measured("untimed", 99), measured("lucky", 110, true), measured("sound", 100, true),
+               measured("flaky", 0, true)})) {
     order.push_back(record.schedule);
   }
   EXPECT_THAT(order, ElementsAre("sound", "untimed", "lucky"));
