@@ -40,6 +40,7 @@ def compile_bundle(
         "compile",
         how.operator,
         f"--arch=sm_{major}{minor}",
+        "--default-schedule",
     ]
     for name, tensor in tensors.items():
         command += ["--arg", placeholder_text(name, tensor, symbolic)]

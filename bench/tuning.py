@@ -82,14 +82,10 @@ OTHER_SHAPES: dict[str, Task] = {
 
 SHIPPED = (
     "pad.replicate2d",
-    "pad.replicate2d_nhwc",
-    "pad.replicate3d",
     "pad.replicate2d_backward",
     "scatter.masked_flat",
-    "scatter.masked_select",
     "accumulate.cumsum_rows",
     "accumulate.index_add_graph",
-    "accumulate.index_add_tokens",
 )
 
 

@@ -34,6 +34,8 @@ void add_settings(CLI::App& command, heddle::cli::Request& request) {
   add_pairs(command, "--knob", request.knobs, "A knob of the operator's schedule");
   command.add_option("--records", request.records, "Tuning records to take the schedule from")
       ->allow_extra_args(false);
+  command.add_flag("--default-schedule", request.takes_default,
+                   "Take no record, not even a shipped one");
   command.add_flag("--explain", request.explains, "Say which record gave the schedule");
 }
 

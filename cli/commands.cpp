@@ -14,14 +14,15 @@ using Results = std::map<std::string, StoredArray>;
 // Knobs that are given take the place of any record.
 Module built(const Request& request, const Tunable& op, const std::vector<Tensor>& placeholders,
              const Target& target) {
-  std::string origin = "the knobs that were given";
+  std::string origin = request.knobs.empty() ? "the default schedule" : "the knobs that were given";
   const Records records = load_records(request.records);
   const auto with_knobs = [&] {
     const Definition definition = op.define(placeholders);
     return build(definition.scheduled(knobs_of(request.knobs)), definition.arguments, target);
   };
-  Module module =
-      request.knobs.empty() ? build(op, placeholders, target, records, &origin) : with_knobs();
+  Module module = request.knobs.empty() && !request.takes_default
+                      ? build(op, placeholders, target, records, &origin)
+                      : with_knobs();
   if (request.explains) std::cerr << "took " << origin << "\n";
   return module;
 }

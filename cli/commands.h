@@ -14,7 +14,7 @@ struct Request {
   std::string output;
   std::vector<std::string> options, knobs, placeholders, records, cubins;
   std::string target = "auto", arch = "sm_90", emit = "bundle";
-  bool explains = false;
+  bool explains = false, takes_default = false;
 
   std::optional<int> trials;
   std::optional<double> seconds;

@@ -25,10 +25,10 @@ void measure_folder(const std::string& folder) {
     return std::find_if(records.begin(), records.end(),
                         [&](const Record& r) { return r.schedule == wanted.schedule; });
   };
-  const auto measure = [&](Record candidate) {
-    const auto built = find(candidates, candidate);
-    candidate.loops = candidate.is_final && built != candidates.end() ? built->loops : "";
-    const Record& result = done.emplace_back(runner.measure(candidate));
+  const auto keep = [&](Record result) {
+    const auto built = find(candidates, result);
+    result.loops = result.is_final && built != candidates.end() ? built->loops : "";
+    done.push_back(result);
     Records::append(path, result);
     std::cout << result.knobs_text() << ": " << result.status << " ";
     (result.status == "ok" ? std::cout << result.microseconds << " us"
@@ -36,9 +36,9 @@ void measure_folder(const std::string& folder) {
         << "\n";
   };
   for (const Record& candidate : candidates) {
-    if (find(done, candidate) == done.end()) measure(candidate);
+    if (find(done, candidate) == done.end()) keep(runner.measure(candidate));
   }
-  for (const Record& finalist : finalists(done)) measure(finalist);
+  for (const Record& finalist : runner.measure_finalists(finalists(done))) keep(finalist);
   std::cout << "The results are in " << path << "\n";
 }
 

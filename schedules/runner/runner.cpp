@@ -10,6 +10,7 @@
 #include <array>
 #include <chrono>
 #include <csignal>
+#include <functional>
 #include <utility>
 
 #include "runtime/text.h"
@@ -18,7 +19,8 @@ namespace heddle::runner {
 namespace {
 
 constexpr int kRepeats = 5;
-constexpr int kFinalRepeats = 41;
+constexpr int kFinalRepeats = 9;
+constexpr int kFinalRounds = 3;
 constexpr size_t kFinalists = 5;
 constexpr double kSecondsToStart = 300;  // it loads the tensors
 
@@ -114,6 +116,18 @@ Record Runner::measure(Record candidate) {
     candidate.message = "the process " + end;
   }
   return candidate;
+}
+
+std::vector<Record> Runner::measure_finalists(std::vector<Record> finalists) {
+  for (int round = 0; round < kFinalRounds; ++round) {
+    for (Record& finalist : finalists) {
+      if (finalist.status != "ok") continue;
+      const Record again = measure(finalist);
+      if (round == 0 || again.status != "ok" || again.microseconds < finalist.microseconds)
+        finalist = again;
+    }
+  }
+  return finalists;
 }
 
 std::vector<Record> finalists(const std::vector<Record>& task) {

@@ -7,13 +7,9 @@
 
 #include <heddle/records.h>
 
-#include <functional>
 #include <optional>
 
 namespace heddle::runner {
-
-/// Fills in a candidate's result. A finalist is timed for longer.
-using Measure = std::function<Record(Record candidate)>;
 
 class Runner {
  public:
@@ -25,7 +21,11 @@ class Runner {
 
   const std::string& gpu() const { return gpu_; }
   int arch() const { return arch_; }
+  /// Fills in the candidate's result.
   Record measure(Record candidate);
+  /// Times them in turns, so that a drift of the GPU's clocks or load favours none, and gives each
+  /// the least of its medians.
+  std::vector<Record> measure_finalists(std::vector<Record> finalists);
 
  private:
   void start();

@@ -71,8 +71,9 @@ class Tuner {
       for (const Record& candidate : built(std::exchange(batch, {}))) take(candidate);
     }
     if (runner_) {
-      for (const Record& finalist : built(runner::finalists(result_.records.all)))
-        keep(runner_->measure(finalist));
+      std::vector<Record> finalists = runner::finalists(result_.records.all);
+      for (const Record& finalist : runner_->measure_finalists(built(std::move(finalists))))
+        keep(finalist);
     }
     if (!options_.export_to.empty()) {
       const std::string lines =

@@ -2,7 +2,7 @@
 
     stand_in_runner.py [crash|hang|wrong|failed=THREADS ...] FOLDER
 
-A candidate is known by the threads that its bundle's schedule binds. Its made-up time is least at 64.
+A candidate is known by the threads that its schedule binds. Its made-up time is least at 64.
 """
 
 import os
