@@ -23,8 +23,8 @@ double milliseconds_to_build() {
 int main() {
   try {
     const heddle::TemporaryFolder cache;
-    setenv("HEDDLE_CACHE", cache.path().c_str(),
-           1);  // NOLINT(concurrency-mt-unsafe): no thread has started
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): no thread has started
+    setenv("HEDDLE_CACHE", cache.path().c_str(), 1);
     std::cout << "cold " << milliseconds_to_build() << " ms\n";
     std::cout << "cached " << milliseconds_to_build() << " ms\n";
   } catch (const std::exception& error) {

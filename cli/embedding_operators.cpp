@@ -61,7 +61,7 @@ class Optimizer {
 
   Expr scalar(const std::string& name, const char* otherwise, const Expr& value) {
     if (options_.fixes_scalars && options_.has(name)) return value;
-    const Scalar given(name, value.type());
+    Scalar given(name, value.type());
     if (instance_.values.emplace(name, text(name, otherwise)).second)
       instance_.scalars.emplace_back(given);
     return given;

@@ -11,7 +11,7 @@ Expr alpha_option(const Options& options, Type type, Instance& instance) {
   const Type wide = type.bits() == 64 ? type : type.is_float() ? Type(f32) : Type(i32);
   if (!is_identifier(text) || text == "inf" || text == "nan")
     return constant(wide, options.real("alpha", 1));
-  const Scalar alpha(text, wide);
+  Scalar alpha(text, wide);
   instance.scalars.emplace_back(alpha);
   return alpha;
 }
@@ -63,17 +63,17 @@ std::vector<Operator> index_operators() {
       {"gather", {"x", "index"}, {dim}, true, define_selection<gather>},
       {"index_add",
        three,
-       {dim, {"alpha", "multiplies source (default 1); may be a name"}, sum, kInPlace},
+       {dim, {"alpha", "multiplies source (default 1); may be a name"}, sum, in_place_option()},
        false,
        define_index_add},
-      {"scatter", three, {dim, kInPlace}, true, define_scatter},
-      {"scatter_add", three, {dim, sum, kInPlace}, false, define_scatter_add},
+      {"scatter", three, {dim, in_place_option()}, true, define_scatter},
+      {"scatter_add", three, {dim, sum, in_place_option()}, false, define_scatter_add},
       {"scatter_reduce",
        three,
        {dim,
         {"reduce", "sum, prod, mean, amax or amin"},
         {"include_self", "whether x takes part (default true)"},
-        kInPlace},
+        in_place_option()},
        false,
        define_scatter_reduce},
   };

@@ -11,6 +11,8 @@ std::vector<Operator> embedding_operators();
 
 /// The result under the name `out`, or with the option `in_place` over `x`.
 Argument out_or_in_place(const Tensor& x, const Tensor& result, const Options& options);
-inline const Operator::Option kInPlace{"in_place", "true overwrites x instead of giving out"};
+inline Operator::Option in_place_option() {
+  return {"in_place", "true overwrites x instead of giving out"};
+}
 
 }  // namespace heddle::cli

@@ -108,7 +108,7 @@ std::vector<Operator> pad_and_mask_operators() {
        {{"value", "what the true places take (default 0)"}},
        true,
        define_masked_fill},
-      {"masked_scatter", {"x", "mask", "source"}, {kInPlace}, true, define_masked_scatter},
+      {"masked_scatter", {"x", "mask", "source"}, {in_place_option()}, true, define_masked_scatter},
       {"masked_select",
        {"x", "mask"},
        {{"capacity", "the size of out (default: every element); may be a name"}},

@@ -85,6 +85,7 @@ std::string hint_of(const std::string& name) {
 
 std::vector<Kernel> lower_to_kernels(Variant& variant, const Variant::Step& step, int arch) {
   const Stage& root = *step.root;
+  variant.start(root);
   if (root.definition->kind == TensorNode::Kind::sort) return lower_sort(variant, root);
   if (root.definition->kind == TensorNode::Kind::hand_written) {
     std::vector<Kernel> kernels = lower_hand_written(variant, root);

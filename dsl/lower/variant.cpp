@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "dsl/lower/markers.h"
+#include "dsl/lower/folds.h"
 
 namespace heddle::lower {
 
@@ -109,11 +109,22 @@ void Variant::require(const Requirement& guard) {
   if (std::none_of(guards_.begin(), guards_.end(), is_same)) guards_.push_back(guard);
 }
 
+// Offsets, keys and the like come in any number, and often in n and n + 1 at once. Guards on those
+// numbers would keep nearly every call from the variant that has the fast folds over rows.
+void Variant::start(const Stage& root) {
+  const auto has_folds = [](const Stage& stage) {
+    return !folds_in(stage.definition->body).empty();
+  };
+  is_minor_stage_ =
+      root.tensor.rank() < 2 && std::any_of(graph_.stages.begin(), graph_.stages.end(), has_folds);
+}
+
 bool Variant::may_assume(const Expr& condition, Assumption assumption) const {
   if (!host_.can_evaluate(condition)) return false;
   if (const auto value = constant_value(condition)) return *value != 0;
   const Expr simple = simplify(condition);
   if (is_const(simple)) return is_const_one(simple);
+  if (is_minor_stage_ && assumption != Assumption::alignment) return false;
   return std::count(kind_.allowed.begin(), kind_.allowed.end(), assumption) > 0;
 }
 

@@ -51,6 +51,8 @@ class Variant {
   /// Whether the host condition holds, or may be assumed. `assume` also adds its guard.
   bool may_assume(const Expr& condition, Assumption assumption) const;
   bool assume(const Expr& condition, Assumption assumption);
+  /// Says which root stage the assumptions from now on are for.
+  void start(const Stage& root);
   bool has_assumed(Assumption assumption) const;
 
   const Storage& storage(const std::string& id) const { return storage_.at(id); }
@@ -84,6 +86,7 @@ class Variant {
   std::vector<Requirement> guards_;
   std::vector<Assumption> assumed_;
   Expr workspace_bytes_ = wide(0);
+  bool is_minor_stage_ = false;
   std::vector<Step> steps_;
   std::set<const Stage*> gated_;
 };

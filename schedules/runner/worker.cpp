@@ -61,7 +61,7 @@ struct DeviceTensor {
 
   size_t bytes;
   rt::DeviceMemory memory;
-  DLTensor view{};
+  DLTensor view{nullptr, {kDLCUDA, 0}, 0, {}, nullptr, nullptr, 0};
   std::optional<rt::DeviceMemory> original;  // of an in-place tensor
   std::optional<Expected> expected;
 };

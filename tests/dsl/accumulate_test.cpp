@@ -8,11 +8,10 @@
 namespace heddle::test {
 namespace {
 
-using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::Not;
 
-const std::vector kSums{Sum::deterministic, Sum::fp32_atomic, Sum::bf16_atomic};
+constexpr std::array kSums{Sum::deterministic, Sum::fp32_atomic, Sum::bf16_atomic};
 
 Expr always() {
   return Halide::cast(boolean, 1);

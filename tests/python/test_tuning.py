@@ -1,6 +1,7 @@
 import json
 import subprocess
 import unittest
+from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import load_file, save_file
@@ -86,6 +87,17 @@ class Tuning(InFolder):
             "Added 6", self.succeed("merge", job / "records.jsonl", "--records", self.records)
         )
         self.assertIn("5 trials, 0 failed", self.succeed(*self.tune("--trials=5")))
+
+    def test_every_shipped_record_still_fits_the_code(self):
+        shipped = Path(__file__).resolve().parents[2] / "schedules/tuner/sm_90.jsonl"
+        records = [json.loads(line) for line in shipped.read_text().splitlines()]
+        self.assertGreater(len(records), 0)
+        for record in records:
+            words = [f"--set={option}" for option in record["options"].split()]
+            words += [f"--arg={x['name']}={x['type']}{x['shape']}" for x in record["inputs"]]
+            compiling = ["compile", record["operator"], *words, "--emit=loops", "--explain", "-o-"]
+            self.assertIn("took the shipped record of", self.succeed(*compiling))
+        self.assertIn("took the default", self.succeed(*compiling, "--default-schedule"))
 
     def test_the_runner_links_no_compiler(self):
         linked = subprocess.check_output("ldd $(command -v heddle_runner)", shell=True, text=True)

@@ -38,8 +38,9 @@ HEDDLE_FUNCTION void count_digits(const u64* entries, u32* counts, int count, in
   load_tile(entries, tile, count, items, own);
   for (int d = thread_index(); d < digits; d += kSortThreads) store(histogram + d, 0U);
   sync_block();
-  HEDDLE_EACH(i, kSortItems)
-  add_to(histogram + digit_of(own[i], shift, digits), 1U, is_kept(own[i]));
+  HEDDLE_UNROLL for (const u64 entry : own) {
+    add_to(histogram + digit_of(entry, shift, digits), 1U, is_kept(entry));
+  }
   sync_block();
   for (int d = thread_index(); d < digits; d += kSortThreads)
     store(counts + i64{tile} * digits + d, load(histogram + d));

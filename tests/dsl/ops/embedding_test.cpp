@@ -77,6 +77,21 @@ TEST_P(EmbeddingBags, OneModuleTakesAnyWidthAndAnIndexOfRankTwo) {
   }
 }
 
+TEST_P(EmbeddingBags, AnyNumberOfBagsTakesTheFastestVariant) {
+  const Tensor table = placeholder("table", {Size("rows"), Size("width")}, bf16);
+  const Bags bags{placeholder("index", {Size("n")}, i64),
+                  placeholder("offsets", {Size("bags")}, i64)};
+  const Module module = built({table, bags.index, *bags.offsets, embedding_bag(table, bags)});
+  for (const std::vector<double>& starts : {std::vector<double>{0, 3}, {0, 2, 5}}) {
+    const auto count = static_cast<int64_t>(starts.size());
+    const Array values = random_values(bf16, {9, 32}), rows = random_index(i64, {count + 4}, 9);
+    const Array got = poisoned(bf16, {count, 32});
+    EXPECT_EQ(module.call({values, rows, Array::of(i64, {count}, starts), got}), "dense");
+    const Reference want(values, rows, starts, Array(f32, {count, 32}), BagMode::mean);
+    EXPECT_TRUE(close_to(got, want.pooled, kOneRounding, 1e-6));
+  }
+}
+
 TEST_P(EmbeddingBags, FaultsNameTheTensorThePositionAndTheValue) {
   const Tensor table = placeholder("table", {3, 2}, bf16), index = placeholder("index", {4}, i64),
                offsets = placeholder("offsets", {3}, i64);

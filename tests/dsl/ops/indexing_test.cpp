@@ -83,7 +83,10 @@ TEST_P(Indexing, OneIndexAddTakesAnyShapeLayoutAndSkew) {
     const Array start = eighths(bf16, {rows, width}), terms = eighths(bf16, {count, width}),
                 places = random_index(i64, {count}, rows, hot);
     const Array want = combined(start, 0, places, terms, sum);
-    EXPECT_TRUE(same_values(module.run({start, places, terms})[0], want));
+    const Array got = poisoned(bf16, {rows, width});
+    const std::string variant = module.call({start, places, terms, got});
+    if (width >= 16) EXPECT_EQ(variant, "dense");
+    EXPECT_TRUE(same_values(got, want));
     if (count == 100)
       EXPECT_TRUE(same_values(
           module.run({backwards(start), with_gaps(places), column_major(terms)})[0], want));
