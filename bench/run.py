@@ -78,7 +78,8 @@ def run_workload(name: str, bandwidth: float, args: argparse.Namespace) -> dict[
         static, symbolic, *others = pool.map(lambda b: compile_bundle(how, inputs, *b), builds)
 
     row = {"floor": case.least_bytes / bandwidth, **measure(case, how, static, args)}
-    row["heddle_symbolic"] = measure(case, how, symbolic)["heddle"]
+    if not args.no_symbolic:
+        row["heddle_symbolic"] = measure(case, how, symbolic)["heddle"]
     if swept:
         row["sweep"] = {
             " ".join(f"{k}={v}" for k, v in knobs.items()): measure(case, how, module)["heddle"]
@@ -94,10 +95,11 @@ def run_workload(name: str, bandwidth: float, args: argparse.Namespace) -> dict[
 def report(name: str, row: dict[str, Any], target: float | None, kernels: bool) -> None:
     ratio = row["heddle"] / row["floor"]
     verdict = f" ({'within' if ratio <= target else 'OVER'} {target:.2f})" if target else ""
-    peers = "".join(f"  {k} {row[k]:.0f}" for k in ("eager", "compiled", "cub") if k in row)
+    others = ("heddle_symbolic", "eager", "compiled", "deterministic", "cub")
+    peers = "".join(f"  {k} {row[k]:.0f}" for k in others if k in row)
     print(
         f"{name:40} floor {row['floor']:6.1f}  heddle {row['heddle']:6.1f} = {ratio:.3f}x"
-        f"{verdict}  symbolic {row['heddle_symbolic']:6.1f}  error {row['error']:.2f}"
+        f"{verdict}  error {row['error']:.2f}"
         f"  workspace {row['workspace']}{peers}",
         flush=True,
     )

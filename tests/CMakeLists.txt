@@ -14,7 +14,8 @@ target_precompile_headers(heddle_tests PRIVATE
 set_target_properties(heddle_tests PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
 set(cache HEDDLE_CACHE=${PROJECT_BINARY_DIR}/cache)
 gtest_discover_tests(heddle_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
-                     PROPERTIES ENVIRONMENT ${cache})
+                     PROPERTIES ENVIRONMENT ${cache}
+                                ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 
 function(add_python_test name)
   add_test(NAME ${name} COMMAND ${HEDDLE_PYTHON} -B ${ARGN}
