@@ -11,6 +11,24 @@ namespace {
 using tuner::Search;
 using tuner::Values;
 
+Values default_knobs(const std::string& name) {
+  const std::map<std::string, Values> all{
+      {"pad",
+       {{"threads", "256"}, {"vectors", "2"}, {"vector_bytes", "16"}, {"prefetch_kb", "4096"}}},
+      {"index_add",
+       {{"fold_threads", "128"},
+        {"fold_vectors", "2"},
+        {"bytes_in_flight", "128"},
+        {"blocks", "16384"}}},
+      {"rms_norm",
+       {{"threads", "128"},
+        {"rows", "1"},
+        {"lanes", "8"},
+        {"strategy", "fused"},
+        {"rows_ahead", "0"}}}};
+  return all.at(name);
+}
+
 struct Recorded {
   explicit Recorded(const std::string& name) {
     const std::vector<Record> records =
@@ -23,7 +41,7 @@ struct Recorded {
       best = std::min(best, record.microseconds);
       for (const auto& [knob, value] : values) {
         std::vector<std::string>& choices =
-            space.try_emplace(knob, 1, defaults.at(name).at(knob)).first->second;
+            space.try_emplace(knob, 1, default_knobs(name).at(knob)).first->second;
         if (std::count(choices.begin(), choices.end(), value) == 0) choices.push_back(value);
       }
     }
@@ -48,20 +66,6 @@ struct Recorded {
     return 100 * (found / best - 1);
   }
 
-  static inline const std::map<std::string, Values> defaults{
-      {"pad",
-       {{"threads", "256"}, {"vectors", "2"}, {"vector_bytes", "16"}, {"prefetch_kb", "4096"}}},
-      {"index_add",
-       {{"fold_threads", "128"},
-        {"fold_vectors", "2"},
-        {"bytes_in_flight", "128"},
-        {"blocks", "16384"}}},
-      {"rms_norm",
-       {{"threads", "128"},
-        {"rows", "1"},
-        {"lanes", "8"},
-        {"strategy", "fused"},
-        {"rows_ahead", "0"}}}};
   tuner::Space space;
   std::map<Values, double> times;
   double best = HUGE_VAL;
