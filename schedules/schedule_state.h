@@ -32,6 +32,8 @@ Completed complete(const Schedule& schedule);
 /// Gives the default mapping to the root stages whose loops were left alone.
 void map_unscheduled(Schedule& schedule);
 
+/// The same, but a kernel may take in its row reductions, and the schedule may be specialized.
+void map_and_fuse(Schedule& schedule);
 /// Adds the stages that a scan needs when one of its loops is bound to blocks.
 void split_scans(Schedule& schedule);
 
