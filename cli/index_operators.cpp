@@ -16,6 +16,10 @@ Expr alpha_option(const Options& options, Type type, Instance& instance) {
   return alpha;
 }
 
+Sum sum_option(const Options& options) {
+  return static_cast<Sum>(options.choice("sum", {"deterministic", "fp32_atomic", "bf16_atomic"}));
+}
+
 Instance define_index_add(const Tensors& in, const Options& options) {
   Instance instance;
   const Tensor out = index_add(in[0], options.integer("dim"), in[1], in[2],
@@ -49,10 +53,6 @@ Instance define_selection(const Tensors& in, const Options& options) {
 }
 
 }  // namespace
-
-Sum sum_option(const Options& options) {
-  return static_cast<Sum>(options.choice("sum", {"deterministic", "fp32_atomic", "bf16_atomic"}));
-}
 
 std::vector<Operator> index_operators() {
   const Operator::Option dim{"dim", "the axis that index names positions on"};

@@ -12,10 +12,6 @@ const Operator& find_operator(const std::string& name);
 /// The tensor with this name, if it was given.
 std::optional<Tensor> find_named(const std::vector<Tensor>& tensors, const std::string& name);
 
-/// The option `pads`. A name among them becomes a scalar of the instance.
-std::vector<Expr> pads_option(const Options& options, Instance& instance);
-Sum sum_option(const Options& options);
-
 /// Refuses options that the operator does not have.
 Instance instance_of(const Operator& op, const std::vector<Tensor>& tensors,
                      const Options& options);

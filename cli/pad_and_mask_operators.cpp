@@ -15,6 +15,14 @@ Expr integer_or_scalar(const std::string& text, const char* option, int least, I
   return amount;
 }
 
+std::vector<Expr> pads_option(const Options& options, Instance& instance) {
+  std::vector<Expr> pads;
+  for (const std::string& item : list_items(options.text("pads"))) {
+    pads.push_back(integer_or_scalar(item, "pads", -INT32_MAX, instance));
+  }
+  return pads;
+}
+
 PadMode mode_option(const Options& options) {
   return static_cast<PadMode>(
       options.choice("mode", {"constant", "replicate", "reflect", "circular"}));
@@ -82,14 +90,6 @@ Instance define_masked_scatter_backward(const std::vector<Tensor>& in, const Opt
 }
 
 }  // namespace
-
-std::vector<Expr> pads_option(const Options& options, Instance& instance) {
-  std::vector<Expr> pads;
-  for (const std::string& item : list_items(options.text("pads"))) {
-    pads.push_back(integer_or_scalar(item, "pads", -INT32_MAX, instance));
-  }
-  return pads;
-}
 
 std::vector<Operator> pad_and_mask_operators() {
   const Operator::Option pads{"pads",

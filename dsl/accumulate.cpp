@@ -186,27 +186,29 @@ Tensor summed_in_fp32(const std::string& name, const Tensor& x, const Entries& e
 }
 
 // Sorting is most of the time that lone values take, and each bit of the key makes it slower. So
-// where there are no more elements than entries, a band of neighbouring elements is grouped as one
-// row, and each of its elements picks its own terms out.
+// unless the elements are known to outnumber the entries, a band of neighbouring elements is
+// grouped as one row, and each of its elements picks its own terms out.
 Tensor summed_in_bands(const std::string& name, const Tensor& x, const Traced& traced) {
   constexpr int kBandBits = 4, kBand = 1 << kBandBits;
   const Bands bands = traced.grouped(true, kBandBits);
+  const Grouping& grouping = bands.grouping;
+  const Segments groups = grouping.segments();
   const Expr nothing = no_terms(traced.value_type);
   Reducer sum = Reducer::sum();
   sum.identity = [=](const std::vector<Type>&) { return Reducer::State{nothing}; };
   const auto term = [&](const Expr& p, const Expr& j) {
-    const Expr value = traced.from_word(bands.grouping.order(p));
+    const Expr value = traced.from_word(grouping.order(p));
     return Halide::select((bands.keys(p) & (kBand - 1)) == j, value, nothing);
   };
-  const Tensor sums =
-      reduce_segments(name + "_total", bands.grouping.segments(), {kBand}, sum, term);
+  const Tensor sums = reduce_segments(name + "_total", groups, {kBand}, sum, term);
   const Expr count = element_count(x.shape());
-  const auto entry = [&](const Expr& band, const Expr& j) {
-    const Expr key = band * kBand + j;
+  const auto entry = [&](const Expr& group, const Expr& j) {
+    const Expr key = grouping.key(group) * kBand + j;
     Index index = unravel(Halide::min(key, count - 1), x.shape());
-    return Placed{key < count, index, with_sum(x(index), sums(band, j))};
+    return Placed{lower::both(groups.exists(group), key < count), index,
+                  with_sum(x(index), sums(group, j))};
   };
-  return place_one(copy_of(name, x, lower::const_true()), sums.shape(), entry);
+  return place_one(copy_of(name, x, grouping.key_count <= groups.positions), sums.shape(), entry);
 }
 
 }  // namespace
@@ -274,7 +276,7 @@ Tensor accumulate(const std::string& name, const Tensor& x, const Entries& entri
     const Entries terms = with_values_as(wide, entries);
     const Traced traced(name, x.shape(), terms);
     const Expr elements = element_count(x.shape());
-    if (traced.carries_values() && known_value(elements > 1 && elements <= traced.count()) == 1)
+    if (traced.carries_values() && known_value(elements > 1 && elements <= traced.count()) != 0)
       return summed_in_bands(name, x, traced);
     const auto plus_old = [&](const Expr& old, const Expr& total, const Expr&) {
       return Halide::cast(wide, old) + total;

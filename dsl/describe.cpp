@@ -12,13 +12,9 @@ std::string value_text(const rt::Program& program, rt::ValueId id) {
 
 // A check's message, with its details where they are constant.
 std::string check_text(const rt::Program& program, const rt::Check& check) {
-  std::string text = check.message;
-  for (const rt::ValueId id : check.details) {
-    const size_t at = text.find("{}");
-    const bool is_known = program[id].code == rt::Opcode::constant;
-    if (at != std::string::npos) text.replace(at, 2, is_known ? value_text(program, id) : "?");
-  }
-  return text;
+  return filled_in(check.message, check.details, [&](rt::ValueId id) {
+    return program[id].code == rt::Opcode::constant ? value_text(program, id) : "?";
+  });
 }
 
 }  // namespace

@@ -1,15 +1,12 @@
 #include <heddle/tensor.h>
 
 #include <algorithm>
-#include <cctype>
 #include <map>
 #include <mutex>
-#include <numeric>
 
 #include "dsl/lower/definitions.h"
 #include "dsl/lower/host_values.h"
 #include "dsl/tensor_node.h"
-#include "runtime/plan.h"
 
 namespace heddle {
 namespace {
@@ -110,72 +107,8 @@ Expr scalar_variable(const std::string& name, Type type) {
 
 }  // namespace
 
-DLDataType dl_type(Type type) {
-  if (type.is_bool()) return {kDLBool, 8, 1};
-  const DLDataTypeCode code = type.is_bfloat()  ? kDLBfloat
-                              : type.is_float() ? kDLFloat
-                              : type.is_int()   ? kDLInt
-                                                : kDLUInt;
-  return {static_cast<uint8_t>(code), static_cast<uint8_t>(type.bits()), 1};
-}
-
-Type halide_type(DLDataType dtype) {
-  switch (dtype.code) {
-    case kDLBool: return boolean;
-    case kDLBfloat: return bf16;
-    case kDLFloat: return Halide::Float(dtype.bits);
-    case kDLInt: return Halide::Int(dtype.bits);
-    default: return Halide::UInt(dtype.bits);
-  }
-}
-
-std::string type_name(Type type) {
-  return rt::dtype_name(dl_type(type));
-}
-
 std::optional<int64_t> known_value(const Expr& e) {
   return lower::constant_value(e);
-}
-
-void check_name(const std::string& name) {
-  const auto allowed = [](unsigned char c) {
-    return c < 128 && (std::isalnum(c) != 0 || c == '_');
-  };
-  if (name.empty() || !std::all_of(name.begin(), name.end(), allowed) ||
-      std::isdigit(name[0]) != 0) {
-    refuse("'", name, "' is not a name: use letters, digits and '_', with no digit first");
-  }
-}
-
-int checked_axis(int axis, int rank, const std::string& subject) {
-  if (axis < -rank || axis >= rank) {
-    refuse(subject, ": axis ", axis, " is out of range for rank ", rank);
-  }
-  return axis < 0 ? axis + rank : axis;
-}
-
-Layout checked_layout(const Layout& layout, size_t rank, const std::string& subject) {
-  Layout row_major(rank);
-  std::iota(row_major.begin(), row_major.end(), 0);
-  if (layout.empty()) return row_major;
-  if (!std::is_permutation(layout.begin(), layout.end(), row_major.begin(), row_major.end())) {
-    refuse(subject, ": the layout ", join(layout, ","), " must name each of its ", rank,
-           " axes once");
-  }
-  return layout;
-}
-
-void check_now(const Requirement& requirement) {
-  if (!requirement.condition.defined() || !requirement.condition.type().is_bool()) {
-    refuse("the condition of the requirement '", requirement.message, "' is not a bool");
-  }
-  if (lower::constant_value(requirement.condition) != 0) return;
-  std::string message = requirement.message;
-  for (const Expr& detail : requirement.details) {
-    const size_t at = message.find("{}");
-    if (at != std::string::npos) message.replace(at, 2, lower::host_text(detail));
-  }
-  refuse(message);
 }
 
 std::optional<Tensor> find_tensor(const std::string& id) {
@@ -204,11 +137,6 @@ std::shared_ptr<TensorNode> start_node(TensorNode::Kind kind, const std::string&
     node->axes.emplace_back(cat(node->id, "_", axis));
   }
   return node;
-}
-
-void check_arity(int arity, size_t axes, const std::string& subject) {
-  if (arity >= 0 && arity != static_cast<int>(axes))
-    refuse(subject, " has ", axes, " axes, but its function takes ", arity, " coordinates");
 }
 
 void define_body(TensorNode& node, const IndexFunction<Expr>& body) {

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "dsl/refuse.h"
+#include "dsl/checks.h"
 
 namespace heddle {
 
@@ -100,8 +100,6 @@ std::shared_ptr<TensorNode> start_node(TensorNode::Kind kind, const std::string&
                                        const Shape& shape, const Shape& domain,
                                        const Layout& layout,
                                        const std::vector<Requirement>& requirements = {});
-/// Refuses a function that takes another number of coordinates than `axes`.
-void check_arity(int arity, size_t axes, const std::string& subject);
 /// Sets the body, and the tensors that it reads.
 void define_body(TensorNode& node, const IndexFunction<Expr>& body);
 /// Defines the node's Func unless it has one, and lets expressions read the tensor.
@@ -109,13 +107,6 @@ Tensor finish_node(std::shared_ptr<TensorNode> node);
 
 /// The live tensor with this id.
 std::optional<Tensor> find_tensor(const std::string& id);
-
-/// Turns a negative axis into its positive twin, and refuses one out of range.
-int checked_axis(int axis, int rank, const std::string& subject);
-Layout checked_layout(const Layout& layout, size_t rank, const std::string& subject);
-void check_name(const std::string& name);
-/// Throws if the requirement is false for every call.
-void check_now(const Requirement& requirement);
 
 inline bool is_half(Type type) {
   return type.is_float() && type.bits() == 16;

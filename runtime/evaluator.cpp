@@ -3,14 +3,12 @@
 #include <algorithm>
 #include <cstring>
 
+#include "runtime/text.h"
+
 namespace heddle::rt {
 namespace {
 
-// Most divisors are, and a division takes as long as ten other operations.
-bool is_power_of_two(int64_t b) {
-  return b > 0 && (b & (b - 1)) == 0;
-}
-
+// Most divisors are powers of two, and a division takes as long as ten other operations.
 int64_t euclidean_mod(int64_t a, int64_t b) {
   if (is_power_of_two(b)) return a & (b - 1);
   if (b == 0 || b == -1) return 0;
@@ -97,10 +95,7 @@ std::string Evaluator::explain(const std::vector<Check>& checks) {
   run(routine_->decided, routine_->steps.size());
   const Check& failed = *std::find_if(
       checks.begin(), checks.end(), [&](const Check& check) { return (*this)[check.holds] == 0; });
-  std::vector<int64_t> details;
-  details.reserve(failed.details.size());
-  for (const ValueId id : failed.details) details.push_back((*this)[id]);
-  return fill_in(failed.message, details.data(), details.size());
+  return filled_in(failed.message, failed.details, [&](ValueId id) { return (*this)[id]; });
 }
 
 const Footprint& Evaluator::footprint(size_t index) {

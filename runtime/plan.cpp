@@ -84,21 +84,12 @@ void validate(const Plan& plan) {
   }
 }
 
-std::string fill_in(const std::string& message, const int64_t* values, size_t count) {
-  std::string text = message;
-  for (size_t i = 0; i < count; ++i) {
-    const size_t at = text.find("{}");
-    if (at == std::string::npos) break;
-    text.replace(at, 2, std::to_string(values[i]));
-  }
-  return text;
-}
-
 void check_status(const Plan& plan, const heddle_status& status) {
   if (status.fault == 0) return;
   for (const Fault& fault : plan.faults) {
     if (fault.code == status.fault) {
-      fail(HEDDLE_ERROR_DATA, fill_in(fault.message, status.details, std::size(status.details)));
+      fail(HEDDLE_ERROR_DATA,
+           filled_in(fault.message, status.details, [](int64_t detail) { return detail; }));
     }
   }
   fail(HEDDLE_ERROR_DATA, "the status block holds a fault that is not from ", plan.name,

@@ -158,9 +158,6 @@ struct Plan {
 /// Throws unless every index in the plan is in range, so that evaluating it is safe.
 void validate(const Plan& plan);
 
-/// Replaces each {} in `message` with the next value.
-std::string fill_in(const std::string& message, const int64_t* values, size_t count);
-
 /// Throws the fault that `status` holds, if any.
 void check_status(const Plan& plan, const heddle_status& status);
 

@@ -8,20 +8,9 @@
 #include <cstdint>
 #include <vector>
 
+#include "runtime/integers.h"
+
 namespace heddle::rt {
-
-// Neither gives INT64_MIN, so every result can be negated.
-inline int64_t saturating_add(int64_t a, int64_t b) {
-  int64_t sum = 0;
-  if (__builtin_add_overflow(a, b, &sum)) return a < 0 ? -INT64_MAX : INT64_MAX;
-  return std::max(sum, -INT64_MAX);
-}
-
-inline int64_t saturating_mul(int64_t a, int64_t b) {
-  int64_t product = 0;
-  if (__builtin_mul_overflow(a, b, &product)) return (a < 0) != (b < 0) ? -INT64_MAX : INT64_MAX;
-  return std::max(product, -INT64_MAX);
-}
 
 /// The addresses [first, last).
 struct ByteRange {

@@ -66,14 +66,21 @@ void map_scan_columns(Schedule& s, const Tensor& y, const ScanShape& scan) {
   if (scan.across_blocks) stage.bind(stage.split(rounds, kRoundsPerTile).outer, block_y);
 }
 
-void map_tiles_to_warps(Schedule& s, const Tensor& totals, int lanes) {
+void map_tile_rows(Schedule& s, const Tensor& totals, int lanes) {
   constexpr int kWarps = 4;
+  constexpr int64_t kEnoughTiles = 1024;
   Stage stage = s[totals];
-  const auto [block, row] = stage.split(stage.fuse_all(), kWarps);
-  const Loop rounds = stage.reduce_across(stage.reduce_axis(), lane, 32, lanes);
+  // With so few, a kernel takes as long as one tile, so a whole block loads each.
+  const bool is_few =
+      known_value(element_count(totals.shape())).value_or(kEnoughTiles) < kEnoughTiles;
+  const int threads =
+      is_few ? threads_for(known_value(stage.extent(stage.reduce_axis())), lanes, 256) : 32;
+  const auto [block, row] = stage.split(stage.fuse_all(), is_few ? 1 : kWarps);
+  const Loop rounds =
+      stage.reduce_across(stage.reduce_axis(), is_few ? thread_x : lane, threads, lanes);
   const int64_t unrolled = std::min<int64_t>(known_value(stage.extent(rounds)).value_or(8), 8);
   stage.bind(block, block_x)
-      .bind(row, warp)
+      .bind(row, is_few ? thread_y : warp)
       .unroll(stage.split(rounds, static_cast<int>(unrolled)).inner);
 }
 

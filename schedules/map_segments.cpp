@@ -60,8 +60,10 @@ void map_row_update(Schedule& s, const Tensor& y, const RowUpdate& update) {
   Stage stage = s[y];
   const std::optional<int64_t> width = known_value(stage.extent(stage.axis(1)));
   const int lanes = fold_lanes(s, stage, update.lanes);
-  const int most = s.knob("row_threads", {512, 4, 8, 16, 32, 128});
-  int threads = width ? threads_for(width, lanes, std::min(most, kWarp)) : std::min(most, kWarp);
+  // Threads past the end of a row would idle, while too few only take more rounds.
+  const int most = s.knob("row_threads",
+                          width ? std::vector{512, 4, 8, 16, 32, 128} : std::vector{8, 4, 16, 32});
+  int threads = width ? threads_for(width, lanes, std::min(most, kWarp)) : most;
   while (threads < most && int64_t{threads} * lanes < width.value_or(0)) threads += kWarp;
   const bool is_short = width && *width <= int64_t{kMostRounds} * threads * lanes;
   const auto spread = [&](Stage part, const Loop& columns) {

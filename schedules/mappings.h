@@ -77,7 +77,7 @@ struct ScanShape {
 void map_scan_rows(Schedule& s, const Tensor& y, const ScanShape& scan);
 void map_scan_columns(Schedule& s, const Tensor& y, const ScanShape& scan);
 /// The two stages before a scan across blocks.
-void map_tiles_to_warps(Schedule& s, const Tensor& totals, int lanes);
+void map_tile_rows(Schedule& s, const Tensor& totals, int lanes);
 void map_scan_of_tiles(Schedule& s, const Tensor& prefix);
 
 }  // namespace heddle::schedules

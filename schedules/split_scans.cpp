@@ -55,7 +55,7 @@ void map_tile_totals(Schedule& s, const lower::StageGraph& graph, const Tensor& 
     const auto [block, thread] = stage.split(stage.fuse_all(), 64);
     stage.bind(block, block_x).bind(thread, thread_x);
   } else if (std::any_of(reads.accesses().begin(), reads.accesses().end(), is_along_rows)) {
-    schedules::map_tiles_to_warps(s, totals, reads.lanes_along(totals.rank()));
+    schedules::map_tile_rows(s, totals, reads.lanes_along(totals.rank()));
   }
 }
 

@@ -2,14 +2,12 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <cerrno>
 #include <cstdlib>
 #include <iterator>
 
+#include "dsl/child_process.h"
 #include "dsl/codegen/prelude.h"
 #include "runtime/files.h"
 #include "runtime/text.h"
@@ -29,25 +27,16 @@ std::vector<std::string> compiler_command() {
   return {std::istream_iterator<std::string>(words), {}};
 }
 
-void run(std::vector<std::string> command, const std::string& log) {
-  std::vector<char*> argv;
-  argv.reserve(command.size() + 1);
-  for (std::string& word : command) argv.push_back(word.data());
-  argv.push_back(nullptr);
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, log.c_str(), O_WRONLY | O_CREAT, 0600);
-  pid_t child = 0;
-  const int error = posix_spawnp(&child, argv[0], &actions, nullptr, argv.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) {
+void run(const std::vector<std::string>& command, const std::string& log) {
+  const pid_t child = spawn(command, [&](posix_spawn_file_actions_t* actions) {
+    posix_spawn_file_actions_addopen(actions, STDERR_FILENO, log.c_str(), O_WRONLY | O_CREAT, 0600);
+  });
+  if (child < 0) {
     fail(HEDDLE_ERROR_BUILD, "the sim target needs a C++ compiler, but ", command[0],
-         " cannot run: ", std::generic_category().message(error),
+         " cannot run: ", std::generic_category().message(errno),
          "; install one, or name it in CXX");
   }
-  int status = 1;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
-  if (status != 0) {
+  if (wait_for(child) != 0) {
     fail(HEDDLE_ERROR_INTERNAL, command[0], " refused the generated source:\n",
          rt::read_file(log).substr(0, 4000));
   }

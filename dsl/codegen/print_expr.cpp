@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "dsl/half.h"
+#include "dsl/keywords.h"
 #include "dsl/lower/markers.h"
 
 namespace heddle::codegen {
@@ -29,32 +30,19 @@ const std::set<std::string>& math_functions() {
 // Calls that are printed under their own names.
 const std::set<std::string>& plain_functions() {
   static const auto names = words_of(
-      "count_leading_zeros count_trailing_zeros divide from_lanes lane_of mod_round_to_zero "
-      "popcount report_unless shift_left shift_right");
+      "count_leading_zeros count_trailing_zeros divide from_lanes have_same_bits lane_of "
+      "mod_round_to_zero popcount report_unless shift_left shift_right");
   return names;
 }
 
 bool is_reserved(const std::string& name) {
   static const auto names = words_of(
-      "alignas alignof and and_eq asm auto bitand bitor bool break case catch char char16_t "
-      "char32_t "
-      "class compl const const_cast constexpr continue decltype default delete do double "
-      "dynamic_cast else enum explicit export extern false float for friend goto if inline int "
-      "long "
-      "mutable namespace new noexcept not not_eq nullptr operator or or_eq private protected "
-      "public "
-      "register reinterpret_cast return short signed sizeof static static_assert static_cast "
-      "struct "
-      "switch template this thread_local throw true try typedef typeid typename typeof union "
-      "unsigned "
-      "using virtual void volatile wchar_t while xor xor_eq NULL assert offsetof "
-      "First Vec ballot bf16 bit_cast block_index convert either euclidean_div euclidean_mod f16 "
-      "gather "
-      "i16 "
-      "i64 i8 invert load max min prefetch ramp read scatter select shared_at shuffle "
-      "splat store add_combined add_to scatter_add old wait_for_earlier_kernels "
-      "sync_block sync_group thread_index u16 u32 u64 u8 write");
-  return names.count(name) + math_functions().count(name) + plain_functions().count(name) > 0;
+      "add_combined add_to assert ballot bf16 bit_cast block_index convert either euclidean_div "
+      "euclidean_mod f16 gather i16 i64 i8 invert load max min offsetof old prefetch ramp read "
+      "scatter scatter_add select shared_at shuffle splat store sync_block sync_group "
+      "thread_index u16 u32 u64 u8 wait_for_earlier_kernels write");
+  return is_keyword(name) ||
+         names.count(name) + math_functions().count(name) + plain_functions().count(name) > 0;
 }
 
 template <typename T>

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "dsl/lower/markers.h"
-#include "runtime/tensor_view.h"
+#include "runtime/integers.h"
 
 namespace heddle::lower {
 namespace {

@@ -52,7 +52,9 @@ Stmt loop_folds(const Stmt& s) {
     return Allocate::make(name, type.element_of(), MemoryType::Stack, {type.lanes()}, const_true(),
                           scope);
   };
-  return expand_folds(s, 0, [](const std::string& hint) { return unique_name(hint); }, declare);
+  // Halide gives a name back as it is the first time, which could hide a Size.
+  const auto fresh = [](const std::string& hint) { return unique_name(hint + "#"); };
+  return expand_folds(s, 0, fresh, declare);
 }
 
 // A vector's mask is nearly always full, and then its loads and stores need none.

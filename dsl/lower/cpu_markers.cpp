@@ -103,7 +103,7 @@ Stmt expand_cpu_atomics(const Stmt& s) {
     if (add == nullptr) return Stmt();
     const DLDataType dtype = dl_type(add->type.element_of());
     Steps steps;
-    const Expr bits = steps.let(unique_name('t'), bits_as(Halide::UInt(dtype.bits), add->args[0]));
+    const Expr bits = steps.let(unique_name("t#"), bits_as(Halide::UInt(dtype.bits), add->args[0]));
     for (int lane = 0; lane < bits.type().lanes(); ++lane) {
       const auto own = [&](const Expr& e) {
         return e.type().is_vector() ? extract_lane(e, lane) : e;

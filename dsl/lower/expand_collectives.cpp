@@ -120,10 +120,6 @@ class Expansion {
   Steps steps;
 
  private:
-  static Expr all_lanes(Type type) {
-    return type.is_scalar() ? Expr(0) : Ramp::make(0, 1, type.lanes());
-  }
-
   State identity_like(const State& state) const {
     std::vector<Type> types;
     for (const Expr& value : state) types.push_back(value.type().element_of());

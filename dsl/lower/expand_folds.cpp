@@ -154,9 +154,6 @@ class ExpandFolds : public IRMutator {
     return replace(root, expand);
   }
 
-  static Expr all_lanes(Type type) {
-    return type.is_scalar() ? Expr(0) : Ramp::make(0, 1, type.lanes());
-  }
   static Type stored(Type type) { return type.is_bool() ? Halide::UInt(8, type.lanes()) : type; }
 
   static Stmt stores(const std::vector<std::string>& arrays, const Values& values) {

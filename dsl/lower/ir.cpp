@@ -144,6 +144,18 @@ Expr spread(const Expr& e, int lanes) {
   return e.type().lanes() == lanes ? e : Broadcast::make(e, lanes);
 }
 
+Expr all_lanes(Type type) {
+  return type.is_scalar() ? Expr(0) : Ramp::make(0, 1, type.lanes());
+}
+
+Expr lanes_on(const Expr& mask) {
+  const auto* before = mask.as<LT>();
+  const auto* lanes = before != nullptr ? before->a.as<Ramp>() : nullptr;
+  const auto* cut = before != nullptr ? before->b.as<Broadcast>() : nullptr;
+  const bool counts = lanes != nullptr && is_const_zero(lanes->base) && is_const_one(lanes->stride);
+  return counts && cut != nullptr ? cut->value : Expr();
+}
+
 Expr as(Type element, const Expr& value) {
   const Type type = element.with_lanes(value.type().lanes());
   return value.type() == type ? value : Cast::make(type, value);

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "dsl/tensor_node.h"
+#include "runtime/integers.h"
 
 namespace heddle::lower {
 
@@ -15,6 +16,7 @@ using namespace Halide::Internal;
 using Halide::cast;
 using Halide::MemoryType;
 using Halide::select;
+using rt::is_power_of_two;
 
 using Substitution = std::map<std::string, Expr>;
 
@@ -60,6 +62,10 @@ Expr with_operands(const Expr& e, const std::vector<Expr>& operands);
 Expr variable(const std::string& name, Type type = i32);
 /// `e` with `lanes` lanes, broadcast if it is a scalar.
 Expr spread(const Expr& e, int lanes);
+/// The index of a whole value of this type at the start of an array.
+Expr all_lanes(Type type);
+/// How many of its first lanes a mask has on, if it is of that form.
+Expr lanes_on(const Expr& mask);
 /// A cast, and a reinterpretation, that keep the lanes.
 Expr as(Type element, const Expr& value);
 Expr bits_as(Type element, const Expr& value);
@@ -77,10 +83,6 @@ Stmt sequence(const std::vector<Stmt>& statements);
 
 /// Replaces the index of every load and store of `buffer`.
 Stmt reindex(const Stmt& s, const std::string& buffer, const ExprRule& new_index);
-
-inline bool is_power_of_two(int64_t n) {
-  return n > 0 && (n & (n - 1)) == 0;
-}
 
 inline int next_power_of_two(int64_t n) {
   int power = 1;

@@ -61,7 +61,7 @@ void run_passes(Kernel& k, const TagOf& tag_of, int arch) {
   s = vectorize(s, k);
   s = loop_folds(s, k);
   s = schedule_atomics(s, k);
-  s = stage_compaction(s, k);
+  s = coalesce_stores(s, k);
   s = expand_collectives(s, k);
   s = unnest(skip_masks(s), k);
   s = expand_intrinsics(s);
@@ -70,6 +70,7 @@ void run_passes(Kernel& k, const TagOf& tag_of, int arch) {
   s = expand_casts(s);
   s = divide_fast(s, k);
   s = unnest(common_subexpression_elimination(s), k);
+  s = hide_equalities(s, k);
   s = hoist_loads(s, k);
   lay_out_shared_memory(k, arch);
   k.body = extract_parameters(s, k);

@@ -62,8 +62,9 @@ Stmt vectorize(const Stmt& s, Kernel& k);
 /// Combines atomic adds within warps, and sends them to a private copy, as the schedule asks.
 Stmt schedule_atomics(const Stmt& s, Kernel& k);
 
-/// Passes the stores of a compaction through shared memory, so that they coalesce.
-Stmt stage_compaction(const Stmt& s, Kernel& k);
+/// Passes the stores of a compaction, or of unaligned rows, through shared memory, so that they
+/// coalesce.
+Stmt coalesce_stores(const Stmt& s, Kernel& k);
 
 /// Writes reductions over threads, and scans, as shuffles and shared memory, in a fixed order.
 Stmt expand_collectives(const Stmt& s, Kernel& k);
@@ -90,6 +91,8 @@ Stmt expand_casts(const Stmt& s);
 /// Divides by host values with a multiplication and a shift.
 Stmt divide_fast(const Stmt& s, Kernel& k);
 
+/// Keeps from ptxas the comparisons that it would get wrong.
+Stmt hide_equalities(const Stmt& s, const Kernel& k);
 /// Issues loads from global memory before the work that waits for them.
 Stmt hoist_loads(const Stmt& s, const Kernel& k);
 

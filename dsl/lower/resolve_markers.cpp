@@ -15,7 +15,7 @@ Stmt store_in(const Expr& value) {
   Steps steps;
   // Everything is read before anything is stored.
   for (size_t i = 0; buffers.size() > 1 && i < v.size(); ++i)
-    v[i] = steps.let(unique_name('t'), v[i]);
+    v[i] = steps.let(unique_name("t#"), v[i]);
   for (size_t i = 0; i < buffers.size(); ++i)
     steps.add(make_store(buffers[i], v[3 * i + 2], v[3 * i], v[3 * i + 1]));
   return steps.nested();

@@ -8,19 +8,6 @@
 #include "dsl/lower/steps.h"
 
 namespace heddle::lower {
-namespace {
-
-// How many of its first lanes the mask has on, if it is of that form.
-Expr lanes_on(const Expr& mask) {
-  const auto* before = mask.as<LT>();
-  const auto* lanes = before != nullptr ? before->a.as<Ramp>() : nullptr;
-  const auto* cut = before != nullptr ? before->b.as<Broadcast>() : nullptr;
-  const bool counts = lanes != nullptr && is_const_zero(lanes->base) && is_const_one(lanes->stride);
-  return counts && cut != nullptr ? cut->value : Expr();
-}
-
-}  // namespace
-
 Stmt skip_masks(const Stmt& s) {
   const auto is_gather = [](const Load* load) {
     return lanes_on(load->predicate).defined() && load->index.as<Ramp>() == nullptr;

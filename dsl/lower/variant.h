@@ -57,6 +57,7 @@ class Variant {
 
   const Storage& storage(const std::string& id) const { return storage_.at(id); }
   bool is_dense(const Storage& storage) const;
+  bool is_in_place(const Tensor& tensor) const;
   bool is_in_workspace(const std::string& buffer) const;
   /// Gives `buffer` a place in the workspace.
   void allocate(const std::string& buffer, const Expr& bytes);
@@ -76,7 +77,6 @@ class Variant {
 
  private:
   void plan_steps();
-  bool is_in_place(const Tensor& tensor) const;
 
   const Signature& signature_;
   const StageGraph& graph_;

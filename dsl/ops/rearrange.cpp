@@ -1,6 +1,6 @@
 #include <heddle/ops.h>
 
-#include "dsl/tensor_node.h"
+#include "dsl/checks.h"
 
 namespace heddle {
 

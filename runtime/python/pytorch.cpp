@@ -89,6 +89,8 @@ Owned written(const std::vector<rt::Parameter>& parameters, PyObject* values) {
 
 }  // namespace
 
+// With None for `converted`, it does nothing and gives None unless each tensor is of a direct type
+// and on the current device.
 Owned call_in_torch(PyObject* const* args) {
   static PyObject* const data_ptr = PyUnicode_InternFromString("data_ptr");
   const Loaded& module = inside<Loaded>(args[0]);

@@ -1,9 +1,7 @@
 #include "schedules/runner/runner.h"
 
 #include <poll.h>
-#include <spawn.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -13,6 +11,7 @@
 #include <functional>
 #include <utility>
 
+#include "dsl/child_process.h"
 #include "runtime/text.h"
 
 namespace heddle::runner {
@@ -43,19 +42,13 @@ void Runner::start() {
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
     fail(HEDDLE_ERROR_INTERNAL, "cannot open a socket: ", std::generic_category().message(errno));
   socket_ = ends[0];
-  std::vector<char*> argv;
-  argv.reserve(command_.size() + 1);
-  for (std::string& word : command_) argv.push_back(word.data());
-  argv.push_back(nullptr);
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  for (const int stream : {STDIN_FILENO, STDOUT_FILENO})
-    posix_spawn_file_actions_adddup2(&actions, ends[1], stream);
-  const int error = posix_spawnp(&child_, argv[0], &actions, nullptr, argv.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
+  child_ = spawn(command_, [&](posix_spawn_file_actions_t* actions) {
+    for (const int stream : {STDIN_FILENO, STDOUT_FILENO})
+      posix_spawn_file_actions_adddup2(actions, ends[1], stream);
+  });
+  const int error = errno;
   close(ends[1]);
-  if (error != 0) {
-    child_ = -1;
+  if (child_ < 0) {
     stop();
     fail(HEDDLE_ERROR_FILE, "cannot run ", command_[0], ": ",
          std::generic_category().message(error));
@@ -71,9 +64,7 @@ std::string Runner::stop() {
   if (socket_ >= 0) close(std::exchange(socket_, -1));
   if (child_ < 0) return "";
   kill(child_, SIGKILL);
-  int status = 0;
-  while (waitpid(child_, &status, 0) < 0 && errno == EINTR) continue;
-  child_ = -1;
+  const int status = wait_for(std::exchange(child_, -1));
   return WIFSIGNALED(status) ? cat("ended with signal ", WTERMSIG(status))
                              : cat("ended with status ", WEXITSTATUS(status));
 }

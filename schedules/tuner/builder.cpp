@@ -53,9 +53,8 @@ Record built(const Tunable& op, const std::vector<Tensor>& placeholders, Record 
 
 void write_job(const std::string& folder, const Definition& definition,
                const std::vector<Value>& inputs, double tolerance) {
-  const Schedule schedule = definition.scheduled({});
   const Probe probe(definition, {});
-  const Module reference = build(schedule, definition.arguments, Target::cpu());
+  const Module reference = build(probe.schedule, definition.arguments, Target::cpu());
   std::vector<Value> values = with_outputs(reference, inputs);
   Job job;
   for (size_t i = 0; i < values.size(); ++i) {

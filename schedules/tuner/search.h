@@ -1,6 +1,8 @@
 // Chooses what to measure next. It knows only knobs, their choices and times.
 #pragma once
 
+#include <heddle/tune.h>
+
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -18,7 +20,7 @@ using Space = std::map<std::string, std::vector<std::string>>;
 
 class Search {
  public:
-  enum class Kind { model, random, exhaustive };
+  using Kind = TuneOptions::Search;
 
   Search(Kind kind, uint64_t seed) : kind_(kind), random_(seed) {}
 

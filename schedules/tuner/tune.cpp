@@ -38,7 +38,7 @@ class Tuner {
         inputs_(inputs),
         options_(options),
         definition_(op.define(placeholders)),
-        search_(static_cast<Search::Kind>(options.search), options.seed) {
+        search_(options.search, options.seed) {
     if (options.trials < 1 || !(options.seconds > 0) || !(options.seconds_per_trial > 0))
       refuse("a search needs at least one trial and some time");
     if (!options.replay.empty() && !options.export_to.empty())

@@ -210,6 +210,22 @@ TEST(ScanSchedule, ANestThatWouldTakeTheTermsOutOfOrderIsRefused) {
               refuses("own coordinates", "compute_root"));
 }
 
+TEST(ScanOfOddRows, StoresFillTheirSectors) {
+  const Array values = random_values(i16, {3, 5003});
+  for (const Expr& length : std::vector<Expr>{5003, Size("n")}) {
+    const Tensor x = placeholder("x", {3, length}, i16);
+    const Tensor y = cast(i16, scan("sums", x, 1, Reducer::sum()));
+    const Module module = build(default_schedule(y), {x, y}, Target::sim());
+    EXPECT_EQ(module.run({values})[0].values(), running_sum(values, 1).values());
+    std::vector<int> lanes(32);
+    for (const Touch& touch : module.touches({values}, y.name())) {
+      if (touch.element >= 5003 && touch.element < 5003 + 32)
+        lanes[touch.element - 5003] = touch.thread;
+    }
+    for (int lane = 0; lane < 32; ++lane) EXPECT_EQ(lanes[lane], lane);
+  }
+}
+
 TEST(ScanDefinition, ItsFuncHasTheSameMeaningInHalide) {
   const Tensor ramp =
       compute("ramp", {2, 2}, [](const Expr& i, const Expr& j) { return 2 * i + j + 1; });

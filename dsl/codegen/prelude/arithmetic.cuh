@@ -178,6 +178,13 @@ HEDDLE_FUNCTION T invert(T a) {
 }
 HEDDLE_LANES(invert)
 
+// a == b for integers, in a form that no compiler takes for that.
+template <typename T, IfScalar<T> = 0>
+HEDDLE_FUNCTION bool have_same_bits(T a, T b) {
+  return opaque(int(a ^ b) | (sizeof(T) == 8 ? int(u64(a ^ b) >> 32) : 0)) == 0;
+}
+HEDDLE_LANES(have_same_bits)
+
 // NaN wins, and -0 is less than 0.
 template <typename T, IfScalar<T> = 0>
 HEDDLE_FUNCTION T min(T a, T b) {

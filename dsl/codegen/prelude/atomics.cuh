@@ -15,13 +15,9 @@ HEDDLE_FUNCTION void scatter_add(T* base, const Offsets& offsets, const Values& 
 // N consecutive floats in global memory, kWidth to an instruction.
 template <int N, int kWidth, typename T, typename Mask = bool>
 HEDDLE_FUNCTION void add_to(T* address, const Vec<T, N>& vector, const Mask& mask = true) {
-  constexpr int kBytes = kWidth * sizeof(T);
   const bool whole = all_on<N>(mask);
-  HEDDLE_EACH(i, N / kWidth) {
-    Chunk<kBytes> chunk;
-    copy_bytes(&chunk, reinterpret_cast<const u8*>(&vector) + i * kBytes, kBytes);
-    add_chunk(address + i * kWidth, chunk, whole);
-  }
+  HEDDLE_EACH(i, N / kWidth)
+  add_chunk(address + i * kWidth, chunk_of<kWidth * sizeof(T)>(vector, i), whole);
   if constexpr (kLanes<Mask> > 0) {
     if (!whole && any_on<N>(mask)) scatter_add(address, ramp<N>(0, 1), vector, mask);
   }

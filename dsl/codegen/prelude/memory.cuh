@@ -71,6 +71,14 @@ HEDDLE_FUNCTION bool any_on(First<N> mask) {
   return mask.count > 0;
 }
 
+// The part of a vector that its instruction number `which` moves.
+template <int kBytes, typename T, int N>
+HEDDLE_FUNCTION Chunk<kBytes> chunk_of(const Vec<T, N>& vector, int which) {
+  Chunk<kBytes> chunk;
+  copy_bytes(&chunk, reinterpret_cast<const u8*>(&vector) + which * kBytes, kBytes);
+  return chunk;
+}
+
 // N consecutive elements, kWidth to an instruction. A vector that is partly on goes lane by lane.
 template <int N, int kWidth, typename T, typename Mask = bool>
 HEDDLE_FUNCTION Vec<Value<T>, N> load(T* address, const Mask& mask = true) {
@@ -89,13 +97,9 @@ HEDDLE_FUNCTION Vec<Value<T>, N> load(T* address, const Mask& mask = true) {
 
 template <int N, int kWidth, typename T, typename Mask = bool>
 HEDDLE_FUNCTION void store(T* address, const Vec<T, N>& vector, const Mask& mask = true) {
-  constexpr int kBytes = kWidth * sizeof(T);
   const bool whole = all_on<N>(mask);
-  HEDDLE_EACH(i, N / kWidth) {
-    Chunk<kBytes> chunk;
-    copy_bytes(&chunk, reinterpret_cast<const u8*>(&vector) + i * kBytes, kBytes);
-    store_chunk(address + i * kWidth, chunk, whole);
-  }
+  HEDDLE_EACH(i, N / kWidth)
+  store_chunk(address + i * kWidth, chunk_of<kWidth * sizeof(T)>(vector, i), whole);
   if constexpr (kLanes<Mask> > 0) {
     if (!whole && any_on<N>(mask)) scatter(address, ramp<N>(0, 1), vector, mask);
   }

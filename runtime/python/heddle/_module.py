@@ -52,7 +52,8 @@ class Module(_native.Callable):
         self._status = 0
         self._devices: set[int] = set()
 
-    def _call(self, /, *args: Any, stream: int | None = None, **kwargs: Any) -> Any:
+    def _call(self, /, *args: Any, **kwargs: Any) -> Any:
+        stream = None if "stream" in self._places else kwargs.pop("stream", None)
         values = self._bind(args, kwargs)
         if _native.has_fault(self._status):
             self._raise_unless_capturing()

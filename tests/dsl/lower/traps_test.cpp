@@ -24,6 +24,42 @@ TEST_P(Trap, FloatsAreNotSimplified) {
               ElementsAre(1, 0, IsNan(), 0, IsNan(), 0));
 }
 
+TEST_P(Trap, AClampedValueIsComparedWithItsBound) {
+  const Tensor x = placeholder("x", {64}, i32), bound = placeholder("bound", {64}, i32);
+  const Tensor y = compute("y", {64}, [&](const Expr& i) {
+    const Expr kept = Halide::max(Halide::min(x(i), bound(i)), 0);
+    return Halide::select(kept == bound(i), kept * 3, kept ^ 77);
+  });
+  const auto value = [](const Sizes& i) { return static_cast<int>(i[0] % 8 - 3); };
+  const auto limit = [](const Sizes& i) { return static_cast<int>(i[0] / 8 - 3); };
+  const Array want = tabulate(i32, {64}, [&](const Sizes& i) {
+    const int kept = std::max(std::min(value(i), limit(i)), 0);
+    return kept == limit(i) ? kept * 3 : kept ^ 77;
+  });
+  const Module module = built({x, bound, y});
+  EXPECT_TRUE(
+      same_bits(module.run({tabulate(i32, {64}, value), tabulate(i32, {64}, limit)})[0], want));
+  // Only a GPU can show the fault itself.
+  if (runs_kernels()) EXPECT_THAT(first_variant(module), HasSubstr("have_same_bits("));
+}
+
+TEST_P(Trap, ASizeMayHaveTheNameOfATemporary) {
+  for (const char* name : {"count", "state", "so_far", "t", "t0", "t1", "t2"}) {
+    const Size n(name);
+    const Tensor x = placeholder("x", {n}, i32);
+    const Tensor y = compute("y", {n}, [&](const Expr& i) {
+      const auto add = [&](const Values& sum, const Expr& k) {
+        const Expr term = x.read_or({k}, 0) + n;
+        return Values{sum[0] + term * term};
+      };
+      return fold(i + 1, {0}, add)[0] + n;
+    });
+    EXPECT_THAT(built({x, y}).run({Array::of(i32, {3}, {1, 2, 3})})[0].values(),
+                ElementsAre(19, 44, 80))
+        << name;
+  }
+}
+
 TEST_P(Trap, AMaxThatNaNWinsCanBeFactored) {
   const Tensor x = placeholder("x", {Size("n")}, bf16);
   const Tensor y = reduce("y", x, 0, Reducer::max());

@@ -211,6 +211,27 @@ TEST_P(Indexing, ScatterAddRoundsOnceAndRepeatsItsBits) {
     EXPECT_TRUE(same_bits(module.run({start, places, terms})[0], first));
 }
 
+TEST_P(Indexing, OneScatterAddTakesLoneValuesIntoFewOrManyBins) {
+  const Tensor x = placeholder("x", {Size("bins")}, bf16);
+  const Tensor index = placeholder("index", {Size("count")}, i64);
+  const Tensor source = placeholder("source", {Size("count")}, bf16);
+  const Tensor y = scatter_add(x, 0, index, source);
+  const Module copying = built({x, index, source, y});
+  const Module overwriting = built(default_schedule(y), {in_place(x, y), index, source});
+  // Around the sizes at which there is a group for every band.
+  for (const auto& [bins, count] : std::vector<std::pair<int64_t, int64_t>>{
+           {1, 700}, {37, 0}, {37, 2}, {37, 3}, {1600, 100}, {1601, 100}, {50'001, 900}}) {
+    const Array start = random_values(bf16, {bins}), terms = random_values(bf16, {count}),
+                places = random_index(i64, {count}, bins);
+    const Array result = copying.run({start, places, terms})[0];
+    EXPECT_TRUE(close_to(result,
+                         combined(Array::of(f64, {bins}, start.values()), 0, places, terms, sum),
+                         kOneRounding, 1e-4))
+        << count << " into " << bins;
+    EXPECT_TRUE(same_bits(overwriting.run({start, places, terms})[0], result));
+  }
+}
+
 TEST_P(Indexing, ManyLoneValuesLeaveOtherElementsTheirBitsAndAFaultLeavesAll) {
   // Two passes of the sort, and a last band that is partly outside.
   const int64_t bins = 20'003, count = 30'000;

@@ -1,0 +1,37 @@
+// For Hopper, ptxas 13.0 makes one instruction of a clamp at 0 and a test whether the result equals
+// an operand, and the test then comes out wrong. (13.5 keeps them apart.) The driver's JIT does the
+// same, so no equality that such a clamp could lead to may reach the PTX as one.
+#include "dsl/lower/definitions.h"
+#include "dsl/lower/passes.h"
+
+namespace heddle::lower {
+
+Stmt hide_equalities(const Stmt& s, const Kernel& k) {
+  std::set<std::string> clamped;
+  const auto may_be_clamped = [&](const Expr& value) {
+    bool found = false;
+    replace(value, [&](const Expr& e) {
+      if (!e.type().is_int_or_uint() || e.type().is_bool() || k.variant.host().can_evaluate(e))
+        return e;
+      const auto* load = e.as<Load>();
+      const auto* var = e.as<Variable>();
+      found = found || e.as<Min>() != nullptr || e.as<Max>() != nullptr ||
+              (load != nullptr && Kernel::find(k.registers, load->name) != nullptr) ||
+              (var != nullptr && clamped.count(var->name) > 0);
+      return found || load != nullptr ? e : Expr();
+    });
+    return found;
+  };
+  for_each<LetStmt>(s, [&](const LetStmt* let) {
+    if (may_be_clamped(let->value)) clamped.insert(let->name);
+  });
+  return rewrite(s, [&](const Expr& e) {
+    if (e.as<EQ>() == nullptr && e.as<NE>() == nullptr) return Expr();
+    const std::vector<Expr> sides = operands_of(e);
+    if (!may_be_clamped(sides[0]) && !may_be_clamped(sides[1])) return Expr();
+    const Expr same = pure_call(e.type(), "have_same_bits", sides);
+    return e.as<EQ>() != nullptr ? same : !same;
+  });
+}
+
+}  // namespace heddle::lower
