@@ -43,6 +43,16 @@ void Guarded::fill(const Exact& values, Dice& dice) const {
   }
 }
 
+void Guarded::share_repeats(const Exact& values) {
+  Sizes strides = view.strides();
+  for (int axis = 0; axis < static_cast<int>(strides.size()); ++axis) {
+    bool repeats = true;
+    values.for_each([&](const Sizes& i) { repeats &= values[i] == values[with(i, axis, 0)]; });
+    if (repeats) strides[axis] = 0;
+  }
+  view = view.view(view.shape(), strides);
+}
+
 void call_on_gpu(const Module& module, const std::vector<Guarded>& tensors) {
   const std::string bytes = module.bundle();
   const Bundle bundle(bytes.data(), bytes.size());

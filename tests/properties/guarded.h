@@ -15,6 +15,8 @@ struct Guarded {
   Guarded(const Tensor& tensor, const Sizes& shape, bool is_plain, Dice& dice);
   /// True is any byte but 0.
   void fill(const Exact& values, Dice& dice) const;
+  /// Gives a stride of 0 to the axes along which the values repeat.
+  void share_repeats(const Exact& values);
 
   Array block, view;
 };

@@ -38,10 +38,14 @@ Exact Case::input(const Sizes& shape, int64_t least, int64_t most) {
   // Some calls have one value in most places: a hot row, or a mask that is nearly all on or off.
   const bool is_skewed = dice.one_in(4) && least <= most;
   const int common = is_skewed ? dice.between(least, most) : 0;
-  return inputs.emplace_back(shape, [&](const Sizes&) {
+  const Exact drawn(shape, [&](const Sizes&) {
     if (least > most) throw Unsuitable();
     return is_skewed && !dice.one_in(16) ? common : dice.between(least, most);
   });
+  if (shape.size() < 2 || !dice.one_in(8)) return inputs.emplace_back(drawn);
+  // These may be given with a stride of 0.
+  const int axis = dice.between(0, shape.size() - 1);
+  return inputs.emplace_back(shape, [&](const Sizes& i) { return drawn[with(i, axis, 0)]; });
 }
 
 int64_t Case::size(const Expr& extent) {
@@ -76,10 +80,21 @@ Case Pipeline::draw_case(Dice& dice) const {
   return call;
 }
 
-std::vector<Argument> Pipeline::arguments() const {
+std::vector<Argument> Pipeline::arguments(bool is_in_place) const {
   std::vector<Argument> all(inputs.begin(), inputs.end());
-  all.emplace_back("out", output());
+  if (is_in_place) {
+    all[0] = in_place(inputs[0], output());
+  } else {
+    all.emplace_back("out", output());
+  }
   return all;
+}
+
+bool Pipeline::keeps_shape_and_type() const {
+  const Shape &first = inputs[0].shape(), &last = output().shape();
+  const auto is_same = [](const Expr& a, const Expr& b) { return cat(a) == cat(b); };
+  return inputs[0].type() == output().type() &&
+         std::equal(first.begin(), first.end(), last.begin(), last.end(), is_same);
 }
 
 Tensor Pipeline::input(const Shape& shape, Type type) {

@@ -28,7 +28,9 @@ class Pipeline {
   Case draw_case(Dice& dice) const;
 
   const Tensor& output() const { return stages.back(); }
-  std::vector<Argument> arguments() const;
+  /// In place, the output overwrites the first input.
+  std::vector<Argument> arguments(bool is_in_place = false) const;
+  bool keeps_shape_and_type() const;
 
   std::vector<Tensor> inputs;
   /// Each tensor that an operator was given or gave, the output last.

@@ -4,6 +4,8 @@
 #include <cstring>
 #include <iostream>
 
+#include "dsl/module_state.h"
+#include "runtime/link.h"
 #include "runtime/text.h"
 #include "tests/properties/guarded.h"
 #include "tests/properties/random_schedule.h"
@@ -37,6 +39,25 @@ bool same_bytes(const Array& a, const Array& b) {
   return std::memcmp(a.data(), b.data(), a.count() * a.type().bytes()) == 0;
 }
 
+// Small tensors take the variants with 64-bit offsets only if the others are gone.
+Module without_narrow_variants(const Module& module) {
+  auto state = std::make_shared<ModuleState>();
+  const ModuleState& whole = module.state();
+  state->target = whole.target;
+  state->plan = whole.plan;
+  state->plan.variants.clear();
+  for (size_t i = 0; i < whole.sources.size(); ++i) {
+    const std::string& name = whole.plan.variants[i].name;
+    if (name.find("dense") != std::string::npos && name.find("large") == std::string::npos)
+      continue;
+    state->plan.variants.push_back(whole.plan.variants[i]);
+    state->sources.push_back(whole.sources[i]);
+  }
+  rt::link(state->plan);
+  state->backend = execute::make_sim_backend(state->sources);  // a GPU gets only the bundle
+  return Module(state);
+}
+
 class Trial {
  public:
   Trial(uint64_t seed, Target target) : dice_(seed), target_(std::move(target)) {}
@@ -45,7 +66,8 @@ class Trial {
   std::string run() {
     try {
       const std::vector<Case> cases = draw_pipeline();
-      const Module module = draw_module();
+      Module module = draw_module();
+      if (dice_.one_in(4)) module = without_narrow_variants(module);
       source = module.cuda_source();
       // Each variant that a call takes must be compiled, so most calls keep to the fast ones.
       const bool strays = dice_.one_in(2);
@@ -79,7 +101,8 @@ class Trial {
         const Schedule schedule =
             is_last ? default_schedule(pipeline_->output()) : random_schedule(*pipeline_, dice_);
         loops_ = schedule.loops();
-        return build(schedule, pipeline_->arguments(), target_);
+        is_in_place_ = !is_last && pipeline_->keeps_shape_and_type() && dice_.one_in(2);
+        return build(schedule, pipeline_->arguments(is_in_place_), target_);
       } catch (const Error& error) {
         if (is_last || !is_clear(error)) throw;
       }
@@ -88,10 +111,16 @@ class Trial {
 
   void try_call(const Module& module, const Case& call, bool is_plain) {
     std::vector<Guarded> tensors;
-    for (size_t i = 0; i < call.inputs.size(); ++i)
-      tensors.emplace_back(pipeline_->inputs[i], call.inputs[i].shape, is_plain, dice_)
-          .fill(call.inputs[i], dice_);
-    tensors.emplace_back(pipeline_->output(), call.want.shape, is_plain || dice_.one_in(2), dice_);
+    const size_t written = is_in_place_ ? 0 : call.inputs.size();
+    for (size_t i = 0; i < call.inputs.size(); ++i) {
+      Guarded& input =
+          tensors.emplace_back(pipeline_->inputs[i], call.inputs[i].shape, is_plain, dice_);
+      if (!is_plain && i != written) input.share_repeats(call.inputs[i]);
+      input.fill(call.inputs[i], dice_);
+    }
+    if (!is_in_place_)
+      tensors.emplace_back(pipeline_->output(), call.want.shape, is_plain || dice_.one_in(2),
+                           dice_);
     std::vector<Array> before;
     std::vector<Value> values;
     for (const auto& [block, view] : tensors) {
@@ -99,9 +128,12 @@ class Trial {
       std::memcpy(before.back().data(), block.data(), block.count() * block.type().bytes());
       values.emplace_back(view);
     }
-    call_ = join(tensors, " ", [](const Guarded& tensor) {
-      return cat("[", join(tensor.view.shape(), ","), "]/[", join(tensor.view.strides(), ","), "]");
-    });
+    std::memset(before[written].data(), Guarded::kPoison,
+                before[written].count() * before[written].type().bytes());
+    call_ = (is_in_place_ ? "in place " : "") + join(tensors, " ", [](const Guarded& tensor) {
+              return cat("[", join(tensor.view.shape(), ","), "]/[",
+                         join(tensor.view.strides(), ","), "]");
+            });
     try {
       if (target_.kind == Target::Kind::cuda) {
         call_on_gpu(module, tensors);
@@ -115,7 +147,7 @@ class Trial {
       ++refused_calls;
       return;
     }
-    compare(tensors.back().view, call.want);
+    compare(tensors[written].view, call.want);
     for (size_t i = 0; i < tensors.size(); ++i) {
       if (!same_bytes(tensors[i].block, before[i]))
         throw std::logic_error(
@@ -137,6 +169,7 @@ class Trial {
   Dice dice_;
   Target target_;
   std::optional<Pipeline> pipeline_;
+  bool is_in_place_ = false;
   std::string loops_, call_;
 };
 
