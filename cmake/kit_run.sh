@@ -25,7 +25,8 @@ run_tests() {
   local shards status=0
   shards=$(nproc)
   seq 0 $((shards - 1)) | GTEST_TOTAL_SHARDS=$shards xargs -P "$shards" -I {} \
-    env GTEST_SHARD_INDEX={} heddle_tests --gtest_filter='*/cuda:Gpu*' --gtest_brief=1 "$@" || status=1
+    env GTEST_SHARD_INDEX={} heddle_tests --gtest_filter='*/cuda:Gpu*-GpuAlone*' --gtest_brief=1 "$@" || status=1
+  heddle_tests --gtest_filter='GpuAlone*' --gtest_brief=1 || status=1
   python3 "$kit/tests/python/edge_cases.py" cuda || status=1
   python3 -m unittest discover -s "$kit/tests/python" -p 'gpu_*.py' || status=1
   return $status

@@ -16,9 +16,13 @@ target_precompile_headers(heddle_tests PRIVATE
   "$<$<COMPILE_LANGUAGE:CXX>:<Halide.h$<ANGLE-R>>" "$<$<COMPILE_LANGUAGE:CXX>:<gmock/gmock.h$<ANGLE-R>>")
 set_target_properties(heddle_tests PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
 set(cache HEDDLE_CACHE=${PROJECT_BINARY_DIR}/cache)
-gtest_discover_tests(heddle_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
-                     PROPERTIES ENVIRONMENT ${cache}
-                                ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+function(discover filter is_serial)
+  gtest_discover_tests(heddle_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES TEST_FILTER ${filter}
+                       PROPERTIES RUN_SERIAL ${is_serial} ENVIRONMENT ${cache}
+                                  ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+endfunction()
+discover(-GpuAlone.* OFF)
+discover(GpuAlone.* ON)
 
 add_subdirectory(fuzz)
 add_subdirectory(runtime/stand_in)
@@ -40,5 +44,8 @@ add_python_test(TuningCommands -m unittest test_tuning)
 add_python_test(PythonBinding -m unittest test_binding)
 add_python_test(Package -m unittest test_package)
 add_python_test(FromSource -m unittest test_from_source)
+add_python_test(Layers -m unittest test_layers)
 add_python_test(GpuPythonBinding gpu_binding.py)
 add_python_test(GpuLargeTensors gpu_large.py)
+# The longest start first, so that no core waits for them at the end.
+set_tests_properties(Package FromSource PROPERTIES COST 100)

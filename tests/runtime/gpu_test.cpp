@@ -45,6 +45,12 @@ struct Counters {
   DLTensor tensor{memory.get(), {kDLCUDA, 0}, 1, {kDLInt, 32, 1}, &count, nullptr, 0};
 };
 
+size_t free_device_bytes() {
+  size_t free = 0, total = 0;
+  DRIVER(cuMemGetInfo, &free, &total);
+  return free;
+}
+
 class GpuRuntime : public OnGpu {
  protected:
   static Bundle adder() { return {add_bytes().data(), add_bytes().size()}; }
@@ -94,7 +100,10 @@ TEST_F(GpuRuntime, AGraphCapturesAFirstCallAndSeesANewScalarAtEachReplay) {
   DRIVER(cuStreamDestroy, stream);
 }
 
-TEST_F(GpuRuntime, AHundredThousandCallsFromEightThreadsAndStreamsTakeNoMoreMemory) {
+// Other processes would move the free memory, so this suite runs by itself.
+class GpuAlone : public GpuRuntime {};
+
+TEST_F(GpuAlone, AHundredThousandCallsFromEightThreadsAndStreamsTakeNoMoreMemory) {
   constexpr int kCallsEach = 12'500;
   const Bundle add = adder();
   const rt::ContextScope context(0);
@@ -116,7 +125,9 @@ TEST_F(GpuRuntime, AHundredThousandCallsFromEightThreadsAndStreamsTakeNoMoreMemo
   };
   // The first round fills the driver's own pools. One byte a call would show in the second.
   const size_t settled = heap_after_a_round();
+  const size_t free_before = free_device_bytes();
   EXPECT_LT(heap_after_a_round(), settled + 8 * kCallsEach);
+  EXPECT_GE(free_device_bytes(), free_before);
   for (int i = 0; i < 8; ++i) EXPECT_THAT(counters.at(i).read(), Each(2 * kCallsEach * i));
   for (CUstream stream : streams) DRIVER(cuStreamDestroy, stream);
 }
