@@ -13,7 +13,7 @@ APP_KERNELS := pad_in_c/heddle_kernels/pad_image \
   $(addprefix embedding_in_a_graph/heddle_kernels/,adagrad_step pooled_error)
 TIDY_STAMPS = $(patsubst %,build/lint/%.ok,$(filter %.cpp %.c,$(CXX_FILES)))
 
-.PHONY: all demo notebooks lab repl test fuzz lint tidy format package kit clean
+.PHONY: all demo notebooks lab repl test fuzz lint tidy format package kit publish clean
 .DELETE_ON_ERROR:
 
 all: build/build.ninja
@@ -47,8 +47,11 @@ lint: .deps/dev.stamp build/build.ninja build/lint/build.ninja
 
 tidy: $(TIDY_STAMPS)
 
+# Halide.h's unused templates take a quarter of the time. The prelude's must be checked unused.
+LAZY_TEMPLATES = $(if $(findstring prelude_test,$<),,--extra-arg=-fdelayed-template-parsing)
+
 build/lint/%.ok: % $(filter %.h %.cuh,$(CXX_FILES)) .clang-tidy
-	@echo clang-tidy $< && clang-tidy --quiet -p build/lint $(APP_KERNELS:%=--extra-arg=-I$(CURDIR)/build/tutorials/%) $<
+	@echo clang-tidy $< && clang-tidy --quiet -p build/lint $(LAZY_TEMPLATES) $(APP_KERNELS:%=--extra-arg=-I$(CURDIR)/build/tutorials/%) $<
 	@mkdir -p $(@D) && touch $@
 
 format: .deps/dev.stamp
@@ -62,14 +65,17 @@ package: build/build.ninja
 kit: all
 	$(VENV)/python cmake/make_kit.py
 
+publish: .deps/dev.stamp .deps/chart.stamp
+	$(VENV)/python -B bench/publish.py $(RUN)
+
 clean:
 	rm -rf build build-*
 
 .deps/paths.cmake: cmake/bootstrap.py
 	python3 cmake/bootstrap.py build
 
-.deps/dev.stamp: .deps/paths.cmake cmake/requirements-dev.txt
-	python3 cmake/bootstrap.py dev
+.deps/dev.stamp .deps/chart.stamp: .deps/%.stamp: .deps/paths.cmake cmake/requirements-%.txt
+	python3 cmake/bootstrap.py $*
 	@touch $@
 
 .deps/jupyter.stamp: notebook/environment.txt

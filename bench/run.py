@@ -11,6 +11,7 @@ import argparse
 import csv
 import itertools
 import json
+import shlex
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -65,13 +66,15 @@ def measure(
     }
 
 
-def run_workload(name: str, bandwidth: float, args: argparse.Namespace) -> dict[str, Any]:
+def run_workload(
+    name: str, scale: float, bandwidth: float, args: argparse.Namespace
+) -> dict[str, Any]:
     torch.manual_seed(0)
     workload, how = name.partition(":")[0], IMPLEMENTATIONS[name]
-    if args.scale == 1:
+    if scale == 1:
         case = (WORKLOADS | MORE_WORKLOADS)[workload]()
     else:
-        case = scaled_case(workload, args.scale)
+        case = scaled_case(workload, scale)
         if "tokens" in how.options:
             how = replace(how, options={"tokens": str(len(case.peer(*case.args)))})
     inputs = how.inputs(case)
@@ -86,6 +89,8 @@ def run_workload(name: str, bandwidth: float, args: argparse.Namespace) -> dict[
         static, symbolic, *others = pool.map(lambda b: compile_bundle(how, inputs, *b), builds)
 
     row = {"floor": case.least_bytes / bandwidth, **measure(case, how, static, args)}
+    if scale == 1 and name in targets():
+        row["target"] = targets()[name]
     if not args.no_symbolic:
         row["heddle_symbolic"] = measure(case, how, symbolic)["heddle"]
     if swept:
@@ -100,8 +105,8 @@ def run_workload(name: str, bandwidth: float, args: argparse.Namespace) -> dict[
     return row
 
 
-def report(name: str, row: dict[str, Any], target: float | None, kernels: bool) -> None:
-    ratio = row["heddle"] / row["floor"]
+def report(name: str, row: dict[str, Any], kernels: bool) -> None:
+    ratio, target = row["heddle"] / row["floor"], row.get("target")
     verdict = f" ({'within' if ratio <= target else 'OVER'} {target:.2f})" if target else ""
     others = ("heddle_symbolic", "eager", "compiled", "deterministic", "cub")
     peers = "".join(f"  {k} {row[k]:.0f}" for k in others if k in row)
@@ -123,7 +128,13 @@ def parse_arguments() -> argparse.Namespace:
         "prefixes", nargs="*", help="run only the workloads that start so; a last . ends the name"
     )
     parser.add_argument("--json", type=Path, help="write the results here")
-    parser.add_argument("--scale", type=float, default=1, help="resize the rows of targets.csv")
+    parser.add_argument(
+        "--scales",
+        type=lambda text: [float(scale) for scale in text.split(",")],
+        default=[1],
+        metavar="1,0.01",
+        help="the sizes to run at; any but 1 takes only the rows of targets.csv",
+    )
     parser.add_argument("--no-peers", action="store_true", help="time Heddle alone")
     parser.add_argument(
         "--sweep",
@@ -139,31 +150,46 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
+def names_at(scale: float, prefixes: list[str]) -> list[str]:
+    names = [name for name in IMPLEMENTATIONS if f"{name}.".startswith(tuple(prefixes) or "")]
+    return [n for n in names if scale == 1 or (n in targets() and n not in MORE_TARGETS)]
+
+
+def save(results: dict[str, Any], path: Path) -> None:
+    draft = path.with_name(path.name + ".tmp")
+    draft.write_text(json.dumps(results, indent=1) + "\n")
+    draft.replace(path)
+
+
 def main() -> int:
     args = parse_arguments()
-    names = [name for name in IMPLEMENTATIONS if f"{name}.".startswith(tuple(args.prefixes) or "")]
-    if args.scale != 1:
-        names = [name for name in names if name in targets() and name not in MORE_TARGETS]
-    if not names:
+    work = [(scale, name) for scale in args.scales for name in names_at(scale, args.prefixes)]
+    if not work:
         sys.exit(f"no workload starts so; Heddle runs {', '.join(IMPLEMENTATIONS)}")
     if not torch.cuda.is_available():
         sys.exit("the benchmark needs a CUDA GPU, and PyTorch finds none")
     bandwidth, device = copy_bytes_per_us(), torch.cuda.get_device_name()
     print(f"{device}, PyTorch {torch.__version__}, copy {bandwidth / 1e6:.2f} TB/s")
-    rows = {}
-    for name in names:
+    results: dict[str, Any] = {
+        "command": shlex.join(["python", "bench/run.py", *sys.argv[1:]]),
+        "device": device,
+        "pytorch": torch.__version__,
+        "cuda": torch.version.cuda,
+        "bytes_per_microsecond": bandwidth,
+        "scales": {f"{scale:g}": {} for scale in args.scales},
+        "failed": [],
+    }
+    for scale, name in work:
+        label = name if scale == 1 else f"{name} x{scale:g}"
         try:
-            rows[name] = run_workload(name, bandwidth, args)
-            report(name, rows[name], targets().get(name) if args.scale == 1 else None, args.kernels)
+            row = results["scales"][f"{scale:g}"][name] = run_workload(name, scale, bandwidth, args)
+            report(label, row, args.kernels)
         except (WrongResultError, heddle.Error, torch.OutOfMemoryError) as error:
-            print(f"{name} FAILED: {error}", flush=True)
-    if args.json:
-        draft = args.json.with_name(args.json.name + ".tmp")
-        draft.write_text(
-            json.dumps({"device": device, "scale": args.scale, "workloads": rows}, indent=1) + "\n"
-        )
-        draft.replace(args.json)
-    return 0 if len(rows) == len(names) else 1
+            print(f"{label} FAILED: {error}", flush=True)
+            results["failed"].append(label)
+        if args.json:
+            save(results, args.json)
+    return 1 if results["failed"] else 0
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ runtime     DLPack's header and cuda.h
 compiler    Halide, NVRTC and the C++ libraries
 build       CMake, Ninja, GoogleTest and Python's headers
 
-`dev` adds the linters and the Python test tools to that.
+`dev` adds the linters and the Python test tools to that, and `chart` adds Matplotlib.
 """
 
 from __future__ import annotations
@@ -124,11 +124,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("part", choices=[*PARTS, "dev"])
+    parser.add_argument("part", choices=[*PARTS, "dev", "chart"])
     parser.add_argument("--into", type=Path, default=HERE.parent / ".deps")
     args = parser.parse_args()
-    if args.part == "dev":
-        install(args.into, "-r", HERE / "requirements-dev.txt")
+    if args.part not in PARTS:
+        install(args.into, "-r", HERE / f"requirements-{args.part}.txt")
     else:
         set_up(PARTS[: PARTS.index(args.part) + 1], args.into.resolve())
 

@@ -1,0 +1,41 @@
+"""Draws each workload's times as multiples of its floor."""
+
+from __future__ import annotations
+
+import io
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+
+# The key in a row, the label, the colour and the marker.
+SERIES = (
+    ("eager", "PyTorch", "#d1603d", "s"),
+    ("compiled", "torch.compile", "#e0a030", "D"),
+    ("deterministic", "PyTorch, deterministic", "#8a5fb0", "^"),
+    ("cub", "CUB", "#4c9a5f", "P"),
+    ("heddle", "Heddle", "#1c5fb8", "o"),
+)
+
+
+def chart_svg(rows: dict[str, dict[str, Any]], title: str) -> str:
+    figure = Figure(figsize=(9.5, 1.5 + 0.27 * len(rows)), layout="constrained")
+    axes = figure.subplots()
+    places = list(enumerate(rows.values()))
+    for key, label, colour, marker in SERIES:
+        dots = [(row[key] / row["floor"], y) for y, row in places if key in row]
+        axes.plot(*zip(*dots, strict=True), marker, color=colour, label=label, markersize=5.5)
+    targets = [(row["target"], y) for y, row in places]
+    axes.plot(*zip(*targets, strict=True), "|", color="black", label="Target", markersize=12)
+    ticks = [1, 2, 5, 10, 20, 50, 100, 200]
+    axes.set_xscale("log")
+    axes.set_xticks(ticks, map(str, ticks))
+    axes.set_yticks(range(len(rows)), rows)
+    axes.set(ylim=(len(rows) - 0.5, -0.5), xlabel="Time, as a multiple of the floor", title=title)
+    axes.grid(color="#e2e6ee")
+    axes.legend(loc="upper right")
+    text = io.StringIO()
+    # Text stays text, and the same run gives the same file.
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "heddle"}):
+        figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None})
+    return text.getvalue()
