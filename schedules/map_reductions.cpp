@@ -12,9 +12,14 @@ std::vector<Loop> loops_from(const Stage& stage, int first) {
   return {all.begin() + first, all.end()};
 }
 
-// Unrolled, a row's loads are all in flight at once, and later stages reuse their registers.
-void unroll_if_short(Stage& stage, const Loop& rounds, int most) {
-  if (known_value(stage.extent(rounds)).value_or(INT64_MAX) <= most) stage.unroll(rounds);
+// Unrolled, a row's loads are all in flight at once, and later stages reuse their registers. A long
+// row takes at once the `narrowing` loads that stand for one whole vector.
+void unroll_rounds(Stage& stage, const Loop& rounds, int narrowing) {
+  if (known_value(stage.extent(rounds)).value_or(INT64_MAX) <= kMostUnrolledRounds * narrowing) {
+    stage.unroll(rounds);
+  } else if (narrowing > 1) {
+    stage.unroll(stage.split(rounds, narrowing).inner);
+  }
 }
 
 }  // namespace
@@ -26,11 +31,11 @@ void map_rows(Schedule& s, const Tensor& y, const Rows& rows) {
       rows.length ? threads_for(rows.length, rows.lanes * vectors, 512) : block_threads;
   // Narrower vectors that are aligned beat wide ones that load lane by lane.
   const int lanes = lanes_dividing(rows.length, rows.lanes);
-  const int most_rounds = kMostUnrolledRounds * rows.lanes / lanes;
+  const int narrowing = rows.lanes / lanes;
   const auto reduce_row = [&](const Tensor& reduction, int outer_loops) {
     Stage stage = s[reduction];
     const Loop terms = stage.fuse(loops_from(stage, outer_loops));
-    unroll_if_short(stage, stage.reduce_across(terms, thread_x, threads, lanes), most_rounds);
+    unroll_rounds(stage, stage.reduce_across(terms, thread_x, threads, lanes), narrowing);
   };
 
   Stage stage = s[y];
@@ -51,7 +56,7 @@ void map_rows(Schedule& s, const Tensor& y, const Rows& rows) {
     const auto [rest, vector] = stage.split(stage.fuse(loops_from(stage, 2)), lanes);
     const auto [rounds, thread] = stage.split(rest, threads);
     stage.bind(thread, thread_x).vectorize(vector);
-    unroll_if_short(stage, rounds, most_rounds);
+    unroll_rounds(stage, rounds, narrowing);
   }
 }
 

@@ -27,9 +27,10 @@ void map_scan_rows(Schedule& s, const Tensor& y, const ScanShape& scan) {
   Stage stage = s[y];
   const auto [rows, terms] = rows_and_terms(stage, scan.axes);
   const std::optional<int64_t> length = known_value(stage.extent(terms));
-  // A smaller block spends fewer instructions on the scan, which is what bounds a compaction, and
-  // idles fewer threads on a row that turns out short.
-  const bool is_small = scan.compacts || (!length && !scan.across_blocks);
+  // A smaller block spends fewer instructions on the scan, which is what bounds a compaction or an
+  // unaligned row, and idles fewer threads on a row that turns out short.
+  const bool is_unaligned = rows && lanes_dividing(length, scan.lanes) < scan.lanes / 2;
+  const bool is_small = scan.compacts || is_unaligned || (!length && !scan.across_blocks);
   const int block_threads =
       s.knob("threads", is_small ? std::vector{256, 128, 512} : std::vector{512, 128, 256});
   // A second vector's gather would have to wait for the first one's store.
