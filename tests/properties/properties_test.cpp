@@ -67,8 +67,10 @@ class Trial {
     try {
       const std::vector<Case> cases = draw_pipeline();
       Module module = draw_module();
-      if (dice_.one_in(4)) module = without_narrow_variants(module);
-      source = module.cuda_source();
+      if (target_.kind != Target::Kind::cpu) {
+        if (dice_.one_in(4)) module = without_narrow_variants(module);
+        source = module.cuda_source();
+      }
       // Each variant that a call takes must be compiled, so most calls keep to the fast ones.
       const bool strays = dice_.one_in(2);
       for (const Case& call : cases) try_call(module, call, !strays || dice_.one_in(2));
@@ -173,7 +175,7 @@ class Trial {
   std::string loops_, call_;
 };
 
-HEDDLE_TEST_ON_SIM_AND_GPU(Properties);
+HEDDLE_TEST_ON_EACH_TARGET(Properties);
 
 TEST_P(Properties, EveryScheduleGivesTheRightAnswerOrAClearRefusal) {
   const char* given = std::getenv("HEDDLE_SEEDS");  // NOLINT(concurrency-mt-unsafe): only read
@@ -182,9 +184,9 @@ TEST_P(Properties, EveryScheduleGivesTheRightAnswerOrAClearRefusal) {
   int right = 0, refused_calls = 0, refused_schedules = 0;
   for (uint64_t seed = std::stoull(range); seed <= last; ++seed) {
     std::cout << "seed " << seed << "\n" << std::flush;  // before, in case it crashes
-    const bool is_sim = GetParam() == Target::Kind::sim;
+    const bool is_gpu = GetParam() == Target::Kind::cuda;
     // Odd seeds take the paths for sm_80.
-    Trial trial(seed, {GetParam(), seed % 2 == 1 ? 80 : is_sim ? 90 : Target::gpu().arch});
+    Trial trial(seed, {GetParam(), seed % 2 == 1 ? 80 : is_gpu ? Target::gpu().arch : 90});
     const std::string failure = trial.run();
     if (!failure.empty()) ADD_FAILURE() << "HEDDLE_SEEDS=" << seed << ": " << failure;
     if (!failure.empty() && range == std::to_string(seed)) std::cout << trial.source;
