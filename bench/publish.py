@@ -100,7 +100,8 @@ def origin(run: dict[str, Any]) -> str:
         f"on an {run['device']}, with CUDA {run['cuda']} and PyTorch {run['pytorch']}.\n"
         f"The copy moved {run['bytes_per_microsecond'] / 1e6:.2f} TB/s. "
         f"{sum(not is_over(row) for row in aimed)} of the {len(aimed)} workloads that have a target"
-        " are within it."
+        " are within it.\n\n"
+        "![Each workload's time and its peers', as multiples of the floor](benchmarks.svg)"
     )
 
 
