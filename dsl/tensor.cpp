@@ -97,6 +97,8 @@ Shape checked_sizes(const Shape& sizes, TensorNode& node) {
 
 Expr scalar_variable(const std::string& name, Type type) {
   check_name(name);
+  // Unlike a tensor's name, this one reaches Halide as it is.
+  if (name.rfind("__", 0) == 0) refuse(name, ": names that start with __ are Halide's own");
   check_element_type(type, name);
   if (type.bits() < 32 && !type.is_bool()) {
     refuse(name, ": a scalar is bool or has 32 or 64 bits, not ", type_name(type),

@@ -31,15 +31,31 @@ Json inputs_json(const std::vector<Record::Input>& inputs) {
   return all;
 }
 
+// The library's own conversion casts any number, so it would round, wrap or overflow.
+int whole_number(const Json& json, const std::string& subject) {
+  if (!json.is_number_unsigned() || json.get<uint64_t>() > INT32_MAX)
+    fail(HEDDLE_ERROR_FILE, subject, " must be a whole number from 0 to ", INT32_MAX);
+  return json.get<int>();
+}
+
+template <typename Integer>
+std::vector<Integer> whole_numbers(const Json& list, const std::string& subject) {
+  std::vector<Integer> numbers;
+  for (const Json& item : list.get_ref<const Json::array_t&>())
+    numbers.push_back(whole_number(item, subject));
+  return numbers;
+}
+
 Record::Input input_from(const Json& json) {
-  Record::Input input{json.at("name"), json.at("type"), json.at("shape"), {}, {}};
+  Record::Input input{json.at("name"), json.at("type"), {}, {}, {}};
+  input.shape = whole_numbers<int64_t>(json.at("shape"), "each size of " + input.name);
   std::vector<int> in_order(input.shape.size());
   for (size_t axis = 0; axis < in_order.size(); ++axis) in_order[axis] = static_cast<int>(axis);
   input.symbols = json.value("symbols", std::vector<std::string>(input.shape.size()));
-  input.layout = json.value("layout", in_order);
-  const auto is_no_size = [](int64_t size) { return size < 0 || size > INT32_MAX; };
+  input.layout = json.contains("layout")
+                     ? whole_numbers<int>(json.at("layout"), "each axis of " + input.name)
+                     : in_order;
   if (input.shape.size() > HEDDLE_MAX_RANK || input.symbols.size() != input.shape.size() ||
-      std::any_of(input.shape.begin(), input.shape.end(), is_no_size) ||
       !std::is_permutation(in_order.begin(), in_order.end(), input.layout.begin(),
                            input.layout.end())) {
     fail(HEDDLE_ERROR_FILE, "the shape or layout of ", input.name, " is impossible");
@@ -64,7 +80,7 @@ Record record_from(const std::string& line) {
   record.definition = json.at("definition");
   for (const Json& input : json.at("inputs")) record.inputs.push_back(input_from(input));
   record.gpu = json.at("gpu");
-  record.arch = json.at("arch");
+  record.arch = whole_number(json.at("arch"), "arch");
   record.knobs = json.at("knobs").get<std::map<std::string, std::string>>();
   record.schedule = json.at("schedule");
   record.is_default = json.value("default", false);

@@ -16,6 +16,7 @@ Module on_sim(const Tensor& y, const std::vector<Argument>& arguments) {
 TEST(TensorDefinition, RefusesMistakesByName) {
   const Tensor x = placeholder("x", {4, 5}, f32);
   EXPECT_THAT([] { placeholder("2x", {1}, f32); }, refuses("'2x' is not a name"));
+  EXPECT_THAT([] { return Size("__user_context"); }, refuses("start with __ are Halide's own"));
   EXPECT_THAT([] { placeholder("x", {-1}, f32); }, refuses("x would have size -1 on axis 0"));
   EXPECT_THAT([] { placeholder("x", {Expr(int64_t{1} << 31)}, f32); }, refuses("size 2147483648"));
   EXPECT_THAT([] { placeholder("x", Shape(9, 1), f32); }, refuses("rank 9"));

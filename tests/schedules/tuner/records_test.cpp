@@ -57,6 +57,20 @@ TEST(TuningRecords, ADamagedLineIsNamedAndTheRestLoad) {
                   "f:5: it has no time", "f:6: it nests deeper than 8"));
 }
 
+TEST(TuningRecords, ANumberIsNeverRoundedOrWrappedIntoAnInteger) {
+  const std::string line = measured("a", 2.5).json();
+  for (const auto& [from, to, subject] :
+       std::vector<std::array<std::string, 3>>{{"[4,8]", "[4,8.192e19]", "each size of x"},
+                                               {"[4,8]", "[4.5,8]", "each size of x"},
+                                               {"[4,8]", "[-4,8]", "each size of x"},
+                                               {"[1,0]", "[1,4294967296]", "each axis of x"},
+                                               {":90", ":1e30", "arch"}}) {
+    const std::string changed = std::string(line).replace(line.find(from), from.size(), to);
+    EXPECT_THAT(Records::parse(changed, "f").problems,
+                ElementsAre("f:1: " + subject + " must be a whole number from 0 to 2147483647"));
+  }
+}
+
 TEST(TuningRecords, WritersAtOnceLoseNoLine) {
   const TemporaryFolder folder;
   std::vector<std::thread> writers(4);
