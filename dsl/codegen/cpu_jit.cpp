@@ -20,12 +20,14 @@ class InsertBody : public lower::IRMutator {
 
 Halide::Callable compile(const lower::CpuKernel& kernel) {
   std::vector<Halide::Argument> arguments;
-  arguments.reserve(kernel.parameters.size());
+  arguments.reserve(kernel.parameters.size() + 1);
   for (const lower::KernelParameter& parameter : kernel.parameters) {
     arguments.emplace_back(parameter.name, Halide::Argument::InputScalar,
                            parameter.is_buffer ? Halide::Handle() : parameter.type, 0,
                            Halide::ArgumentEstimates());
   }
+  arguments.emplace_back(lower::kZeroOnCpu, Halide::Argument::InputScalar, i32, 0,
+                         Halide::ArgumentEstimates());
   Halide::Func empty;
   empty() = 0;
   Halide::Pipeline pipeline(empty);
@@ -46,9 +48,11 @@ CpuFunction::CpuFunction(const lower::CpuKernel& kernel)
 void CpuFunction::operator()(void** arguments) const {
   Halide::JITUserContext context;
   Halide::JITUserContext* context_pointer = &context;
+  const int32_t zero = 0;
   halide_buffer_t unused_output{};
   std::vector<const void*> all{static_cast<void*>(&context_pointer)};
   all.insert(all.end(), arguments, arguments + count_);
+  all.push_back(&zero);
   all.push_back(&unused_output);
   rethrowing_halide_errors("running on the CPU",
                            [&] { return callable_.call_argv_fast(all.size(), all.data()); });

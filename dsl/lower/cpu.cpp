@@ -74,19 +74,6 @@ Stmt with_unmasked_copy(const Stmt& statement) {
                           statement);
 }
 
-// Halide's back end aborts on a vector at a negative constant offset, even one that is masked off.
-Stmt with_opaque_negative_offsets(const Stmt& s) {
-  const std::string zero = "cpu.zero";
-  return LetStmt::make(
-      zero, 0, rewrite(s, [&](const Expr& e) {
-        const auto* ramp = e.as<Ramp>();
-        if (ramp == nullptr || !ramp->base.type().is_int() || !is_negative_const(ramp->base))
-          return Expr();
-        return Ramp::make(ramp->base + cast(ramp->base.type(), variable(zero)), ramp->stride,
-                          ramp->lanes);
-      }));
-}
-
 }  // namespace
 
 Halide::Target cpu_target() {
@@ -124,9 +111,9 @@ CpuKernel lower_for_cpu(Variant& variant, const Variant::Step& step) {
     const KernelPipeline pipeline = make_pipeline(variant, step, true);
     s = resolve_markers(lower_with_halide(pipeline.output, cpu_target()), pipeline.output.name());
     s = expand_cpu_markers(loop_folds(s), pipeline.collectives);
-    s = with_opaque_negative_offsets(rewrite_statements(s, with_unmasked_copy));
+    s = rewrite_statements(s, with_unmasked_copy);
   }
-  CpuKernel kernel{match_gpu_floats(expand_cpu_atomics(s)), {}};
+  CpuKernel kernel{hide_cpu_constants(match_gpu_floats(expand_cpu_atomics(s))), {}};
   std::set<std::string> seen;
   const auto add = [&](const std::string& name, Type type, bool is_buffer) {
     if (variant.host().find(name) == nullptr || !seen.insert(name).second) return;

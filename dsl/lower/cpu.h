@@ -28,6 +28,10 @@ Stmt expand_cpu_atomics(const Stmt& s);
 /// Rewrites floating-point operations so that Halide's CPU code gives what the GPU gives.
 Stmt match_gpu_floats(const Stmt& s);
 
+/// An i32 argument that the JIT adds to each kernel, and that is always 0.
+constexpr const char* kZeroOnCpu = "cpu.zero";
+Stmt hide_cpu_constants(const Stmt& s);
+
 Halide::Target cpu_target();
 
 }  // namespace heddle::lower

@@ -9,6 +9,7 @@
 #include "runtime/text.h"
 #include "tests/properties/guarded.h"
 #include "tests/properties/random_schedule.h"
+#include "tests/support/fenced.h"
 #include "tests/support/targets.h"
 
 namespace heddle::test {
@@ -125,10 +126,12 @@ class Trial {
                            dice_);
     std::vector<Array> before;
     std::vector<Value> values;
+    std::vector<Fenced> fenced;
     for (const auto& [block, view] : tensors) {
       before.emplace_back(block.type(), block.shape());
       std::memcpy(before.back().data(), block.data(), block.count() * block.type().bytes());
-      values.emplace_back(view);
+      const bool is_fenced = target_.kind == Target::Kind::cpu && values.size() != written;
+      values.emplace_back(is_fenced ? fenced.emplace_back(view).view() : view);
     }
     std::memset(before[written].data(), Guarded::kPoison,
                 before[written].count() * before[written].type().bytes());

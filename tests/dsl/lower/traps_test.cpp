@@ -1,6 +1,8 @@
 // Ways in which Halide's lowering goes wrong for a GPU back end; docs/architecture.md lists them.
 #include <cmath>
 
+#include "tests/support/fenced.h"
+#include "tests/support/indices.h"
 #include "tests/support/pad_reference.h"
 #include "tests/support/targets.h"
 
@@ -121,6 +123,18 @@ TEST(Lowering, AFlatLoopPastTwoToThe31HasSixtyFourBits) {
   one_loop[y].bind(one_loop[y].fuse_all(), block_x);
   EXPECT_THAT([&] { build(one_loop, {x, y}, Target::sim()); },
               refuses("pad.flat has fewer than 2^31 iterations"));
+}
+
+TEST(Lowering, TheCpuReadsNoLaneThatIsMaskedOff) {
+  for (const Type type : {Type(i32), Type(i64)}) {
+    for (const int width : {3, 7, 11}) {
+      const Array input = random_values(type, {20, width}),
+                  index = tabulate(type, {20, width}, [&](const Sizes& i) { return i[1]; });
+      const Tensor x = like("x", input), at = like("at", index), y = gather(x, 1, at);
+      const Module module = build(default_schedule(y), {x, at, y}, Target::cpu());
+      EXPECT_TRUE(same_bits(module.run({Fenced(input).view(), Fenced(index).view()})[0], input));
+    }
+  }
 }
 
 TEST(Lowering, TheLargeVariantsAreRightOnSmallTensorsToo) {

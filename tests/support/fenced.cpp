@@ -1,0 +1,33 @@
+#include "tests/support/fenced.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <system_error>
+
+namespace heddle::test {
+
+Fenced::Fenced(const Array& array) : view_(array) {
+  constexpr int64_t kFenceBytes = 1 << 20;
+  if (array.count() == 0) return;
+  int64_t lowest = 0, highest = 0;
+  for (size_t axis = 0; axis < array.shape().size(); ++axis) {
+    const int64_t reach = (array.shape()[axis] - 1) * array.strides()[axis];
+    (reach < 0 ? lowest : highest) += reach;
+  }
+  const int64_t size = array.type().bytes(), page = sysconf(_SC_PAGESIZE);
+  const int64_t span = highest - lowest + 1;
+  const Array block(array.type(), {span + (page + kFenceBytes) / size});
+  const int64_t skipped = page - reinterpret_cast<intptr_t>(block.address(span)) % page;
+  char* const first = static_cast<char*>(block.data()) + skipped;
+  std::memcpy(first, static_cast<char*>(array.data()) + lowest * size, span * size);
+  view_ = block.view(array.shape(), array.strides(), skipped / size - lowest);
+
+  if (mprotect(first + span * size, kFenceBytes, PROT_NONE) != 0)
+    throw std::system_error(errno, std::generic_category(), "mprotect");
+  fence_.reset(first + span * size,
+               [](void* fence) { mprotect(fence, kFenceBytes, PROT_READ | PROT_WRITE); });
+}
+
+}  // namespace heddle::test
