@@ -47,5 +47,12 @@ add_python_test(FromSource -m unittest test_from_source)
 add_python_test(Layers -m unittest test_layers)
 add_python_test(GpuPythonBinding gpu_binding.py)
 add_python_test(GpuLargeTensors gpu_large.py)
+if(CMAKE_CXX_FLAGS MATCHES "sanitize=address")
+  # Python is built without ASan, which must come first, and never frees all that it holds.
+  execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libasan.so
+                  OUTPUT_VARIABLE asan OUTPUT_STRIP_TRAILING_WHITESPACE)
+  set_property(TEST PythonBinding GpuPythonBinding GpuLargeTensors APPEND PROPERTY
+               ENVIRONMENT "LD_PRELOAD=${asan} libstdc++.so.6" ASAN_OPTIONS=detect_leaks=0)
+endif()
 # The longest start first, so that no core waits for them at the end.
 set_tests_properties(Package FromSource PROPERTIES COST 100)

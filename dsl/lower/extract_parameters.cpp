@@ -17,6 +17,10 @@ Stmt extract_parameters(const Stmt& s, Kernel& k) {
   };
   for_each<Load>(s, [&](const Load* load) { buffer(load->name, load->type, false); });
   for_each<Store>(s, [&](const Store* store) { buffer(store->name, store->value.type(), true); });
+  // A prefetch stays even if the load that it served turns out to be dead.
+  for_each<Call>(s, [&](const Call* call) {
+    if (as_marker(call, kPrefetch) != nullptr) buffer(subject_of(call), call->type, false);
+  });
 
   std::map<Expr, Expr, IRDeepCompare> known;
   const ExprRule to_parameter = [&](const Expr& e) {

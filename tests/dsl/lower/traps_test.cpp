@@ -125,6 +125,17 @@ TEST(Lowering, AFlatLoopPastTwoToThe31HasSixtyFourBits) {
               refuses("pad.flat has fewer than 2^31 iterations"));
 }
 
+TEST(Lowering, APrefetchMayOutliveItsLoad) {
+  // With a block to each term, the last kernel of an exclusive scan needs only the prefixes.
+  const Tensor x = placeholder("x", {2, 3}, f32);
+  const Tensor y = scan("y", x, 1, Reducer::max(), ScanKind::exclusive);
+  Schedule s(y);
+  s[y].bind(s[y].axis(0), block_x).bind(s[y].axis(1), block_y).prefetch(x, s[y].axis(0), 1);
+  const Array input = Array::of(f32, {2, 3}, {1, 5, 2, 4, 3, 9});
+  EXPECT_THAT(build(s, {x, y}, Target::sim()).run({input})[0].values(),
+              ElementsAre(-INFINITY, 1, 5, -INFINITY, 4, 4));
+}
+
 TEST(Lowering, TheCpuReadsNoLaneThatIsMaskedOff) {
   for (const Type type : {Type(i32), Type(i64)}) {
     for (const int width : {3, 7, 11}) {
