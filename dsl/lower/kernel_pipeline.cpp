@@ -21,6 +21,10 @@ using State = Reducer::State;
 // A Func's dimensions for some loops of a stage.
 using Dimensions = std::map<int, VarOrRVar>;
 
+Expr hidden(const Expr& e) {
+  return pure_call(e.type(), cat(kHidden, ":"), {e});
+}
+
 // Halide takes a vector apart where it divides a coordinate by 2 to 4, and markers with it.
 Expr with_small_divisors_hidden(const Expr& root) {
   return rewrite(root, [](const Expr& e) {
@@ -28,7 +32,7 @@ Expr with_small_divisors_hidden(const Expr& root) {
     const bool divides = (e.as<Div>() != nullptr || e.as<Mod>() != nullptr) && !e.type().is_float();
     if (!divides || constant_value(v[1]).value_or(INT64_MAX) > 4 || is_const_one(v[1]))
       return Expr();
-    return with_operands(e, {v[0], pure_call(e.type(), cat(kHidden, ":"), {v[1]})});
+    return with_operands(e, {v[0], hidden(v[1])});
   });
 }
 
@@ -293,7 +297,12 @@ class PipelineBuilder {
           identity[i]);
     }
     State next = node.reducer->combine(state_at(here), term);
-    for (Expr& value : next) value = closed(with_states_in(value, sum_of(given)));
+    for (Expr& value : next) {
+      value = with_states_in(value, sum_of(given));
+      // Halide trims iterations that leave the state as it is, and a loop that then starts at a
+      // size cannot index registers.
+      value = closed(for_cpu_ ? value : hidden(value));
+    }
     function.define_update(here, next, domain);
 
     running_state_ = Func(function);

@@ -18,7 +18,7 @@ constexpr const char* kStore = "store";        // (offset, mask, value), for eac
 constexpr const char* kPrefetch = "prefetch";  // (offset, mask)
 Expr load_marker(Type type, const std::string& buffer, const Expr& offset, const Expr& mask);
 
-/// A constant that Halide must not see.
+/// A value that Halide must not see into.
 constexpr const char* kHidden = "hidden";  // (value)
 
 /// Around the value of a store that adds atomically. Its subject says how.

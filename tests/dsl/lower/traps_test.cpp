@@ -125,6 +125,16 @@ TEST(Lowering, AFlatLoopPastTwoToThe31HasSixtyFourBits) {
               refuses("pad.flat has fewer than 2^31 iterations"));
 }
 
+TEST_P(Trap, TheLanesOfAReductionAreNotTrimmed) {
+  // Which lanes have a term in a far period depends on the size.
+  const Tensor grad = placeholder("grad", {Size("rows"), 16}, f32);
+  const Module module = built({grad, pad_backward(grad, {0, 0, 3, 3}, PadMode::circular)});
+  const Array given = tabulate(f32, {9, 16}, [](const Sizes& i) { return i[0] * 16 + i[1]; });
+  const Array want =
+      tabulate(f32, {3, 16}, [](const Sizes& i) { return 3 * ((i[0] + 3) * 16 + i[1]); });
+  EXPECT_TRUE(same_bits(module.run({given})[0], want));
+}
+
 TEST(Lowering, APrefetchMayOutliveItsLoad) {
   // With a block to each term, the last kernel of an exclusive scan needs only the prefixes.
   const Tensor x = placeholder("x", {2, 3}, f32);
