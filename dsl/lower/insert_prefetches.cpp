@@ -36,9 +36,22 @@ class FindLoad : public IRGraphVisitor {
     op->body.accept(this);
   }
 
+  // Halide skips a stage that nothing reads, and drops from its masks what that branch implies.
+  void visit(const IfThenElse* op) override {
+    op->condition.accept(this);
+    const Expr outer = is_reached_;
+    is_reached_ = both(outer, op->condition);
+    op->then_case.accept(this);
+    is_reached_ = both(outer, !op->condition);
+    if (op->else_case.defined()) op->else_case.accept(this);
+    is_reached_ = outer;
+  }
+
   void visit(const Load* op) override {
     if (!load.defined() && op->name == buffer_) {
-      const Expr whole = with_values(op, lets_);
+      const Expr masked =
+          make_load(op->type, op->name, op->index, both(is_reached_, op->predicate));
+      const Expr whole = with_values(masked, lets_);
       const auto is_local = [&](const Load* inner) { return !k_.is_global(inner->name); };
       if (!contains<Call>(whole, is_collective) && !contains<Load>(whole, is_local) &&
           !is_inside_fold(whole)) {
@@ -51,6 +64,7 @@ class FindLoad : public IRGraphVisitor {
   const Kernel& k_;
   std::string buffer_;
   Substitution lets_;
+  Expr is_reached_ = const_true();
 };
 
 Stmt prefetch_for(const For* loop, const Prefetch& prefetch, Kernel& k) {

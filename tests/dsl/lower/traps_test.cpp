@@ -135,6 +135,20 @@ TEST_P(Trap, TheLanesOfAReductionAreNotTrimmed) {
   EXPECT_TRUE(same_bits(module.run({given})[0], want));
 }
 
+TEST(Lowering, APrefetchIsSkippedWithItsStage) {
+  const Tensor x = placeholder("x", {5, 64}, f32);
+  const Tensor twice = map("twice", x, [](const Expr& v) { return v + v; });
+  const Tensor y = pad(twice, {0, 0, 3, 3}, PadMode::constant);
+  Schedule s(y);
+  const Loop row = s[y].axis(0);
+  s[y].bind(row, block_x).bind(s[y].axis(1), thread_x).prefetch(x, row, 1);
+  s[twice].compute_at(row);
+  const Array ones = tabulate(f32, {5, 64}, [](const Sizes&) { return 1; });
+  const Array want =
+      tabulate(f32, {11, 64}, [](const Sizes& i) { return i[0] >= 3 && i[0] < 8 ? 2 : 0; });
+  EXPECT_TRUE(same_bits(build(s, {x, y}, Target::sim()).run({ones})[0], want));
+}
+
 TEST(Lowering, APrefetchMayOutliveItsLoad) {
   // With a block to each term, the last kernel of an exclusive scan needs only the prefixes.
   const Tensor x = placeholder("x", {2, 3}, f32);
