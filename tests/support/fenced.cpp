@@ -6,18 +6,17 @@
 #include <cstring>
 #include <system_error>
 
+#include "runtime/tensor_view.h"
+
 namespace heddle::test {
 
 Fenced::Fenced(const Array& array) : view_(array) {
   constexpr int64_t kFenceBytes = 1 << 20;
   if (array.count() == 0) return;
-  int64_t lowest = 0, highest = 0;
-  for (size_t axis = 0; axis < array.shape().size(); ++axis) {
-    const int64_t reach = (array.shape()[axis] - 1) * array.strides()[axis];
-    (reach < 0 ? lowest : highest) += reach;
-  }
+  const rt::ByteRange bytes = rt::bytes_of(array.dl_tensor());
   const int64_t size = array.type().bytes(), page = sysconf(_SC_PAGESIZE);
-  const int64_t span = highest - lowest + 1;
+  const int64_t lowest = (bytes.first - reinterpret_cast<intptr_t>(array.data())) / size;
+  const int64_t span = (bytes.last - bytes.first) / size;
   const Array block(array.type(), {span + (page + kFenceBytes) / size});
   const int64_t skipped = page - reinterpret_cast<intptr_t>(block.address(span)) % page;
   char* const first = static_cast<char*>(block.data()) + skipped;
