@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 import torch
+from implementations import peer_in_fp64
 from workloads import Case, median_us
 
 
@@ -34,7 +35,7 @@ def cub_time(name: str, case: Case) -> float:
     call(None)
     scratch = torch.empty(size.value, dtype=torch.uint8, device="cuda")
     time = median_us(lambda: call(scratch.data_ptr()))
-    exact = case.peer(case.args[0].double(), *case.args[1:])
+    exact = peer_in_fp64(case)
     if (out[: count.item()].double() - exact).norm() > 2**-8 * exact.norm():
         raise RuntimeError(f"CUB's {name} gave a wrong result")
     return time

@@ -6,11 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import torch
+from scales import with_slack
 from workloads import Case
 
 
 def peer_in_fp64(case: Case) -> torch.Tensor:
-    return case.peer(*(t.double() if t.is_floating_point() else t for t in case.args))
+    return case.peer(*(with_slack(t.double()) if t.is_floating_point() else t for t in case.args))
 
 
 def adagrad_in_fp64(case: Case) -> torch.Tensor:

@@ -7,9 +7,17 @@ from dataclasses import replace
 from functools import partial
 from typing import cast
 
+import torch
 from workloads import WORKLOADS, Case
 
 COUNTS = {"count", "rows", "bins", "bags", "tokens", "nodes", "edges"}
+
+
+def with_slack(tensor: torch.Tensor) -> torch.Tensor:
+    """PyTorch 2.11's flat scan of more than 2^30 values reads one past their end, and may crash."""
+    if tensor.dim() > 1 or len(tensor) <= 1 << 30:
+        return tensor
+    return tensor.new_empty(len(tensor) + 1)[:-1].copy_(tensor)
 
 
 def scaled_shape(shape: tuple[int, ...], factor: float) -> tuple[int, ...]:
@@ -27,4 +35,5 @@ def scaled_case(name: str, factor: float) -> Case:
             bound.arguments[key] = max(round(value * factor), 1)
         elif key.endswith("shape"):
             bound.arguments[key] = scaled_shape(value, factor)
-    return replace(make.func(*bound.args), compiles=False)
+    case = make.func(*bound.args)
+    return replace(case, args=tuple(map(with_slack, case.args)), compiles=False)
