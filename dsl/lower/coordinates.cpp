@@ -42,6 +42,14 @@ Expr as_type(Type type, const Expr& size) {
   return folded(cast(type, size));
 }
 
+// No stage runs inside an empty root, so the root's own sizes need no test.
+Expr is_not_empty(const Expr& size, const Stage& root) {
+  for (int axis = 0; axis < root.definition->element_axes(); ++axis) {
+    if (is_same_size(size, root.definition->domain[axis])) return const_true();
+  }
+  return folded(size > 0);
+}
+
 }  // namespace
 
 Coordinates::Coordinates(const Stage& stage, const std::map<int, Expr>& given, Variant& variant)
@@ -54,6 +62,8 @@ Coordinates::Coordinates(const Stage& stage, const std::map<int, Expr>& given, V
       positions_[loop].guards.insert(guards_.size());
       guards_.push_back(value >= 0 && value < stage.definition->domain[loop]);
       guards_terms_.push_back(false);
+      positions_[loop].is_not_empty =
+          is_not_empty(stage.definition->domain[loop], variant.graph().root_of(stage));
     }
   }
   for (auto relation = stage.relations.rbegin(); relation != stage.relations.rend(); ++relation) {
@@ -192,11 +202,16 @@ Expr Coordinates::guard_for(const Expr& e) const {
   if (contains<Call>(e, [](const Call* call) { return as_marker(call, kScan) != nullptr; }))
     return guard(false);
   std::set<size_t> needed;
+  Expr has_elements = const_true();  // reads are not checked for an empty stage
   for (size_t axis = 0; axis < stage_.definition->axes.size(); ++axis) {
-    if (!uses(e, stage_.definition->axes[axis].name())) continue;
-    needed.insert(positions_[axis].guards.begin(), positions_[axis].guards.end());
+    const Position& position = positions_[axis];
+    if (uses(e, stage_.definition->axes[axis].name())) {
+      needed.insert(position.guards.begin(), position.guards.end());
+    } else {
+      has_elements = both(has_elements, position.is_not_empty);
+    }
   }
-  return conjunction(needed);
+  return both(conjunction(needed), has_elements);
 }
 
 Expr Coordinates::guard(bool of_terms) const {

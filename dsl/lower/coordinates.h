@@ -15,7 +15,8 @@ class Coordinates {
   /// Puts the loops in place of the axes in an expression of the definition.
   Expr bind(const Expr& e) const;
 
-  /// Whether the axes that `e` uses are in range. This and the next are expressions of the loops.
+  /// Whether the axes that `e` uses are in range, and the others are not empty. This and the next
+  /// are expressions of the loops.
   Expr guard_for(const Expr& e) const;
   /// Whether this iteration is one of the stage's elements, or of its terms.
   Expr guard(bool of_terms) const;
@@ -31,7 +32,8 @@ class Coordinates {
     Expr value;  // in the narrowest type that holds it
     Expr exact;  // in the type of offsets, and with fuses in a form that bind() can undo
     std::set<size_t> guards;
-    size_t end_guard = SIZE_MAX;  // the one among them that says value < extent
+    size_t end_guard = SIZE_MAX;       // the one among them that says value < extent
+    Expr is_not_empty = const_true();  // as far as the loops leave that open
   };
 
   void choose_types(const std::map<int, Expr>& given, Variant& variant);

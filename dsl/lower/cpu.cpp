@@ -109,7 +109,9 @@ CpuKernel lower_for_cpu(Variant& variant, const Variant::Step& step) {
     s = resolve_markers(lower_hand_written_for_cpu(variant, root, cpu_target()), "");
   } else {
     const KernelPipeline pipeline = make_pipeline(variant, step, true);
-    s = resolve_markers(lower_with_halide(pipeline.output, cpu_target()), pipeline.output.name());
+    s = sink_loads(lower_with_halide(pipeline.output, cpu_target()), variant.signature(),
+                   [](const For*) { return false; });
+    s = resolve_markers(s, pipeline.output.name());
     s = expand_cpu_markers(loop_folds(s), pipeline.collectives);
     s = rewrite_statements(s, with_unmasked_copy);
   }

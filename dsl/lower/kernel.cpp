@@ -121,8 +121,11 @@ std::vector<Kernel> lower_to_kernels(Variant& variant, const Variant::Step& step
   if (step.is_rehearsal) kernel.name += "_checks";
   kernel.stages = pipeline.stages;
   kernel.collectives = pipeline.collectives;
-  kernel.body = resolve_markers(lowered(pipeline, kernel), pipeline.output.name());
-  run_passes(kernel, [&](const For* loop) { return pipeline.tag_of(loop); }, arch);
+  const TagOf tag_of = [&](const For* loop) { return pipeline.tag_of(loop); };
+  const Stmt body = sink_loads(lowered(pipeline, kernel), variant.signature(),
+                               [&](const For* loop) { return is_block(tag_of(loop).binding); });
+  kernel.body = resolve_markers(body, pipeline.output.name());
+  run_passes(kernel, tag_of, arch);
   return {kernel};
 }
 

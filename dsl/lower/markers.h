@@ -12,7 +12,7 @@ const Call* as_marker(const Expr& e, const std::string& kind);
 std::string subject_of(const Call* call);
 
 /// Global memory, by element offset and under a mask. Halide sees no buffer, so offsets may have 64
-/// bits, and it may move a load anywhere, since the mask goes along.
+/// bits. It moves a load as it does any pure value, which `sink_loads` makes safe.
 constexpr const char* kLoad = "load";          // (offset, mask)
 constexpr const char* kStore = "store";        // (offset, mask, value), for each of its buffers
 constexpr const char* kPrefetch = "prefetch";  // (offset, mask)

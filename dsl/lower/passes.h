@@ -5,6 +5,11 @@
 
 namespace heddle::lower {
 
+/// Puts back the loads that Halide lifted past a branch, or out of a loop that may be empty. An
+/// empty loop of the grid launches nothing.
+Stmt sink_loads(const Stmt& s, const Signature& signature,
+                const std::function<bool(const For*)>& is_in_grid);
+
 /// Turns load and store markers into loads and stores, and drops Halide's own output buffer.
 Stmt resolve_markers(const Stmt& s, const std::string& output);
 

@@ -12,10 +12,10 @@ namespace heddle::test {
 
 Fenced::Fenced(const Array& array) : view_(array) {
   constexpr int64_t kFenceBytes = 1 << 20;
-  if (array.count() == 0) return;
   const rt::ByteRange bytes = rt::bytes_of(array.dl_tensor());
   const int64_t size = array.type().bytes(), page = sysconf(_SC_PAGESIZE);
-  const int64_t lowest = (bytes.first - reinterpret_cast<intptr_t>(array.data())) / size;
+  const int64_t lowest =
+      array.count() == 0 ? 0 : (bytes.first - reinterpret_cast<intptr_t>(array.data())) / size;
   const int64_t span = (bytes.last - bytes.first) / size;
   const Array block(array.type(), {span + (page + kFenceBytes) / size});
   const int64_t skipped = page - reinterpret_cast<intptr_t>(block.address(span)) % page;
