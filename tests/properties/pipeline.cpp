@@ -62,11 +62,11 @@ Pipeline::Pipeline(Dice& dice) : dice_(dice), is_symbolic_(dice.one_in(2)) {
     for (const Expr& extent : shape) sizes.push_back(call.size(extent));
     return call.input(sizes);
   });
-  const std::vector steps{&Pipeline::add_arithmetic, &Pipeline::add_pad,
-                          &Pipeline::add_pad,        &Pipeline::add_rearrangement,
-                          &Pipeline::add_mask,       &Pipeline::add_scan,
-                          &Pipeline::add_reduction,  &Pipeline::add_reduction,
-                          &Pipeline::add_selection,  &Pipeline::add_scatter};
+  const std::vector steps{
+      &Pipeline::add_arithmetic,    &Pipeline::add_pad,       &Pipeline::add_pad,
+      &Pipeline::add_rearrangement, &Pipeline::add_mask,      &Pipeline::add_scan,
+      &Pipeline::add_reduction,     &Pipeline::add_reduction, &Pipeline::add_selection,
+      &Pipeline::add_scatter,       &Pipeline::add_difference};
   for (int left = dice.between(1, 4); left > 0 && output().rank() > 0; --left) {
     const Tensor last = output();
     const auto step = dice.pick(steps);
@@ -134,6 +134,26 @@ void Pipeline::add_arithmetic(const Tensor& x, int axis) {
          });
          y.round_to(own);
          return y;
+       });
+}
+
+// Each element less one that is, on each axis, at the same, the first, the last or the mirrored
+// place.
+void Pipeline::add_difference(const Tensor& x, int axis) {
+  std::vector<int> places(x.rank());
+  for (int at = 0; at < x.rank(); ++at) places[at] = dice_.between(at == axis ? 1 : 0, 3);
+  const auto other = [places](auto i, const auto& shape) {
+    for (size_t at = 0; at < i.size(); ++at) {
+      if (places[at] == 1) i[at] = 0;
+      if (places[at] == 2) i[at] = shape[at] - 1;
+      if (places[at] == 3) i[at] = shape[at] - 1 - i[at];
+    }
+    return i;
+  };
+  then(compute("difference", x.shape(),
+               [&](const Index& i) { return x(i) - x(other(i, x.shape())); }),
+       "less the element at " + join(places, ","), [other](const Exact& x, Case&) {
+         return Exact(x.shape, [&](const Sizes& i) { return x[i] - x[other(i, x.shape)]; });
        });
 }
 

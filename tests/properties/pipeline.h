@@ -46,6 +46,7 @@ class Pipeline {
 
   // Each adds an operator after `x`, whose `axis` it works along if it needs one.
   void add_arithmetic(const Tensor& x, int axis);
+  void add_difference(const Tensor& x, int axis);
   void add_pad(const Tensor& x, int axis);
   void add_rearrangement(const Tensor& x, int axis);
   void add_mask(const Tensor& x, int axis);
