@@ -4,9 +4,12 @@
 namespace heddle::lower {
 namespace {
 
-// Halide aborts on a vector at a negative constant offset, even one that is masked off.
+// Halide aborts on a vector at a negative constant offset, even one that is masked off. It loads a
+// vector that runs backwards from its last lane.
 Expr with_hidden_offset(const Ramp& ramp) {
-  if (!ramp.base.type().is_int() || !is_negative_const(ramp.base)) return {};
+  const bool may_be_negative =
+      is_negative_const(ramp.base) || (is_const(ramp.base) && is_negative_const(ramp.stride));
+  if (!ramp.base.type().is_int() || !may_be_negative) return {};
   return Ramp::make(ramp.base + cast(ramp.base.type(), variable(kZeroOnCpu)), ramp.stride,
                     ramp.lanes);
 }

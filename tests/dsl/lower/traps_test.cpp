@@ -135,6 +135,15 @@ TEST_P(Trap, TheLanesOfAReductionAreNotTrimmed) {
   EXPECT_TRUE(same_bits(module.run({given})[0], want));
 }
 
+TEST_P(Trap, ARowShorterThanAVectorIsFlipped) {
+  const Tensor x = placeholder("x", {3}, f32);
+  const Tensor y = compute("y", {3}, [&](const Expr& i) { return x(2 - i); });
+  const Tensor total = reduce("total", y, 0, Reducer::sum());
+  const Fenced input(Array::of(f32, {3}, {1, 2, 3}));
+  EXPECT_THAT(built({x, y}).run({input.view()})[0].values(), ElementsAre(3, 2, 1));
+  EXPECT_THAT(built({x, total}).run({input.view()})[0].values(), ElementsAre(6));
+}
+
 TEST(Lowering, APrefetchIsSkippedWithItsStage) {
   const Tensor x = placeholder("x", {5, 64}, f32);
   const Tensor twice = map("twice", x, [](const Expr& v) { return v + v; });
