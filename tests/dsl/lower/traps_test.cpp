@@ -125,6 +125,21 @@ TEST(Lowering, AFlatLoopPastTwoToThe31HasSixtyFourBits) {
               refuses("pad.flat has fewer than 2^31 iterations"));
 }
 
+TEST(Lowering, AnEqualityIsHiddenOnlyWhereAClampReachesItThroughRegisters) {
+  const Tensor x = placeholder("x", {64}, i32);
+  const auto source_with = [&](const Tensor& kept) {
+    const Tensor y = compute("y", {64}, [&](const Expr& i) { return kept(i) == x(i); });
+    Schedule s(y);
+    s[y].bind(s[y].axis(0), thread_x);
+    s[kept].compute_at(s[y].axis(0)).store_in(Memory::registers);
+    return first_variant(build(s, {x, y}, Target::sim()));
+  };
+  EXPECT_THAT(source_with(map("kept", x, [](const Expr& v) { return Halide::max(v, 0); })),
+              HasSubstr("have_same_bits("));
+  EXPECT_THAT(source_with(map("kept", x, [](const Expr& v) { return v * v; })),
+              Not(HasSubstr("have_same_bits(")));
+}
+
 TEST_P(Trap, TheLanesOfAReductionAreNotTrimmed) {
   // Which lanes have a term in a far period depends on the size.
   const Tensor grad = placeholder("grad", {Size("rows"), 16}, f32);
