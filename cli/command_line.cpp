@@ -119,11 +119,19 @@ int dispatch(int argc, char** argv) {
       ->add_option("--cubin", request.cubins,
                    "A GPU to add machine code for, which spares it the JIT")
       ->allow_extra_args(false);
-  compile->add_option("--emit", request.emit, "What to write; ptx is that of the fastest variant")
-      ->check(CLI::IsMember({"bundle", "loops", "cuda", "ptx"}));
-  compile->add_option("-o,--output", request.output, "The file to write, or - for standard output")
-      ->required();
-  compile->callback([&] { cli::compile(request); });
+  compile
+      ->add_option("--emit", request.emit,
+                   "What to write; ir and ptx are those of the fastest variant")
+      ->check(CLI::IsMember({"bundle", "loops", "ir", "cuda", "ptx"}));
+  compile->add_option("--after", request.after, "With --emit ir, the one pass to show");
+  compile->add_option("-o,--output", request.output,
+                      "The file to write, or - for standard output, where text goes by default");
+  compile->callback([&] {
+    if (request.emit == "bundle" && request.output.empty()) throw CLI::RequiredError("--output");
+    if (!request.after.empty() && request.emit != "ir")
+      throw CLI::RequiresError("--after", "--emit ir");
+    cli::compile(request);
+  });
 
   CLI::App* inspect =
       app.add_subcommand("inspect", "Show a bundle's signature, variants, kernels and schedule");

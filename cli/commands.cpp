@@ -4,6 +4,7 @@
 #include <iostream>
 
 #include "cli/operands.h"
+#include "cli/operators.h"
 #include "runtime/files.h"
 
 namespace heddle::cli {
@@ -91,7 +92,9 @@ Results run_operator(const Request& request, const Target& target) {
   return results;
 }
 
-std::string emitted(const Module& module, const std::string& form) {
+std::string emitted(const Module& module, const Request& request) {
+  const std::string& form = request.emit;
+  if (form == "ir") return module.ir(request.after);
   if (form == "bundle") return module.bundle();
   if (form == "loops") return module.loops();
   return form == "cuda" ? module.cuda_source(true) : module.ptx();
@@ -100,11 +103,13 @@ std::string emitted(const Module& module, const std::string& form) {
 }  // namespace
 
 void list_operators() {
-  for (const Operator& op : operators()) {
-    std::cout << op.name << "\n  tensors: " << join(op.tensors, ", ", [&](const std::string& name) {
+  for (const Entry& op : program_operators()) {
+    std::cout << op.name << "\n";
+    if (!op.summary.empty()) std::cout << "  " << op.summary << "\n";
+    std::cout << "  tensors: " << join(op.tensors, ", ", [&](const std::string& name) {
       return op.needs(name) ? name : name + " (optional)";
     }) << "\n";
-    for (const Operator::Option& option : op.options)
+    for (const registry::Option& option : op.options)
       std::cout << "  " << option.name << ": " << option.help << "\n";
   }
 }
@@ -119,7 +124,7 @@ void run(const Request& request) {
 }
 
 void compile(const Request& request) {
-  const Operator& op = find_operator(request.subject);
+  const Entry op = find_operator(request.subject);
   const bool needs_ptx = request.emit == "bundle" || request.emit == "ptx";
   Target target =
       needs_ptx ? Target::cuda(arch_of(request.arch)) : Target::sim(arch_of(request.arch));
@@ -127,9 +132,9 @@ void compile(const Request& request) {
   Options options(request.options);
   options.fixes_scalars = true;
   const Module module =
-      built(request, tunable_of(op, options), declared_placeholders(op, request), target);
-  const std::string bytes = emitted(module, request.emit);
-  if (request.output == "-") {
+      built(request, tunable(op, options), declared_placeholders(op, request), target);
+  const std::string bytes = emitted(module, request);
+  if (request.output.empty() || request.output == "-") {
     std::cout << bytes;
   } else {
     rt::write_file(request.output, {bytes});

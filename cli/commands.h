@@ -13,7 +13,7 @@ struct Request {
   std::vector<std::string> inputs;
   std::string output, name;
   std::vector<std::string> options, knobs, placeholders, records, cubins;
-  std::string target = "auto", arch = "sm_90", emit = "bundle";
+  std::string target = "auto", arch = "sm_90", emit = "bundle", after;
   bool explains = false, takes_default = false;
 
   std::optional<int> trials;

@@ -6,20 +6,20 @@
 namespace heddle::cli {
 namespace {
 
-std::vector<Tensor> given_placeholders(const Operator& op, const Request& request) {
+std::vector<Tensor> given_placeholders(const Entry& op, const Request& request) {
   std::vector<Tensor> given;
   for (const std::string& text : request.placeholders) {
-    const Tensor tensor = parse_placeholder(text);
+    const Tensor tensor = registry::parse_placeholder(text, "--arg " + text);
     if (std::count(op.tensors.begin(), op.tensors.end(), tensor.name()) == 0)
       refuse_value(op.name, " has no tensor ", tensor.name(), "; it has ", join(op.tensors, ", "));
-    if (find_named(given, tensor.name()))
+    if (registry::find_named(given, tensor.name()))
       refuse_value(op.name, " needs one --arg for ", tensor.name(), ", not two");
     given.push_back(tensor);
   }
   return given;
 }
 
-void check_dtype(const Operator& op, const Options& options, const std::string& name,
+void check_dtype(const Entry& op, const Options& options, const std::string& name,
                  const StoredArray& given, const StoredArray& first) {
   const bool is_data = name != "mask" && name != "index";
   if (given.is_opaque() && (!op.only_moves_data || !is_data || options.real("value", 0) != 0))
@@ -31,7 +31,7 @@ void check_dtype(const Operator& op, const Options& options, const std::string& 
 
 }  // namespace
 
-Operands::Operands(const Operator& op, const Request& request, const std::string& path) {
+Operands::Operands(const Entry& op, const Request& request, const std::string& path) {
   const TensorFile file(path);
   const Options options(request.options);
   const std::vector<Tensor> declared = given_placeholders(op, request);
@@ -40,29 +40,29 @@ Operands::Operands(const Operator& op, const Request& request, const std::string
     const StoredArray& given = stored.emplace_back(file.get(name));
     check_dtype(op, options, name, given, stored[0]);
     const Shape shape(given.array.shape().begin(), given.array.shape().end());
-    placeholders.push_back(
-        find_named(declared, name).value_or(placeholder(name, shape, given.array.type())));
+    placeholders.push_back(registry::find_named(declared, name)
+                               .value_or(placeholder(name, shape, given.array.type())));
     inputs.emplace_back(given.array);
   }
-  tunable = tunable_of(op, options);
-  const Instance instance = instance_of(op, placeholders, options);
-  for (const Argument& argument : instance.scalars) {
+  tunable = heddle::tunable(op, options);
+  const registry::Applied applied = op.apply(placeholders, options);
+  for (const Argument& argument : applied.scalars) {
     const Type type = argument.scalar.value().type();
-    const auto own = instance.values.find(argument.name);
-    if (own == instance.values.end() && !options.has(argument.name))
+    const auto own = applied.values.find(argument.name);
+    if (own == applied.values.end() && !options.has(argument.name))
       refuse_value("'", argument.name, "' is not ", type.is_float() ? "a number" : "an integer",
                    "; only compile takes names");
     inputs.push_back(
         scalar_value(type, argument.name,
-                     own != instance.values.end() ? own->second : options.text(argument.name)));
+                     own != applied.values.end() ? own->second : options.text(argument.name)));
   }
 }
 
-std::vector<Tensor> declared_placeholders(const Operator& op, const Request& request) {
+std::vector<Tensor> declared_placeholders(const Entry& op, const Request& request) {
   const std::vector<Tensor> given = given_placeholders(op, request);
   std::vector<Tensor> in_order;
   for (const std::string& name : op.tensors) {
-    if (const auto tensor = find_named(given, name)) {
+    if (const auto tensor = registry::find_named(given, name)) {
       in_order.push_back(*tensor);
     } else if (op.needs(name)) {
       refuse_value(op.name, " needs one --arg for ", name, ", such as '", name, "=bf16[n,64]'");
@@ -71,28 +71,19 @@ std::vector<Tensor> declared_placeholders(const Operator& op, const Request& req
   return in_order;
 }
 
-Tunable tunable_of(const Operator& op, const Options& options) {
-  const auto define = [&op, options](const std::vector<Tensor>& tensors) {
-    const Instance instance = instance_of(op, tensors, options);
-    return Definition{signature_of(tensors, instance), instance.schedule};
-  };
-  return {op.name, define, join(options.all(), " ", [](const auto& pair) {
-            return pair.first + "=" + pair.second;
-          })};
-}
-
 Knobs knobs_of(const std::vector<std::string>& pairs) {
   const Options given(pairs);
   return {given.all().begin(), given.all().end()};
 }
 
 Value scalar_value(Type type, const std::string& name, const std::string& text) {
-  return type.is_float() ? Value(parse_real(text, name)) : Value(parse_integer(text, name));
+  return type.is_float() ? Value(registry::parse_real(text, name))
+                         : Value(registry::parse_integer(text, name));
 }
 
 int arch_of(const std::string& text) {
-  return static_cast<int>(parse_integer(text.substr(text.rfind("sm_", 0) == 0 ? 3 : 0),
-                                        "the architecture " + text, 0, 999));
+  return static_cast<int>(registry::parse_integer(text.substr(text.rfind("sm_", 0) == 0 ? 3 : 0),
+                                                  "the architecture " + text, 0, 999));
 }
 
 Records load_records(const std::vector<std::string>& paths) {

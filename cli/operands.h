@@ -1,15 +1,21 @@
 // An operator's tensors, from a file or from --arg.
 #pragma once
 
+#include <heddle/tune.h>
+
 #include "cli/commands.h"
-#include "cli/operators.h"
 #include "cli/safetensors.h"
+#include "dsl/ops/registry/parse.h"
 
 namespace heddle::cli {
 
+using registry::Entry;
+using registry::Options;
+using registry::refuse_value;
+
 /// An operator with the tensors of a file. They have constant sizes, unless --arg declares them.
 struct Operands {
-  Operands(const Operator& op, const Request& request, const std::string& path);
+  Operands(const Entry& op, const Request& request, const std::string& path);
 
   Tunable tunable;
   std::vector<Tensor> placeholders;
@@ -17,8 +23,7 @@ struct Operands {
   std::vector<StoredArray> stored;
 };
 
-std::vector<Tensor> declared_placeholders(const Operator& op, const Request& request);
-Tunable tunable_of(const Operator& op, const Options& options);
+std::vector<Tensor> declared_placeholders(const Entry& op, const Request& request);
 Knobs knobs_of(const std::vector<std::string>& pairs);
 Value scalar_value(Type type, const std::string& name, const std::string& text);
 int arch_of(const std::string& text);

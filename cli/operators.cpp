@@ -1,68 +1,70 @@
+// Converts between the registry's entries and the Operators that heddle_add_operators sees.
 #include "cli/operators.h"
 
-#include <algorithm>
+#include <heddle/command.h>
 
-#include "cli/operator_families.h"
+#include <set>
 
 namespace heddle::cli {
+namespace {
+
+struct LibraryDefinition {
+  const registry::Entry* entry;
+
+  Instance operator()(const std::vector<Tensor>& tensors, const Options& options) const {
+    const registry::Applied applied = entry->define(tensors, options);
+    return {applied.scalars, applied.outputs, {}, applied.values};
+  }
+};
+
+Operator operator_of(const registry::Entry& entry) {
+  return {entry.name,
+          entry.tensors,
+          entry.options,
+          entry.only_moves_data,
+          LibraryDefinition{&entry},
+          entry.optional,
+          entry.summary};
+}
+
+registry::Entry entry_of(const Operator& op) {
+  const auto define = [op](const std::vector<Tensor>& tensors, const Options& options) {
+    const Instance instance = op.define(tensors, options);
+    return registry::Applied{instance.scalars, instance.outputs, instance.values,
+                             instance.schedule};
+  };
+  return {op.name, op.summary, op.tensors, op.options, define, op.only_moves_data, op.optional};
+}
+
+bool is_of_the_library(const Operator& op) {
+  return op.define.target<LibraryDefinition>() != nullptr;
+}
+
+}  // namespace
 
 bool Operator::needs(const std::string& tensor) const {
-  return std::count(optional.begin(), optional.end(), tensor) == 0;
+  return entry_of(*this).needs(tensor);
 }
 
-std::optional<Tensor> find_named(const std::vector<Tensor>& tensors, const std::string& name) {
-  const auto found = std::find_if(tensors.begin(), tensors.end(),
-                                  [&](const Tensor& tensor) { return tensor.name() == name; });
-  return found == tensors.end() ? std::nullopt : std::optional(*found);
-}
+registry::Entries program_operators() {
+  std::vector<Operator> operators;
+  for (const registry::Entry& entry : registry::library()) operators.push_back(operator_of(entry));
+  heddle_add_operators(operators);
 
-Argument out_or_in_place(const Tensor& x, const Tensor& result, const Options& options) {
-  return options.flag("in_place", false) ? in_place(x, result) : Argument("out", result);
-}
-
-std::vector<Operator>& operators() {
-  static std::vector<Operator> all = [] {
-    std::vector<Operator> library;
-    for (const auto family : {pad_and_mask_operators, index_operators, embedding_operators}) {
-      for (Operator& op : family()) library.push_back(std::move(op));
-    }
-    return library;
-  }();
-  return all;
-}
-
-const Operator& find_operator(const std::string& name) {
-  for (const Operator& op : operators()) {
-    if (op.name == name) return op;
+  // A program keeps its own operator when the library gains one of the same name.
+  std::set<std::string> own;
+  for (const Operator& op : operators) {
+    if (!is_of_the_library(op)) own.insert(op.name);
   }
-  refuse_value("there is no operator ", name, "; the choices are ",
-               join(operators(), ", ", [](const Operator& op) { return op.name; }));
-}
-
-Instance instance_of(const Operator& op, const std::vector<Tensor>& tensors,
-                     const Options& options) {
-  std::vector<std::string> known;
-  known.reserve(op.options.size());
-  for (const Operator::Option& option : op.options) known.push_back(option.name);
-  options.allow_only(known, op.name);
-  return op.define(tensors, options);
-}
-
-std::vector<Argument> signature_of(const std::vector<Tensor>& tensors, const Instance& instance) {
-  std::vector<Argument> arguments(tensors.begin(), tensors.end());
-  arguments.insert(arguments.end(), instance.scalars.begin(), instance.scalars.end());
-  for (const Argument& output : instance.outputs) {
-    const auto is_overwritten = [&](const Argument& other) {
-      return output.input && other.input == output.input;
-    };
-    const auto place = std::find_if(arguments.begin(), arguments.end(), is_overwritten);
-    if (place != arguments.end()) {
-      *place = output;
-    } else {
-      arguments.push_back(output);
-    }
+  registry::Entries entries;
+  for (const Operator& op : operators) {
+    if (!is_of_the_library(op) || own.count(op.name) == 0) entries.push_back(entry_of(op));
   }
-  return arguments;
+  return entries;
+}
+
+registry::Entry find_operator(const std::string& name) {
+  return registry::find(program_operators(), name);
 }
 
 }  // namespace heddle::cli

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "cli/operands.h"
+#include "cli/operators.h"
 #include "runtime/files.h"
 
 namespace heddle::cli {
@@ -82,8 +83,9 @@ TuneOptions tune_options(const Request& request) {
 void tune(const Request& request) {
   if (!request.export_to.empty() && request.inputs.size() > 1)
     refuse_value("--export takes one file of tensors");
+  const Entry op = find_operator(request.subject);
   for (const std::string& path : request.inputs) {
-    const Operands operands(find_operator(request.subject), request, path);
+    const Operands operands(op, request, path);
     TuneOptions options = tune_options(request);
     ProgressLine progress;
     options.on_progress = std::ref(progress);

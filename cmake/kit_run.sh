@@ -15,8 +15,8 @@ export HEDDLE_PREFIX=$kit HEDDLE_TESTS_DIR=$kit/tests
 halide=$kit/lib/heddle/libHalide.so
 if [ ! -e "$halide" ]; then
   python3 -c 'import lzma, shutil, sys; shutil.copyfileobj(lzma.open(sys.argv[1]), sys.stdout.buffer)' \
-    "$halide.xz" > "$halide.tmp"
-  mv "$halide.tmp" "$halide"
+    "$halide.xz" > "$halide.$$"
+  mv "$halide.$$" "$halide"
 fi
 
 run_tests() {

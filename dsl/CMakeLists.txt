@@ -7,14 +7,14 @@ endforeach()
 configure_file(codegen/prelude.cpp.in prelude.cpp @ONLY)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX /dsl/half.cpp$)  # it comes with the runner's objects
+list(FILTER sources EXCLUDE REGEX /dsl/support/half.cpp$)  # it comes with the runner's objects
 add_library(heddle SHARED ${sources} ${CMAKE_CURRENT_BINARY_DIR}/prelude.cpp)
 add_library(Heddle::dsl ALIAS heddle)
 target_include_directories(heddle PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_link_libraries(heddle PUBLIC Heddle::halide $<BUILD_INTERFACE:heddle_runtime_headers>
                              PRIVATE $<BUILD_INTERFACE:heddle_runtime_objects> ${HEDDLE_NVRTC})
 target_compile_features(heddle PUBLIC cxx_std_17)
-set_source_files_properties(hash.cpp PROPERTIES
+set_source_files_properties(support/hash.cpp PROPERTIES
   SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS "-idirafter;${HEDDLE_XXHASH_INCLUDE_DIR}")
 target_precompile_headers(heddle PRIVATE <Halide.h>)
 set_target_properties(heddle PROPERTIES DEFINE_SYMBOL "" EXPORT_NAME dsl)

@@ -2,9 +2,8 @@
 
 #include <regex>
 
-#include "dsl/module_state.h"
+#include "dsl/support/html.h"
 #include "runtime/text.h"
-#include "schedules/tuner/html.h"
 
 namespace heddle {
 namespace {
@@ -51,8 +50,8 @@ View view(const Module& module) {
 }
 
 View view_cuda(const Module& module) {
-  module.cuda_source();  // refuses a module that has none
-  const std::string& source = module.state().sources[0];
+  const std::string all = module.cuda_source();
+  const std::string source = all.substr(0, all.find("\n// Variant ", 1));
   return highlighted(
       source.substr(source.find_first_not_of('\n')), "//.*",
       R"(\b(?:namespace|const|void|int|bool|float|auto|for|if|else|return|true|false)"

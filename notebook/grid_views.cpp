@@ -6,9 +6,8 @@
 #include <iomanip>
 #include <set>
 
-#include "dsl/compile.h"
+#include "dsl/support/html.h"
 #include "runtime/text.h"
-#include "schedules/tuner/html.h"
 
 namespace heddle {
 namespace {
@@ -84,6 +83,22 @@ std::string lane_colour(int lane) {
   return hsl(50 + lane * 7, 70, lane % 2 == 0 ? 85 : 74);
 }
 
+Array::Sizes shape_of(const Module& module, std::vector<Value> inputs, const std::string& tensor) {
+  size_t given = 0, written = 0;
+  for (const heddle_parameter& parameter : module.parameters()) {
+    if (parameter.name == tensor && parameter.role != HEDDLE_OUTPUT)
+      return inputs[given].array->shape();
+    if (parameter.name == tensor) break;
+    given += parameter.role != HEDDLE_OUTPUT ? 1 : 0;
+    written += parameter.role == HEDDLE_OUTPUT || parameter.role == HEDDLE_IN_PLACE ? 1 : 0;
+  }
+  // Copies, since the run may overwrite some.
+  for (Value& input : inputs) {
+    if (input.array) input = input.array->copy();
+  }
+  return module.run(inputs)[written].shape();
+}
+
 }  // namespace
 
 View view(const Array& array, const std::string& title) {
@@ -116,10 +131,7 @@ View view_threads(const Module& module, const std::vector<Value>& inputs,
   };
   touches.erase(std::remove_if(touches.begin(), touches.end(), is_other), touches.end());
 
-  const std::vector<heddle_parameter> parameters = module.parameters();
-  const auto is_it = [&](const heddle_parameter& parameter) { return parameter.name == tensor; };
-  const size_t at = std::find_if(parameters.begin(), parameters.end(), is_it) - parameters.begin();
-  const Array::Sizes shape = with_outputs(module, inputs)[at].array->shape();
+  const Array::Sizes shape = shape_of(module, inputs, tensor);
   const std::string what =
       cat(" that ", last.is_store ? "stores" : "loads", " each element of ", tensor);
   const std::array grids{

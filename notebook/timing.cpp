@@ -2,10 +2,9 @@
 
 #include <filesystem>
 
-#include "dsl/hash.h"
-#include "dsl/refuse.h"
+#include "dsl/support/hash.h"
+#include "dsl/support/refuse.h"
 #include "runtime/measure.h"
-#include "schedules/tuner/keys.h"
 
 namespace heddle {
 namespace {
@@ -37,7 +36,9 @@ Timing time_on_gpu(const std::string& label, const Schedule& schedule,
     if (argument.scalar || (argument.input && !argument.input->type().is_float()))
       refuse("time_on_gpu makes up its inputs, so ", argument.name, " must be a tensor of floats");
     if (argument.input) {
-      record.inputs.push_back(tuner::input_of(*argument.input));
+      const Tensor& input = *argument.input;
+      record.inputs.push_back({input.name(), type_name(input.type()), constant_shape(input),
+                               std::vector<std::string>(input.rank()), input.layout()});
       bytes += bytes_of(*argument.input);
     }
     if (argument.output) bytes += bytes_of(*argument.output);

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "dsl/refuse.h"
-#include "schedules/tuner/html.h"
+#include "dsl/support/html.h"
+#include "dsl/support/refuse.h"
 
 namespace heddle {
 namespace {

@@ -3,26 +3,23 @@
 
 #include <algorithm>
 
-#include "dsl/compile.h"
-#include "dsl/lower/definitions.h"
-#include "dsl/lower/host_values.h"
-#include "dsl/lower/rfactor.h"
+#include "dsl/graph/definitions.h"
+#include "dsl/ir/host_values.h"
+#include "dsl/module/compile.h"
+#include "dsl/stages/nest_text.h"
+#include "dsl/stages/rfactor.h"
 #include "schedules/schedule_state.h"
 
 namespace heddle {
 namespace {
 
-size_t position_of(const lower::StageGraph& graph, const Tensor& tensor) {
-  return graph.find(tensor) - graph.stages.data();
-}
-
 Tensor copy_of(const std::string& name, const Tensor& source) {
   return compute(name, source.shape(), [&](const Index& i) { return source(i); }, source.layout());
 }
 
-void check_untouched(const lower::Stage& stage, const char* directive) {
+void check_untouched(const stages::Stage& stage, const char* directive) {
   if (stage.is_scheduled || !stage.definition->body.defined() ||
-      stage.definition->kind == TensorNode::Kind::placement) {
+      stage.definition->is<graph::Placement>()) {
     refuse("stage ", stage.name, ": ", directive,
            " starts its loops afresh, so it must come before the ",
            "directives on them, and does not take a placement or a hand-written pipeline");
@@ -30,7 +27,7 @@ void check_untouched(const lower::Stage& stage, const char* directive) {
 }
 
 // Depth first, so that a specialization's own specializations come before it.
-void flatten(Schedule& schedule, const Expr& condition, std::vector<lower::Specialization>& graphs,
+void flatten(Schedule& schedule, const Expr& condition, std::vector<stages::Specialization>& graphs,
              KnobChoices& knobs_read) {
   auto& state = ScheduleAccess::state(schedule);
   for (auto& [inner, specialized] : state.specializations) {
@@ -45,7 +42,7 @@ void flatten(Schedule& schedule, const Expr& condition, std::vector<lower::Speci
 }  // namespace
 
 Schedule::Schedule(const std::vector<Tensor>& outputs, Knobs knobs)
-    : state_(std::make_unique<State>(State{lower::StageGraph(outputs), std::move(knobs)})) {}
+    : state_(std::make_unique<State>(State{stages::StageGraph(outputs), std::move(knobs)})) {}
 
 Schedule::Schedule(const Tensor& output, Knobs knobs)
     : Schedule(std::vector{output}, std::move(knobs)) {}
@@ -64,7 +61,7 @@ Stage Schedule::operator[](const Tensor& tensor) {
     refuse(tensor.name(),
            " is no stage of this schedule: it is a placeholder, or no output reads it");
   }
-  return {state_->graph, tensor};
+  return {state_->graph, state_->graph.find(tensor)->tensor};
 }
 
 std::string Schedule::choice(const std::string& name, const std::vector<std::string>& choices) {
@@ -98,8 +95,8 @@ void Schedule::constrain(bool holds, const std::string& rule) const {
 
 Tensor Schedule::cache_read(const Tensor& source, Memory memory,
                             const std::vector<Tensor>& readers) {
-  lower::StageGraph& graph = state_->graph;
-  const auto reads_source = [&](const lower::Stage& stage) {
+  stages::StageGraph& graph = state_->graph;
+  const auto reads_source = [&](const stages::Stage& stage) {
     return stage.definition->body.defined() && stage.reads(source);
   };
   for (const Tensor& reader : readers) {
@@ -109,12 +106,14 @@ Tensor Schedule::cache_read(const Tensor& source, Memory memory,
   }
   Tensor cache = copy_of(source.name() + "_cache", source);
   size_t first = graph.stages.size();
-  for (lower::Stage& stage : graph.stages) {
+  for (stages::Stage& stage : graph.stages) {
     const bool is_named =
-        readers.empty() || std::count(readers.begin(), readers.end(), stage.tensor) > 0;
+        readers.empty() || std::any_of(readers.begin(), readers.end(), [&](const Tensor& reader) {
+          return graph.find(reader) == &stage;
+        });
     if (!is_named || !reads_source(stage)) continue;
-    stage.definition = lower::with_reads_of(*stage.definition, source, cache);
-    first = std::min(first, position_of(graph, stage.tensor));
+    stage.definition = graph::with_reads_of(*stage.definition, source, cache);
+    first = std::min(first, graph.position_of(stage.tensor));
   }
   if (first == graph.stages.size())
     refuse("cache_read: no stage of this schedule reads ", source.name());
@@ -123,30 +122,46 @@ Tensor Schedule::cache_read(const Tensor& source, Memory memory,
 }
 
 Tensor Schedule::cache_write(const Tensor& tensor, Memory memory) {
-  lower::Stage& stage = (*this)[tensor].data();
+  stages::Stage& stage = (*this)[tensor].data();
   check_untouched(stage, "cache_write");
-  auto work = std::make_shared<TensorNode>(*stage.definition);
-  work->name += "_cache";
-  work->id = lower::fresh_id(work->name);
-  work->func = Halide::Func();
-  Tensor cache = finish_node(std::move(work));
+  const auto work = std::make_shared<graph::Node>(*stage.definition);
+  graph::Output& output = work->outputs[0];
+  output.name += "_cache";
+  output.id = graph::fresh_id(output.name);
+  output.made_by.reset();
+  Tensor cache = graph::tensor_of(work);
   stage.redefine(copy_of(tensor.name(), cache).node().shared_from_this());
-  state_->graph.insert(cache, position_of(state_->graph, tensor)).memory = memory;
+  state_->graph.insert(cache, state_->graph.position_of(tensor)).memory = memory;
   return cache;
 }
 
 Tensor Schedule::rfactor(const Loop& loop) {
   const Stage view = (*this)[loop.stage];
   const int id = view.live(loop, "rfactor");
-  const lower::Factored factored = lower::rfactor(view.data(), id);
-  view.data().redefine(factored.total.node().shared_from_this());
-  state_->graph.insert(factored.partial, position_of(state_->graph, loop.stage));
+  const stages::Stage& stage = view.data();
+  const auto is_marked_term = [](const stages::LoopData& each) {
+    return each.reduces && each.binding != stages::Binding::serial;
+  };
+  const auto is_inside = [&](const stages::Stage& other) {
+    return other.level == stages::Level::attached && other.parent == loop.stage;
+  };
+  const std::vector<stages::Stage>& all = state_->graph.stages;
+  if (std::any_of(stage.loops.begin(), stage.loops.end(), is_marked_term) ||
+      std::any_of(all.begin(), all.end(), is_inside) || !stage.prefetches.empty()) {
+    refuse("stage ", stage.name,
+           ": rfactor moves its terms to a new stage, so it must come before ",
+           "any loop over them is bound, unrolled or vectorized, and before a prefetch or a ",
+           "compute_at in this one");
+  }
+  const stages::Factored factored = stages::rfactor(stage, id);
+  view.data().redefine_over(id, factored.total.node().shared_from_this());
+  state_->graph.insert(factored.partial, state_->graph.position_of(loop.stage));
   return factored.partial;
 }
 
 Schedule& Schedule::specialize(const Expr& condition) {
   if (!condition.defined() || !condition.type().is_bool() ||
-      !lower::depends_on_parameters_only(condition)) {
+      !ir::depends_on_parameters_only(condition)) {
     refuse("specialize takes a condition on Sizes and integer Scalars");
   }
   Schedule copy = *this;
@@ -155,7 +170,7 @@ Schedule& Schedule::specialize(const Expr& condition) {
 }
 
 std::string Schedule::loops() const {
-  return lower::nest_text(state_->graph);
+  return stages::nest_text(state_->graph);
 }
 
 Completed complete(const Schedule& schedule) {
@@ -172,7 +187,7 @@ Completed complete(const Schedule& schedule) {
   }
   const auto always = std::find_if(
       graphs.begin(), graphs.end(),
-      [](const lower::Specialization& graph) { return known_value(graph.condition) == 1; });
+      [](const stages::Specialization& graph) { return known_value(graph.condition) == 1; });
   graphs.erase(always + 1, graphs.end());
   return completed;
 }

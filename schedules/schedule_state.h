@@ -5,14 +5,14 @@
 #include <list>
 #include <set>
 
-#include "dsl/lower/stage_graph.h"
+#include "dsl/stages/stage_graph.h"
 
 namespace heddle {
 
 using KnobChoices = std::map<std::string, std::vector<std::string>>;
 
 struct Schedule::State {
-  lower::StageGraph graph;
+  stages::StageGraph graph;
   Knobs knobs;
   KnobChoices knobs_read = {};
   std::list<std::pair<Expr, Schedule>> specializations = {};
@@ -24,7 +24,7 @@ struct ScheduleAccess {
 
 /// A schedule with every root stage mapped, and the knobs that it read on the way.
 struct Completed {
-  std::vector<lower::Specialization> graphs;
+  std::vector<stages::Specialization> graphs;
   KnobChoices knobs;
 };
 Completed complete(const Schedule& schedule);

@@ -3,120 +3,133 @@
 
 #include <algorithm>
 
-#include "dsl/lower/definitions.h"
-#include "dsl/lower/host_values.h"
-#include "dsl/lower/stage_graph.h"
+#include "dsl/graph/definitions.h"
+#include "dsl/ir/host_values.h"
+#include "dsl/stages/stage_graph.h"
 
 namespace heddle {
 
-using lower::Binding;
-using lower::Placement;
+using stages::Binding;
+using stages::Level;
 
 namespace {
 
-void check_positive(const lower::Stage& stage, const char* what, int64_t value) {
+void check_positive(const stages::Stage& stage, const char* what, int64_t value) {
   if (value < 1 || value > INT32_MAX)
     refuse("stage ", stage.name, ": ", what, " must be positive, not ", value);
 }
 
 // Partial sums would change what adds into 16 bits mean, which round each time.
-void check_adds_in_any_order(const lower::Stage& stage, const char* directive) {
-  if (!stage.definition->adds_atomically || stage.tensor.type().bits() < 32)
+void check_adds_in_any_order(const stages::Stage& stage, const char* directive) {
+  if (!stage.definition->adds_atomically() || stage.tensor.type().bits() < 32)
     refuse("stage ", stage.name, ": ", directive, " takes the atomic adds of Sum::fp32_atomic");
+}
+
+Loop handle(const stages::Stage& stage, int loop) {
+  return {stage.tensor, stage.handle_of(loop)};
+}
+
+int loop_in(const stages::Stage& stage, const Loop& loop, const char* directive) {
+  if (loop.stage != stage.tensor || loop.id < 0 ||
+      loop.id >= static_cast<int>(stage.handles.size())) {
+    refuse("stage ", stage.name, ": ", directive, " was given a loop of ",
+           loop.stage != stage.tensor ? loop.stage.name() : "another schedule");
+  }
+  if (stage.handles[loop.id] < 0) {
+    refuse("stage ", stage.name, ": ", directive,
+           " was given a loop that rfactor or cache_write has moved to another stage; take it from "
+           "that stage");
+  }
+  return stage.handles[loop.id];
 }
 
 }  // namespace
 
-lower::Stage& Stage::data() const {
+stages::Stage& Stage::data() const {
   return *graph_->find(tensor_);
 }
 
 int Stage::live(const Loop& loop, const char* directive) const {
-  lower::Stage& stage = data();
-  if (loop.stage != tensor_ || loop.id < 0 || loop.id >= static_cast<int>(stage.loops.size())) {
-    refuse("stage ", stage.name, ": ", directive, " was given a loop of ",
-           loop.stage != tensor_ ? loop.stage.name() : "another schedule");
-  }
-  if (stage.depth_of(loop.id) < 0) {
-    refuse("stage ", stage.name, ": ", directive, " was given loop ", stage.loops[loop.id].name,
+  stages::Stage& stage = data();
+  const int id = loop_in(stage, loop, directive);
+  if (stage.depth_of(id) < 0) {
+    refuse("stage ", stage.name, ": ", directive, " was given loop ", stage.loops[id].name,
            ", which was split or fused before; use the loops that came of it");
   }
   stage.is_scheduled = true;
-  return loop.id;
+  return id;
 }
 
 int Stage::unmarked(const Loop& loop, const char* directive) const {
-  const lower::LoopData& found = data().loops[live(loop, directive)];
+  const int id = live(loop, directive);
+  const stages::LoopData& found = data().loops[id];
   if (found.binding != Binding::serial) {
     refuse("stage ", data().name, ": ", directive, " was given loop ", found.name, ", which is ",
            found.binding < Binding::serial ? "bound to " : "", binding_name(found.binding),
            " already");
   }
-  return loop.id;
+  return id;
 }
 
 Loop Stage::axis(int index) const {
-  return {tensor_, checked_axis(index, data().definition->element_axes(), data().name)};
+  return handle(data(), checked_axis(index, data().definition->element_axes(), data().name));
 }
 
 Loop Stage::reduce_axis(int index) const {
-  const TensorNode& node = *data().definition;
+  const graph::Node& node = *data().definition;
   const int count = static_cast<int>(node.domain.size()) - node.element_axes();
   if (count == 0) refuse("stage ", data().name, " reduces no axis");
-  return {tensor_, node.rank() + checked_axis(index, count, data().name + "'s reduced axes")};
+  return handle(data(), node.rank() + checked_axis(index, count, data().name + "'s reduced axes"));
 }
 
 std::vector<Loop> Stage::loops() const {
   std::vector<Loop> all;
-  for (const int id : data().nest) all.push_back({tensor_, id});
+  for (const int id : data().nest) all.push_back(handle(data(), id));
   return all;
 }
 
 Expr Stage::extent(const Loop& loop) const {
-  if (loop.stage != tensor_ || loop.id < 0 || loop.id >= static_cast<int>(data().loops.size())) {
-    live(loop, "extent");
-  }
-  return data().loops[loop.id].extent;
+  return data().loops[loop_in(data(), loop, "extent")].extent;
 }
 
 Split Stage::split(const Loop& loop, const Expr& factor, Tail tail) {
   const int id = unmarked(loop, "split");
-  if (!factor.defined() || !factor.type().is_int() || !lower::depends_on_parameters_only(factor)) {
+  if (!factor.defined() || !factor.type().is_int() || !ir::depends_on_parameters_only(factor)) {
     refuse("stage ", data().name,
            ": a split factor must be an integer made of constants and Sizes");
   }
   const auto constant = known_value(factor);
   if (constant) check_positive(data(), "a split factor", *constant);
   const auto [outer, inner] = data().split(id, constant ? factor : Halide::max(factor, 1), tail);
-  return {{tensor_, outer}, {tensor_, inner}};
+  return {handle(data(), outer), handle(data(), inner)};
 }
 
 Loop Stage::fuse(const std::vector<Loop>& loops) {
-  lower::Stage& stage = data();
+  stages::Stage& stage = data();
   if (loops.empty()) refuse("stage ", stage.name, ": fuse needs at least one loop");
+  int fused = unmarked(loops[0], "fuse");
   for (size_t i = 0; i < loops.size(); ++i) {
     const int id = unmarked(loops[i], "fuse");
-    if (stage.depth_of(id) != stage.depth_of(loops[0].id) + static_cast<int>(i)) {
+    if (stage.depth_of(id) != stage.depth_of(fused) + static_cast<int>(i)) {
       refuse("stage ", stage.name, ": fuse takes neighbouring loops, outermost first, but ",
              stage.loops[id].name, " is out of place; reorder them first");
     }
-    if (stage.loops[id].reduces != stage.loops[loops[0].id].reduces) {
+    if (stage.loops[id].reduces != stage.loops[fused].reduces) {
       refuse("stage ", stage.name, ": a loop over terms cannot be fused with one over elements");
     }
   }
-  int fused = loops[0].id;
-  for (size_t i = 1; i < loops.size(); ++i) fused = stage.fuse(fused, loops[i].id);
-  return {tensor_, fused};
+  for (size_t i = 1; i < loops.size(); ++i) fused = stage.fuse(fused, live(loops[i], "fuse"));
+  return handle(stage, fused);
 }
 
 Loop Stage::fuse_all() {
   std::vector<Loop> elements;
-  for (const Loop& loop : loops()) {
-    if (!data().loops[loop.id].reduces) elements.push_back(loop);
+  for (const int id : data().nest) {
+    if (!data().loops[id].reduces) elements.push_back(handle(data(), id));
   }
   if (elements.empty()) refuse("stage ", data().name, " has rank 0, so it has no loops to fuse");
   const Loop flat = fuse(elements);
-  if (elements.size() > 1) data().loops[flat.id].name = "flat";
+  if (elements.size() > 1) data().loops[live(flat, "fuse_all")].name = "flat";
   return flat;
 }
 
@@ -128,7 +141,7 @@ Stage& Stage::reorder(const std::vector<Loop>& loops) {
   if (std::adjacent_find(depths.begin(), depths.end()) != depths.end()) {
     refuse("stage ", data().name, ": reorder was given one loop twice");
   }
-  for (size_t i = 0; i < loops.size(); ++i) data().nest[depths[i]] = loops[i].id;
+  for (size_t i = 0; i < loops.size(); ++i) data().nest[depths[i]] = data().handles[loops[i].id];
   return *this;
 }
 
@@ -156,7 +169,7 @@ Stage& Stage::unroll(const Loop& loop) {
 
 Split Stage::grid_stride(const Loop& loop, int blocks) {
   check_positive(data(), "the blocks of a grid-stride loop", blocks);
-  Split parts = split(loop, lower::folded(Halide::clamp(extent(loop), 1, blocks)));
+  Split parts = split(loop, ir::folded(Halide::clamp(extent(loop), 1, blocks)));
   bind(parts.inner, block_x);
   return parts;
 }
@@ -173,26 +186,25 @@ Loop Stage::reduce_across(const Loop& loop, GpuAxis axis, int threads, int vecto
 }
 
 Stage& Stage::compute_inline() {
-  const TensorNode& node = *data().definition;
-  const bool can = node.kind == TensorNode::Kind::map || node.kind == TensorNode::Kind::scan ||
-                   lower::few_terms(node);
+  const graph::Node& node = *data().definition;
+  const bool can = node.is<graph::Map>() || node.is<graph::Scan>() || graph::few_terms(node);
   if (!can || graph_->is_output(tensor_)) {
     refuse("stage ", data().name,
            " cannot be inlined: only elementwise stages, scans and reductions of ",
            "at most 64 terms can, and no output");
   }
-  data().placement = Placement::inlined;
+  data().level = Level::inlined;
   return *this;
 }
 
 Stage& Stage::compute_root() {
-  data().placement = Placement::root;
+  data().level = Level::root;
   return *this;
 }
 
 Stage& Stage::compute_at(const Loop& loop) {
-  lower::Stage& stage = data();
-  const lower::Stage* parent = graph_->find(loop.stage);
+  stages::Stage& stage = data();
+  const stages::Stage* parent = graph_->find(loop.stage);
   if (graph_->is_output(tensor_)) {
     refuse("stage ", stage.name, " is an output, so it is computed at the root; use cache_write");
   }
@@ -202,7 +214,7 @@ Stage& Stage::compute_at(const Loop& loop) {
   }
   stage.parent_loop = Stage(*graph_, loop.stage).live(loop, "compute_at");
   stage.parent = loop.stage;
-  stage.placement = Placement::attached;
+  stage.level = Level::attached;
   return *this;
 }
 
@@ -218,7 +230,7 @@ Stage& Stage::row_pitch(int elements) {
 }
 
 Stage& Stage::broadcast() {
-  if (data().definition->kind != TensorNode::Kind::map)
+  if (!data().definition->is<graph::Map>())
     refuse("stage ", data().name, " cannot be broadcast: only an elementwise stage can");
   data().is_broadcast = true;
   return *this;

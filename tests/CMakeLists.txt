@@ -6,11 +6,12 @@ include(GoogleTest)
 # One program, since each one linked against Halide costs time.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp *.c)
 list(FILTER sources EXCLUDE REGEX "/tests/(fuzz|runtime/stand_in)/")
-add_executable(heddle_tests ${sources})
+add_executable(heddle_tests ${sources} ${PROJECT_SOURCE_DIR}/cli/operators.cpp)
+target_include_directories(heddle_tests PRIVATE ${PROJECT_SOURCE_DIR}/cli/include)
 target_link_libraries(heddle_tests PRIVATE heddle heddle_runtime_objects GTest::gmock_main)
 target_compile_definitions(heddle_tests PRIVATE HEDDLE_PTXAS="${HEDDLE_PTXAS}"
                                                 HEDDLE_TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
-set_source_files_properties(dsl/embed_test.cpp PROPERTIES COMPILE_DEFINITIONS HEDDLE_DLPACK_DIR="${HEDDLE_DLPACK_INCLUDE_DIR}")
+set_source_files_properties(dsl/module/embed_test.cpp PROPERTIES COMPILE_DEFINITIONS HEDDLE_DLPACK_DIR="${HEDDLE_DLPACK_INCLUDE_DIR}")
 target_compile_options(heddle_tests PRIVATE -O0 -Wno-dangling-else)  # GoogleTest's macros end in an else
 target_precompile_headers(heddle_tests PRIVATE
   "$<$<COMPILE_LANGUAGE:CXX>:<Halide.h$<ANGLE-R>>" "$<$<COMPILE_LANGUAGE:CXX>:<gmock/gmock.h$<ANGLE-R>>")
@@ -32,7 +33,7 @@ function(add_python_test name)
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/python)
   set_tests_properties(${name} PROPERTIES
     SKIP_RETURN_CODE 77
-    ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;${cache};HEDDLE_BUILD=${PROJECT_BINARY_DIR};HEDDLE_CUDA_INCLUDE_DIR=${HEDDLE_CUDA_INCLUDE_DIR}"
+    ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;${cache};HEDDLE_VERIFY_IR=1;HEDDLE_BUILD=${PROJECT_BINARY_DIR};HEDDLE_CUDA_INCLUDE_DIR=${HEDDLE_CUDA_INCLUDE_DIR}"
     ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 endfunction()
 

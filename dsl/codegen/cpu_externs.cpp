@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "dsl/half.h"
+#include "dsl/support/half.h"
 
 namespace heddle::codegen {
 namespace {
@@ -38,7 +38,9 @@ Word sum_as(Word a, Word b) {
 
 }  // namespace
 
-int report_fault(int64_t flag, int64_t status, uint32_t code, int64_t a, int64_t b, int64_t c) {
+int report_fault(int has_failed, int64_t flag, int64_t status, uint32_t code, int64_t a, int64_t b,
+                 int64_t c) {
+  if (has_failed == 0) return 0;
   if (flag != 0) __atomic_store_n(at<uint32_t>(flag), 1, __ATOMIC_RELAXED);
   auto* block = at<heddle_status>(status);
   if (__sync_bool_compare_and_swap(&block->fault, 0, code)) {

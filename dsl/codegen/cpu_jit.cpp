@@ -7,15 +7,15 @@ namespace heddle::codegen {
 namespace {
 
 // Halide compiles only pipelines, so an empty one carries the statement past its seam.
-class InsertBody : public lower::IRMutator {
+class InsertBody : public ir::IRMutator {
  public:
-  explicit InsertBody(lower::Stmt body) : body_(std::move(body)) {}
+  explicit InsertBody(ir::Stmt body) : body_(std::move(body)) {}
 
  private:
   using IRMutator::mutate;
-  lower::Stmt mutate(const lower::Stmt& /*empty*/) override { return body_; }
+  ir::Stmt mutate(const ir::Stmt& /*empty*/) override { return body_; }
 
-  lower::Stmt body_;
+  ir::Stmt body_;
 };
 
 Halide::Callable compile(const lower::CpuKernel& kernel) {

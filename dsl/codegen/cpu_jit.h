@@ -1,6 +1,6 @@
 #pragma once
 
-#include "dsl/lower/cpu.h"
+#include "dsl/lower/cpu/cpu.h"
 
 namespace heddle::codegen {
 

@@ -10,8 +10,8 @@
 #include <mutex>
 #include <vector>
 
-#include "dsl/cache.h"
 #include "dsl/codegen/prelude.h"
+#include "dsl/support/cache.h"
 #include "runtime/driver.h"
 #include "runtime/text.h"
 

@@ -4,46 +4,15 @@
 #include <charconv>
 #include <cmath>
 
-#include "dsl/half.h"
-#include "dsl/keywords.h"
-#include "dsl/lower/markers.h"
+#include "dsl/ir/intrinsics.h"
+#include "dsl/ir/sealed.h"
+#include "dsl/support/half.h"
 
 namespace heddle::codegen {
 
 using namespace lower;
 
 namespace {
-
-std::set<std::string> words_of(const char* text) {
-  std::istringstream in(text);
-  return {std::istream_iterator<std::string>(in), {}};
-}
-
-// The prelude has these for every float type, on scalars and vectors.
-const std::set<std::string>& math_functions() {
-  static const auto names = words_of(
-      "abs acos acosh asin asinh atan atan2 atanh ceil cos cosh exp fast_exp2 fast_inverse "
-      "fast_inverse_sqrt floor fused_multiply_add log pow round sin sinh sqrt tan tanh trunc");
-  return names;
-}
-
-// Calls that are printed under their own names.
-const std::set<std::string>& plain_functions() {
-  static const auto names = words_of(
-      "count_leading_zeros count_trailing_zeros divide from_lanes have_same_bits lane_of "
-      "mod_round_to_zero popcount report_unless shift_left shift_right");
-  return names;
-}
-
-bool is_reserved(const std::string& name) {
-  static const auto names = words_of(
-      "add_combined add_to assert ballot bf16 bit_cast block_index convert either euclidean_div "
-      "euclidean_mod f16 gather i16 i64 i8 invert load max min offsetof old prefetch ramp read "
-      "scatter scatter_add select shared_at shuffle splat store sync_block sync_group "
-      "thread_index u16 u32 u64 u8 wait_for_earlier_kernels write");
-  return is_keyword(name) ||
-         names.count(name) + math_functions().count(name) + plain_functions().count(name) > 0;
-}
 
 template <typename T>
 std::string shortest(T value) {
@@ -122,36 +91,17 @@ WideIndex take_apart(const Expr& index) {
 
 }  // namespace
 
-const std::string& Identifiers::operator[](const std::string& name) {
-  std::string& identifier = given_[name];
-  if (!identifier.empty()) return identifier;
-  std::string stem = hint_of(name);
-  std::replace_if(
-      stem.begin(), stem.end(), [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
-  // Names that could be the compiler's macros, or the prelude's.
-  if (stem.empty() || std::islower(stem[0]) == 0) stem.insert(0, "v");
-  identifier = stem;
-  for (int copy = 1; is_reserved(identifier) || !taken_.insert(identifier).second; ++copy) {
-    identifier = cat(stem, std::isdigit(stem.back()) != 0 ? "_" : "", copy);
-  }
-  return identifier;
-}
-
-std::string type_text(Type type) {
-  if (type.is_vector()) return cat("Vec<", type_text(type.element_of()), ", ", type.lanes(), ">");
-  if (type == f32) return "float";
-  if (type == f64) return "double";
-  return type == i32 ? "int" : type_name(type);
-}
-
 void ExprPrinter::cannot_print(const Expr& e) const {
   const auto* call = e.as<Call>();
-  refuse("stage ", kernel_.root.name, ": Heddle's CUDA back end cannot print ",
-         call != nullptr ? cat("the call to ", call->name) : cat(e));
+  if (Call::as_intrinsic(e, {Call::return_second}) != nullptr)
+    refuse("stage ", kernel_.root.name, ": Halide::print is for the cpu target only");
+  refuse(
+      "stage ", kernel_.root.name, ": Heddle's CUDA back end cannot print ",
+      call != nullptr ? cat("the call to ", hint_of(call->name)) : cat("Halide's ", e.node_type()));
 }
 
 std::string ExprPrinter::operand(const Expr& e) {
-  return is_infix(e) ? cat("(", print(e), ")") : print(e);
+  return is_infix(e) ? lines_.in_parentheses(print(e)) : print(e);
 }
 
 std::string ExprPrinter::without_splat(const Expr& e, bool is_operand) {
@@ -177,6 +127,11 @@ std::string ExprPrinter::infix(const Expr& e, const char* op, const Expr& a, con
   return is_promoted && !stays_bool ? cat(type_text(e.type()), "(", text, ")") : text;
 }
 
+std::string ExprPrinter::sum(const Expr& e, bool adds, const Expr& a, const Expr& b) {
+  const Expr opposite = e.type().bits() >= 32 ? negated_constant(b) : Expr();
+  return infix(e, adds != opposite.defined() ? "+" : "-", a, opposite.defined() ? opposite : b);
+}
+
 std::string ExprPrinter::function(const std::string& name, const std::vector<Expr>& args) {
   const bool has_vector = std::any_of(args.begin(), args.end(), [](const Expr& arg) {
     return arg.type().is_vector() && !is_splat(arg);
@@ -192,16 +147,25 @@ std::string ExprPrinter::element_address(const std::string& buffer, const Expr& 
   return is_const_zero(index) ? buffer : cat(buffer, " + ", operand(index));
 }
 
+// Halide puts a hand-written pipeline's stages of several types into one shared array.
+std::string ExprPrinter::pointer_to(const std::string& buffer, Type type) {
+  const LocalArray* array = Kernel::find(kernel_.shared, buffer);
+  if (array == nullptr || array->type == type.element_of()) return names_[buffer];
+  return cat("reinterpret_cast<", type_text(type.element_of()), "*>(", names_[buffer], ")");
+}
+
 // A load, or with a value a store.
-std::string ExprPrinter::access(const std::string& buffer, const Expr& index, int64_t width,
-                                const Expr& value, const Expr& mask) {
+std::string ExprPrinter::access(const std::string& buffer, Type type, const Expr& index,
+                                const ModulusRemainder& alignment, const Expr& value,
+                                const Expr& mask) {
+  const int width = kernel_.access_width(buffer, type, alignment);
   const bool stores = value.defined();
   const auto overwrites = [&](const KernelParameter& p) {
     return p.name == buffer && p.is_written;
   };
   const bool is_old =
       !stores && std::any_of(kernel_.parameters.begin(), kernel_.parameters.end(), overwrites);
-  const std::string name = is_old ? cat("old(", names_[buffer], ")") : names_[buffer];
+  const std::string name = is_old ? cat("old(", names_[buffer], ")") : pointer_to(buffer, type);
   std::string head;
   if (Kernel::find(kernel_.registers, buffer) != nullptr) {
     head = cat(stores ? "write(" : "read(", name, ", ", print(index));
@@ -225,19 +189,19 @@ std::string ExprPrinter::access(const std::string& buffer, const Expr& index, in
 }
 
 std::string ExprPrinter::atomic_add(const Store& store, const Call& add) {
-  const std::string& buffer = names_[store.name];
+  const std::string buffer = pointer_to(store.name, add.type);
   const auto* dense = store.index.as<Ramp>();
+  const int width = kernel_.access_width(store.name, add.type, store.alignment);
   // Only global memory takes vectors, and only of floats up to 32 bits.
   const bool takes_vectors =
       kernel_.is_global(store.name) && add.type.is_float() && add.type.bits() <= 32;
   std::string head = cat("scatter_add(", buffer, ", ", print(store.index));
-  if (subject_of(&add) == kCombinedAdd) {
+  if (static_cast<Adding>(number_of(&add)) == Adding::combined_in_warps) {
     head = cat("add_combined(", buffer, ", ", print(store.index));
   } else if (store.index.type().is_scalar()) {
     head = cat("add_to(", element_address(buffer, store.index));
-  } else if (dense != nullptr && takes_vectors && store.alignment.modulus > 1) {
-    head = cat("add_to<", dense->lanes, ", ", store.alignment.modulus, ">(",
-               element_address(buffer, dense->base));
+  } else if (dense != nullptr && takes_vectors && width > 1) {
+    head = cat("add_to<", dense->lanes, ", ", width, ">(", element_address(buffer, dense->base));
   }
   const Expr& mask = store.predicate;
   return cat(head, ", ", print(add.args[0]),
@@ -245,48 +209,67 @@ std::string ExprPrinter::atomic_add(const Store& store, const Call& add) {
 }
 
 std::string ExprPrinter::print(const Store& store) {
-  if (const Call* add = as_marker(store.value, kAtomicAdd)) return atomic_add(store, *add);
-  return access(store.name, store.index, store.alignment.modulus, store.value, store.predicate);
+  if (const Call* add = as_call(store.value, Intrinsic::atomic_add)) return atomic_add(store, *add);
+  return access(store.name, store.value.type(), store.index, store.alignment, store.value,
+                store.predicate);
+}
+
+std::string ExprPrinter::intrinsic(const Call& op, Intrinsic which) {
+  const std::vector<Expr> v = operands_of(&op);
+  switch (which) {
+    case Intrinsic::sealed_add: return function("wrapping_add", v);
+    case Intrinsic::sealed_sub: return function("wrapping_sub", v);
+    case Intrinsic::sealed_mul: return function("wrapping_mul", v);
+    case Intrinsic::sealed_div:
+    case Intrinsic::sealed_cast: return spelled(opened(&op));
+    case Intrinsic::prefetch:
+      return cat("prefetch(", element_address(names_[text_of(&op)], v[0]), ", ", print(v[1]), ")");
+    case Intrinsic::sync:
+      return width_of(&op) > kWarpSize ? "sync_block()" : cat("sync_group<", width_of(&op), ">()");
+    case Intrinsic::shuffle: {
+      // A mask is shuffled as the vector that it stands for.
+      const bool is_mask = op.type.is_bool() && op.type.is_vector();
+      return cat("shuffle<", width_of(&op), ">(",
+                 is_mask ? function("convert<bool>", {v[0]}) : print(v[0]), ", ",
+                 without_splat(v[1], false), ")");
+    }
+    case Intrinsic::ballot: return function(cat("ballot<", width_of(&op), ">"), v);
+    case Intrinsic::prelude: return function(text_of(&op), v);
+    case Intrinsic::fma: return function("fused_multiply_add", v);
+    case Intrinsic::fast_exp2:
+    case Intrinsic::report_unless:
+    case Intrinsic::lane_of:
+    case Intrinsic::from_lanes:
+    case Intrinsic::divide:
+    case Intrinsic::have_same_bits:
+    case Intrinsic::opaque: return function(name_of(which), v);
+    default: cannot_print(&op);
+  }
 }
 
 std::string ExprPrinter::call(const Call& op) {
   const Expr e(&op);
+  if (const auto which = intrinsic_of(e)) return intrinsic(op, *which);
   const std::vector<Expr>& v = op.args;
   if (op.is_intrinsic(Call::bitwise_and)) return infix(e, "&", v[0], v[1]);
   if (op.is_intrinsic(Call::bitwise_or)) return infix(e, "|", v[0], v[1]);
   if (op.is_intrinsic(Call::bitwise_xor)) return infix(e, "^", v[0], v[1]);
   if (op.is_intrinsic(Call::bitwise_not)) return function("invert", v);
   if (op.is_intrinsic(Call::div_round_to_zero)) return infix(e, "/", v[0], v[1]);
-  if (Call::as_intrinsic(e, {Call::shift_left, Call::shift_right}) != nullptr &&
-      (v[1].type().is_uint() || is_positive_const(v[1]))) {
-    return infix(e, op.is_intrinsic(Call::shift_left) ? "<<" : ">>", v[0], v[1]);
-  }
-  if (op.is_intrinsic(Call::abs) && !op.type.is_float()) {
-    return print(as(op.type, Max::make(v[0], Sub::make(make_zero(v[0].type()), v[0]))));
-  }
-  if (as_marker(e, kPrefetch) != nullptr) {
-    return cat("prefetch(", element_address(names_[subject_of(&op)], v[0]), ", ", print(v[1]), ")");
-  }
-  if (as_marker(e, kSync) != nullptr) {
-    return width_of(&op) > kWarpSize ? "sync_block()" : cat("sync_group<", width_of(&op), ">()");
-  }
-  if (as_marker(e, kShuffle) != nullptr) {
-    // A mask is shuffled as the vector that it stands for.
-    const bool is_mask = op.type.is_bool() && op.type.is_vector();
-    return cat("shuffle<", width_of(&op), ">(",
-               is_mask ? function("convert<bool>", {v[0]}) : print(v[0]), ", ",
-               without_splat(v[1], false), ")");
-  }
-  if (as_marker(e, kBallot) != nullptr) return function(cat("ballot<", width_of(&op), ">"), v);
-  if (as_marker(e, kPrelude) != nullptr) return function(subject_of(&op), v);
-  if (plain_functions().count(op.name) > 0) return function(op.name, v);
+  if (op.is_intrinsic(Call::shift_left)) return infix(e, "<<", v[0], v[1]);
+  if (op.is_intrinsic(Call::shift_right)) return infix(e, ">>", v[0], v[1]);
+  if (is_integer_function(op.name)) return function(op.name, v);
   const bool has_suffix = ends_with(op.name, "_f32") || ends_with(op.name, "_f64");
   const std::string name = has_suffix ? op.name.substr(0, op.name.size() - 4) : op.name;
-  if (!op.type.is_float() || math_functions().count(name) == 0) cannot_print(e);
+  if (!op.type.is_float() || !is_math_function(name)) cannot_print(e);
   return function(name, v);
 }
 
 std::string ExprPrinter::print(const Expr& e) {
+  return lines_.part(e, spelled(e));
+}
+
+std::string ExprPrinter::spelled(const Expr& e) {
   const Type type = e.type();
   if (type.is_handle()) cannot_print(e);
   const std::vector<Expr> v = operands_of(e);
@@ -305,12 +288,12 @@ std::string ExprPrinter::print(const Expr& e) {
       if (v[0].type().is_vector() || is_half(type)) cannot_print(e);
       return function(cat("ramp<", type.lanes(), ">"), v);
     case IRNodeType::Cast:
-      if (type.is_scalar() && !is_half(type) && !is_half(v[0].type()))
+      if (type.is_scalar() && !is_half(type) && !is_half(v[0].type()) && v[0].type() != i8)
         return function(type_text(type), v);
       return function(cat("convert<", type_text(type.element_of()), ">"), v);
     case IRNodeType::Reinterpret: return function(cat("bit_cast<", type_text(type), ">"), v);
-    case IRNodeType::Add: return infix(e, "+", v[0], v[1]);
-    case IRNodeType::Sub: return infix(e, "-", v[0], v[1]);
+    case IRNodeType::Add: return sum(e, true, v[0], v[1]);
+    case IRNodeType::Sub: return sum(e, false, v[0], v[1]);
     case IRNodeType::Mul: return infix(e, "*", v[0], v[1]);
     case IRNodeType::Div:
       if (type.is_float() || (type.is_uint() && is_positive_const(v[1])))
@@ -325,8 +308,9 @@ std::string ExprPrinter::print(const Expr& e) {
       if (const auto* lanes = v[0].as<Ramp>(); lanes != nullptr && is_const_one(lanes->stride) &&
                                                is_splat(v[1]) && lanes->base.type() == i32) {
         const Expr& end = v[1].as<Broadcast>()->value;
-        return cat("First<", type.lanes(), ">{",
-                   print(is_const_zero(lanes->base) ? end : end - lanes->base), "}");
+        return is_const_zero(lanes->base)
+                   ? cat("First<", type.lanes(), ">{", print(end), "}")
+                   : function(cat("lanes_before<", type.lanes(), ">"), {lanes->base, end});
       }
       return infix(e, "<", v[0], v[1]);
     case IRNodeType::LE: return infix(e, "<=", v[0], v[1]);
@@ -338,7 +322,7 @@ std::string ExprPrinter::print(const Expr& e) {
     case IRNodeType::Select: return function("select", v);
     case IRNodeType::Load: {
       const auto* load = e.as<Load>();
-      return access(load->name, load->index, load->alignment.modulus, {}, load->predicate);
+      return access(load->name, type, load->index, load->alignment, {}, load->predicate);
     }
     case IRNodeType::Call: return call(*e.as<Call>());
     default: cannot_print(e);

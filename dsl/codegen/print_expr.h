@@ -1,43 +1,41 @@
 // Expressions as CUDA C++, in the words of the prelude.
 #pragma once
 
+#include "dsl/codegen/lines.h"
 #include "dsl/lower/kernel.h"
 
 namespace heddle::codegen {
 
-/// Gives each of a kernel's names a C++ identifier, numbered in the order of first use.
-class Identifiers {
- public:
-  const std::string& operator[](const std::string& name);
-
- private:
-  std::map<std::string, std::string> given_;
-  std::set<std::string> taken_;
-};
-
-std::string type_text(Type type);
-
+/// What it returns is made of the parts of `lines`, and is to be added there.
 class ExprPrinter {
  public:
-  ExprPrinter(const lower::Kernel& kernel, Identifiers& names) : kernel_(kernel), names_(names) {}
+  ExprPrinter(const lower::Kernel& kernel, Identifiers& names, Lines& lines)
+      : kernel_(kernel), names_(names), lines_(lines) {}
 
   std::string print(const Expr& e);
-  std::string print(const lower::Store& store);
+  /// In parentheses, if an operator beside it could take it apart.
+  std::string operand(const Expr& e);
+  std::string print(const ir::Store& store);
 
  private:
-  std::string operand(const Expr& e);
+  std::string spelled(const Expr& e);
+  std::string sum(const Expr& e, bool adds, const Expr& a, const Expr& b);
+
   std::string without_splat(const Expr& e, bool is_operand);
   std::string infix(const Expr& e, const char* op, const Expr& a, const Expr& b);
   std::string function(const std::string& name, const std::vector<Expr>& args);
-  std::string call(const lower::Call& op);
-  std::string atomic_add(const lower::Store& store, const lower::Call& add);
+  std::string intrinsic(const ir::Call& op, ir::Intrinsic which);
+  std::string call(const ir::Call& op);
+  std::string atomic_add(const ir::Store& store, const ir::Call& add);
+  std::string pointer_to(const std::string& buffer, Type type);
   std::string element_address(const std::string& buffer, const Expr& index);
-  std::string access(const std::string& buffer, const Expr& index, int64_t width, const Expr& value,
-                     const Expr& mask);
+  std::string access(const std::string& buffer, Type type, const Expr& index,
+                     const ir::ModulusRemainder& alignment, const Expr& value, const Expr& mask);
   [[noreturn]] void cannot_print(const Expr& e) const;
 
   const lower::Kernel& kernel_;
   Identifiers& names_;
+  Lines& lines_;
 };
 
 }  // namespace heddle::codegen

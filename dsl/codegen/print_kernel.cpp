@@ -2,7 +2,7 @@
 
 #include "dsl/codegen/print_expr.h"
 
-#include "dsl/lower/steps.h"
+#include "dsl/ir/steps.h"
 
 namespace heddle::codegen {
 
@@ -12,84 +12,84 @@ namespace {
 
 class KernelPrinter {
  public:
-  explicit KernelPrinter(const Kernel& kernel) : kernel_(kernel), exprs_(kernel, names_) {}
+  explicit KernelPrinter(const Kernel& kernel)
+      : kernel_(kernel), lines_(names_), exprs_(kernel, names_, lines_) {}
 
   std::string print(const std::string& symbol, bool waits) {
-    out_ << "// " << host_text(kernel_.blocks) << " blocks; " << kernel_.block.text() << "\n";
-    out_ << "HEDDLE_KERNEL(" << kernel_.block.threads();
-    if (kernel_.min_blocks > 0) out_ << ", " << kernel_.min_blocks;
-    out_ << ") void " << symbol << "(";
+    lines_.add(cat("// ", host_text(kernel_.blocks), " blocks; ", kernel_.block.text()));
+    lines_.add(cat("HEDDLE_KERNEL(", kernel_.block.threads(),
+                   kernel_.min_blocks > 0 ? cat(", ", kernel_.min_blocks) : "", ") void ", symbol,
+                   kernel_.parameters.empty() ? "() {" : "("));
+    lines_.indent(2);
     for (const KernelParameter& parameter : kernel_.parameters) print_parameter(parameter);
-    out_ << ") {\n";
-    if (waits) out_ << "  wait_for_earlier_kernels();\n";
+    lines_.indent(-1);
+    if (waits) lines_.add("wait_for_earlier_kernels();");
     for (const LocalArray& array : kernel_.shared) {
       const std::string type = type_text(array.type);
-      out_ << "  " << type << "* const " << names_[array.name] << " = shared_at<" << type << ">("
-           << exprs_.print(array.offset) << ");  // " << host_text(array.size) << " elements\n";
+      const std::string& name = names_[array.name];
+      lines_.add(cat(type, "* const ", name, " = shared_at<", type, ">(",
+                     exprs_.print(array.offset), ");  // ", host_text(array.size), " elements"));
     }
-    for (const LocalArray& array : kernel_.registers) {
-      out_ << "  Vec<" << type_text(array.type) << ", " << host_text(array.size) << "> "
-           << names_[array.name] << "{};\n";
-    }
-    print_body(kernel_.body, "  ");
-    out_ << "}\n";
-    return out_.str();
+    for (const LocalArray& array : kernel_.registers)
+      lines_.add(cat("Vec<", type_text(array.type), ", ", host_text(array.size), "> ",
+                     names_[array.name], "{};"));
+    lines_.indent(-1);
+    print_body(kernel_.body);
+    lines_.add("}");
+    return lines_.text();
   }
 
  private:
   void print_parameter(const KernelParameter& parameter) {
-    out_ << (&parameter == kernel_.parameters.data() ? "\n    " : ",\n    ");
-    if (parameter.is_buffer) {
-      out_ << (parameter.is_written ? "" : "const ") << type_text(parameter.type)
-           << "* __restrict__ ";
-    } else {
-      out_ << type_text(parameter.type) << " ";
-    }
-    out_ << names_[parameter.name];
-    if (parameter.value.as<Variable>() == nullptr)
-      out_ << " /* " << host_text(parameter.value) << " */";
+    std::string type = type_text(parameter.type);
+    if (parameter.is_buffer)
+      type = cat(parameter.is_written ? "" : "const ", type, "* __restrict__");
+    const std::string value = parameter.value.as<Variable>() != nullptr
+                                  ? ""
+                                  : cat(" /* ", host_text(parameter.value), " */");
+    lines_.add(cat(type, " ", names_[parameter.name], value,
+                   &parameter == &kernel_.parameters.back() ? ") {" : ","));
   }
 
-  void print_body(const Stmt& body, const std::string& indent) {
+  void print_body(const Stmt& body) {
+    lines_.indent(1);
     for (const Step& step : Steps(body).list) {
-      out_ << indent;
       if (step.is_let()) {
-        const Type type = step.value.type();
-        // A vector of bools may be a First.
-        out_ << "const " << (type.is_bool() && type.is_vector() ? "auto" : type_text(type)) << " "
-             << names_[step.name] << " = " << exprs_.print(step.value) << ";\n";
+        const std::string value = exprs_.print(step.value);
+        lines_.add_let(names_.of_let(step.name, step.value), step.value.type(), value);
       } else {
-        print_statement(step.statement, indent);
+        print_statement(step.statement);
       }
     }
+    lines_.indent(-1);
   }
 
-  void print_statement(const Stmt& s, const std::string& indent) {
+  void print_statement(const Stmt& s) {
     if (const auto* store = s.as<Store>()) {
-      out_ << exprs_.print(*store) << ";\n";
+      lines_.add(exprs_.print(*store) + ";");
     } else if (const auto* loop = s.as<For>()) {
       const std::string& i = names_[loop->name];
-      out_ << "for (int " << i << " = 0; " << i << " < (" << exprs_.print(loop->extent) << "); ++"
-           << i << ") {\n";
-      print_body(loop->body, indent + "  ");
-      out_ << indent << "}\n";
+      lines_.add(
+          cat("for (int ", i, " = 0; ", i, " < ", exprs_.operand(loop->extent), "; ++", i, ") {"));
+      print_body(loop->body);
+      lines_.add("}");
     } else if (const auto* branch = s.as<IfThenElse>()) {
-      out_ << "if (" << exprs_.print(branch->condition) << ") {\n";
-      print_body(branch->then_case, indent + "  ");
+      lines_.add(cat("if (", exprs_.print(branch->condition), ") {"));
+      print_body(branch->then_case);
       if (branch->else_case.defined()) {
-        out_ << indent << "} else {\n";
-        print_body(branch->else_case, indent + "  ");
+        lines_.add("} else {");
+        print_body(branch->else_case);
       }
-      out_ << indent << "}\n";
+      lines_.add("}");
     } else {
-      out_ << exprs_.print(s.as<Evaluate>()->value) << ";\n";
+      lines_.add(exprs_.print(s.as<Evaluate>()->value) + ";");
     }
   }
 
   const Kernel& kernel_;
   Identifiers names_;
+  Lines lines_;
   ExprPrinter exprs_;
-  std::ostringstream out_;
 };
 
 }  // namespace

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "dsl/execute/backend.h"
-#include "dsl/lower/cpu.h"
+#include "dsl/lower/cpu/cpu.h"
 
 namespace heddle::execute {
 

@@ -2,7 +2,7 @@
 #include <map>
 #include <mutex>
 
-#include "dsl/codegen/simulator.h"
+#include "dsl/codegen/simulator/simulator.h"
 #include "dsl/execute/backend.h"
 
 namespace heddle::execute {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "dsl/lower/markers.h"
+#include "dsl/ir/intrinsics.h"
 #include "runtime/integers.h"
 
 namespace heddle::lower {

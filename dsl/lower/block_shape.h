@@ -3,10 +3,13 @@
 
 #include <array>
 
-#include "dsl/lower/ir.h"
-#include "dsl/lower/stage_graph.h"
+#include "dsl/ir/ir.h"
+#include "dsl/stages/stage_graph.h"
 
 namespace heddle::lower {
+
+using namespace ir;
+using namespace stages;
 
 /// The threads whose indices differ by multiples of `stride`, `size` of them together.
 struct ThreadGroup {

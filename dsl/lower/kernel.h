@@ -1,10 +1,13 @@
 // A GPU kernel on its way from Halide's lowered statement to the printer.
 #pragma once
 
+#include "dsl/ir/steps.h"
 #include "dsl/lower/block_shape.h"
-#include "dsl/lower/kernel_pipeline.h"
+#include "dsl/lower/halide/kernel_pipeline.h"
 
 namespace heddle::lower {
+
+constexpr int kWidestAccess = 16;  // bytes
 
 /// An array in shared memory or in each thread's registers.
 struct LocalArray {
@@ -23,14 +26,28 @@ struct KernelParameter {
   bool is_buffer = false, is_written = false;
 };
 
+/// The body of a kernel after one pass.
+struct Snapshot {
+  const char* pass;
+  double milliseconds;
+  Stmt body;
+};
+
 struct Kernel {
   Kernel(Variant& variant, const Stage& root)
       : variant(variant), root(root), name(root.name), min_blocks(root.min_blocks) {}
 
   static const LocalArray* find(const std::vector<LocalArray>& arrays, const std::string& name);
   bool is_global(const std::string& buffer) const;
+  /// The elements that one instruction may move, in a dense access whose index has this alignment.
+  int access_width(const std::string& buffer, Type type, const ModulusRemainder& index) const;
   /// A name for a let, a loop or an array that no other has. The printer shows only the hint.
   std::string fresh(const std::string& hint);
+  /// Adds a let for `value`, and returns its variable. Leaves alone what needs no name, and what
+  /// the host can work out, which later passes must see as such.
+  Expr named(Steps& steps, const std::string& hint, const Expr& value);
+  /// Takes the result of `run` as the body, and adds that to the history.
+  void apply(const char* pass, const std::function<Stmt()>& run);
   [[noreturn]] void refuse(const Stage* stage, const std::string& problem,
                            const std::string& fix) const;
 
@@ -38,11 +55,13 @@ struct Kernel {
   const Stage& root;
   std::string name;  // launches with one name share their code
   int min_blocks;
+  int arch = 0;
   Stmt body;
+  std::vector<Snapshot> history;
 
   /// Halide has fused the thread loops and placed the barriers of a hand-written pipeline.
   bool is_hand_written = false;
-  std::map<std::string, LoopTag> loops;  // by name, until they are mapped and unrolled
+  std::map<std::string, LoopTag> loops;  // by name
   std::map<std::string, const Stage*> stages;
   std::vector<Collective> collectives;
 
@@ -51,16 +70,12 @@ struct Kernel {
   Expr blocks = wide(1);
   std::vector<LocalArray> shared, registers;
   Expr shared_bytes = wide(0);
+  /// The bytes to which guards align the caller's buffers. All others start at a multiple of 16.
+  std::map<std::string, int> aligned_bytes;
   std::vector<KernelParameter> parameters;
 
  private:
   int names_ = 0;
 };
-
-/// The part of a name that means something to a reader.
-std::string hint_of(const std::string& name);
-
-/// The kernels that compute a root stage.
-std::vector<Kernel> lower_to_kernels(Variant& variant, const Variant::Step& step, int arch);
 
 }  // namespace heddle::lower

@@ -2,16 +2,16 @@
 
 #include <algorithm>
 
-#include "dsl/lower/ir.h"
-#include "dsl/lower/markers.h"
-#include "dsl/lower/read_bounds.h"
+#include "dsl/graph/read_bounds.h"
+#include "dsl/ir/intrinsics.h"
+#include "dsl/ir/ir.h"
 
 namespace heddle::lower {
 namespace {
 
 using rt::Opcode;
 
-const Tensor& tensor_of(const Argument& argument) {
+const Tensor& named_by(const Argument& argument) {
   return argument.input ? *argument.input : *argument.output;
 }
 
@@ -26,7 +26,7 @@ void check_arguments(const StageGraph& graph, const std::vector<Argument>& argum
       refuse("two arguments are named ", argument.name, "; rename one, as in {\"other\", tensor}");
     }
     for (const auto& tensor : {argument.input, argument.output}) {
-      if (tensor && !ids.insert(tensor->node().id).second) {
+      if (tensor && !ids.insert(id_of(*tensor)).second) {
         refuse(tensor->name(), " is among the arguments twice");
       }
     }
@@ -37,17 +37,17 @@ void check_arguments(const StageGraph& graph, const std::vector<Argument>& argum
   }
   for (const auto* tensors : {&graph.inputs, &graph.outputs}) {
     for (const Tensor& tensor : *tensors) {
-      if (ids.count(tensor.node().id) == 0) refuse(tensor.name(), " is missing from the arguments");
+      if (ids.count(id_of(tensor)) == 0) refuse(tensor.name(), " is missing from the arguments");
     }
   }
 }
 
 void add_tensor(Signature& signature, const Argument& argument, uint32_t index) {
-  const Tensor& tensor = tensor_of(argument);
+  const Tensor& tensor = named_by(argument);
   const Storage storage{argument.name,   tensor.type(), tensor.shape(),
                         tensor.layout(), true,          argument.output.has_value()};
   for (const auto& named : {argument.input, argument.output}) {
-    if (named) signature.storage[named->node().id] = storage;
+    if (named) signature.storage[id_of(*named)] = storage;
   }
   HostValues& host = signature.host;
   host.define(storage.buffer(), rt::Op{Opcode::address, index});
@@ -68,7 +68,7 @@ void add_tensor(Signature& signature, const Argument& argument, uint32_t index) 
            {tensor.size(axis), written}});
     }
   }
-  const std::vector<Requirement>& own = tensor.node().requirements;
+  const std::vector<Requirement>& own = output_of(tensor).requirements;
   if (argument.input)
     signature.requirements.insert(signature.requirements.end(), own.begin(), own.end());
 }
@@ -80,7 +80,7 @@ void add_scalar_read(Signature& signature, const Scalar& scalar, uint32_t index)
   signature.host.define(name + ".data", rt::Op{Opcode::address, index});
   signature.host.define(name + ".on_device", variable(name + ".data", i64) != 0);
   const Expr on_device = variable(name + ".on_device", boolean);
-  signature.scalar_reads[name] = select(on_device, load_marker(type, name + ".data", 0, on_device),
+  signature.scalar_reads[name] = select(on_device, load_call(type, name + ".data", 0, on_device),
                                         variable(name + ".value", type));
 }
 
@@ -100,6 +100,23 @@ void check_variables(const Signature& signature, const Expr& e, const std::strin
       refuse(var->name, " is used as both ", type_name(type), " and ", type_name(var->type));
     }
   });
+}
+
+// Threads combine their states with no load of their own, so a reducer's scalars come from the
+// host.
+void add_reducer(Signature& signature, const Node& node, std::vector<Expr>& on_host) {
+  const TracedReducer& reducer = *node.reducer();
+  for (const Expr& value : reducer.combining()) on_host.push_back(value);
+  for (const Expr& value : reducer.entering()) check_variables(signature, value, node.name());
+  if (!reducer.takes_positions()) return;
+  const bool is_scan = node.is<Scan>();
+  const auto first = node.domain.begin() + (is_scan ? node.scanned().first : node.rank());
+  const Expr terms =
+      product({first, is_scan ? node.domain.begin() + node.scanned().end : node.domain.end()});
+  signature.requirements.push_back(
+      {terms <= INT32_MAX,
+       cat(node.name(), " has {} terms, but its reducer takes their positions, which are int32"),
+       {terms}});
 }
 
 }  // namespace
@@ -131,14 +148,20 @@ Signature::Signature(const std::vector<Specialization>& graphs, std::vector<Argu
 
   // What the user defined is checked, not what directives made of it.
   std::vector<Expr> on_host;
-  for (const Stage& stage : StageGraph(graph.outputs).stages) {
-    const TensorNode& node = *stage.definition;
+  const StageGraph defined(graph.outputs);
+  for (const Stage& stage : defined.stages) {
+    const Node& node = *stage.definition;
+    for (const Result& result : stage.results) {
+      const std::vector<Requirement>& own = output_of(result.tensor).requirements;
+      requirements.insert(requirements.end(), own.begin(), own.end());
+    }
     requirements.insert(requirements.end(), node.requirements.begin(), node.requirements.end());
-    if (node.key_count.defined()) on_host.push_back(node.key_count);
+    if (const auto* sort = node.as<Sort>()) on_host.push_back(sort->key_count);
     if (!node.body.defined()) continue;
     check_variables(*this, node.body, stage.name);
+    if (node.reducer() != nullptr) add_reducer(*this, node, on_host);
     for_each<Call>(node.body, [&](const Call* call) {
-      if (as_marker(call, kCheck) != nullptr) fault_messages.insert(subject_of(call));
+      if (intrinsic_of(call) == Intrinsic::check) fault_messages.insert(text_of(call));
     });
     for (const Requirement& inside : read_requirements(node)) requirements.push_back(inside);
   }
@@ -179,7 +202,7 @@ rt::Plan Signature::start_plan(const Expr& workspace_bytes) const {
       parameter.read_by_host = scalar_reads.count(argument.name) == 0;
       continue;
     }
-    const Tensor& tensor = tensor_of(argument);
+    const Tensor& tensor = named_by(argument);
     parameter.role = !argument.output ? HEDDLE_INPUT
                      : argument.input ? HEDDLE_IN_PLACE
                                       : HEDDLE_OUTPUT;

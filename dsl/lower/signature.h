@@ -1,14 +1,18 @@
 // A module's arguments, and what the host learns from them.
 #pragma once
 
-#include <heddle/module.h>
+#include <heddle/argument.h>
 
 #include <set>
 
-#include "dsl/lower/host_values.h"
-#include "dsl/lower/stage_graph.h"
+#include "dsl/ir/host_values.h"
+#include "dsl/ir/intrinsics.h"
+#include "dsl/stages/stage_graph.h"
 
 namespace heddle::lower {
+
+using namespace ir;
+using namespace stages;
 
 /// Where a tensor lies in global memory.
 struct Storage {

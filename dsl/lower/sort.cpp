@@ -4,7 +4,7 @@
 // starts in whichever makes them end in the output's.
 #include "dsl/lower/sort.h"
 
-#include "dsl/lower/markers.h"
+#include "dsl/ir/intrinsics.h"
 
 namespace heddle::lower {
 namespace {
@@ -37,9 +37,9 @@ Expr power_of_two(const Expr& bits) {
 class SortPlan {
  public:
   SortPlan(Variant& variant, const Stage& root) : variant_(variant), root_(root) {
-    const TensorNode& node = *root.definition;
-    count_ = wide(node.shape[0]);
-    const Expr key_bits = named("key_bits", bits_to_count(wide(node.key_count), 31));
+    const Node& node = *root.definition;
+    count_ = wide(node.shape()[0]);
+    const Expr key_bits = named("key_bits", bits_to_count(wide(node.as<Sort>()->key_count), 31));
     passes_ = named("passes", ceil_div(key_bits, kMostDigitBits));
     bits_ = named("bits", ceil_div(key_bits, passes_));
     digits_ = named("digits", power_of_two(bits_));
@@ -47,8 +47,8 @@ class SortPlan {
     items_ = folded(clamp(ceil_div(count_, kThreads * kTilesWanted), least, kMostItems));
     tiles_ = ceil_div(count_, folded(items_ * kThreads));
 
-    const std::string input = variant.storage(node.reads[0].node().id).buffer();
-    output_ = variable(variant.storage(root.tensor.node().id).buffer(), i64);
+    const std::string input = variant.storage(node.reads[0]).buffer();
+    output_ = variable(variant.storage(root.tensor).buffer(), i64);
     spare_ = named("spare", std::get<Expr>(*variant.host().find(input)));
     variant.host().define(input, buffer_before(0));
     table_ = root.name + ".counts";
@@ -68,18 +68,18 @@ class SortPlan {
       const KernelParameter from = buffer(cat("entries#", pass), u64, buffer_before(pass), false);
       const KernelParameter to = buffer(cat("sorted#", pass), u64, buffer_before(pass + 1), true);
       const KernelParameter counts = buffer("counts", u32, variable(table_, i64), true);
-      const KernelParameter shift =
-          number(cat("shift#", pass), 32 + root_.definition->ignored_bits + bits_ * pass);
+      const KernelParameter shift = number(
+          cat("shift#", pass), 32 + root_.definition->as<Sort>()->ignored_bits + bits_ * pass);
       const KernelParameter count = number("count", count_);
       const KernelParameter items = number("items", items_);
       const KernelParameter digits = number("digits", digits_);
       const KernelParameter tiles = number("tiles", tiles_);
-      add(all, "count", "count_digits<>", select(runs && tiles_ > 1, tiles_, wide(0)), digits_ * 4,
-          {from, counts, count, items, shift, digits, tiles});
-      add(all, "scan", "scan_counts<>",
+      add(all, "count", "count_digits<>", 2, select(runs && tiles_ > 1, tiles_, wide(0)),
+          digits_ * 4, {from, counts, count, items, shift, digits, tiles});
+      add(all, "scan", "scan_counts<>", 1,
           select(runs && is_scanned, ceil_div(digits_, kDigitsPerScanBlock), wide(0)),
           wide(kThreads * 4), {counts, tiles, digits});
-      add(all, "move", cat("move_by_digit<", bits, ">"), select(runs, tiles_, wide(0)), shared,
+      add(all, "move", cat("move_by_digit<", bits, ">"), 2, select(runs, tiles_, wide(0)), shared,
           {from, to, counts, count, items, shift, digits, tiles,
            number("is_scanned", select(is_scanned, 1, 0))});
     }
@@ -106,12 +106,12 @@ class SortPlan {
     return {name, type, number(name, address).value, true, is_written};
   }
 
-  void add(std::vector<Kernel>& all, const char* name, const std::string& function,
+  void add(std::vector<Kernel>& all, const char* name, const std::string& function, int min_blocks,
            const Expr& blocks, const Expr& shared_bytes, std::vector<KernelParameter> parameters) {
     if (constant_value(blocks) == 0) return;
     Kernel& kernel = all.emplace_back(variant_, root_);
     kernel.name = cat(root_.name, "_", name);
-    kernel.min_blocks = starts_with(function, "scan") ? 1 : 2;
+    kernel.min_blocks = min_blocks;
     kernel.block.use(Binding::thread_x, kThreads, false);
     kernel.blocks = folded(blocks);
     kernel.shared_bytes = folded(shared_bytes);
@@ -120,7 +120,7 @@ class SortPlan {
     args.reserve(kernel.parameters.size());
     for (const KernelParameter& parameter : kernel.parameters)
       args.push_back(variable(parameter.name));
-    kernel.body = Evaluate::make(marker(i32, kPrelude, function, args));
+    kernel.body = Evaluate::make(call_to(Intrinsic::prelude, i32, args, {Expr(function)}));
   }
 
   Variant& variant_;
@@ -137,7 +137,7 @@ std::vector<Kernel> lower_sort(Variant& variant, const Stage& root) {
 
 Stmt lower_sort_for_cpu(const Variant& variant, const Stage& root) {
   const auto address = [&](const Tensor& tensor) {
-    return variable(variant.storage(tensor.node().id).buffer(), i64);
+    return variable(variant.storage(tensor).buffer(), i64);
   };
   const Expr count = rewrite(root.tensor.size(0), [](const Expr& e) {
     const auto* size = e.as<Variable>();
@@ -145,7 +145,7 @@ Stmt lower_sort_for_cpu(const Variant& variant, const Stage& root) {
   });
   return Evaluate::make(Call::make(i32, kSortOnCpu,
                                    {address(root.definition->reads[0]), address(root.tensor), count,
-                                    32 + root.definition->ignored_bits},
+                                    32 + root.definition->as<Sort>()->ignored_bits},
                                    Call::Extern));
 }
 

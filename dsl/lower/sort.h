@@ -1,7 +1,7 @@
 // A sort node as launches: those of the prelude's radix sort, or one call on the CPU.
 #pragma once
 
-#include "dsl/lower/cpu.h"
+#include "dsl/lower/cpu/cpu.h"
 
 namespace heddle::lower {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "dsl/lower/folds.h"
+#include "dsl/ir/folds.h"
 
 namespace heddle::lower {
 
@@ -19,20 +19,20 @@ Variant::Variant(const Signature& signature, const Specialization& specializatio
   std::vector<const Storage*> in_order;
   for (const Argument& argument : signature.arguments) {
     if (argument.scalar) continue;
-    in_order.push_back(&storage((argument.input ? *argument.input : *argument.output).node().id));
+    in_order.push_back(&storage(argument.input ? *argument.input : *argument.output));
   }
   // Backwards, so that a placement has its storage before its background asks for it.
   for (auto stage = graph_.stages.rbegin(); stage != graph_.stages.rend(); ++stage) {
-    const Tensor& tensor = stage->tensor;
-    if (stage->placement != Placement::root) continue;
-    const Storage own{stage->name + ".tmp", tensor.type(), tensor.shape(),
-                      tensor.layout(),      false,         true};
-    const auto [stored, is_new] = storage_.emplace(tensor.node().id, own);
-    if (const auto& background = stage->definition->background)
-      storage_[background->node().id] = stored->second;
-    if (!is_new) continue;
-    allocate(own.buffer(), product({product(own.shape), own.type.bytes()}));
-    in_order.push_back(&stored->second);
+    if (stage->level != Level::root) continue;
+    for (const auto& [tensor, name] : stage->results) {
+      const Storage own{name + ".tmp", tensor.type(), tensor.shape(), tensor.layout(), false, true};
+      const auto [stored, is_new] = storage_.emplace(id_of(tensor), own);
+      if (const auto background = start_of(tensor).background)
+        storage_[id_of(*background)] = stored->second;
+      if (!is_new) continue;
+      allocate(own.buffer(), product({product(own.shape), own.type.bytes()}));
+      in_order.push_back(&stored->second);
+    }
   }
   for (const Storage* stored : in_order) {
     if (kind_.offsets == Offsets::narrow) {
@@ -57,25 +57,26 @@ void Variant::plan_steps() {
   std::set<const Stage*> checking;
   std::set<const Stage*> idle;
   for (const Stage& stage : graph_.stages) {
-    const TensorNode& node = *stage.definition;
-    if (is_in_place(stage.tensor)) {
-      in_place.insert(&graph_.writer_of(stage.tensor));
-      if (node.background) idle.insert(graph_.find(*node.background));
+    has_folds_ = has_folds_ || calls(stage.definition->body, Intrinsic::fold);
+    for (const Result& result : stage.results) {
+      if (!is_in_place(result.tensor)) continue;
+      in_place.insert(&stage);
+      if (const auto background = start_of(result.tensor).background)
+        idle.insert(graph_.find(*background));
     }
-    if (node.kind == TensorNode::Kind::companion) idle.insert(&stage);
-    if (stage.placement == Placement::inlined || !node.body.defined()) continue;
-    const auto is_check = [](const Call* call) { return as_marker(call, kCheck) != nullptr; };
-    if (contains<Call>(written_out(graph_, node.body), is_check))
-      checking.insert(&graph_.root_of(stage));
+    if (stage.level == Level::inlined) continue;
+    for (const Stage* part : with_inlined(graph_, stage)) {
+      if (calls(part->definition->body, Intrinsic::check)) checking.insert(&graph_.root_of(stage));
+    }
   }
   bool may_have_failed = false;
   for (const Stage& stage : graph_.stages) {
-    if (stage.placement != Placement::root || idle.count(&stage) > 0) continue;
-    const TensorNode& node = *stage.definition;
+    if (stage.level != Level::root || idle.count(&stage) > 0) continue;
+    const Node& node = *stage.definition;
     may_have_failed = may_have_failed || checking.count(&stage) > 0;
     // Atomic adds skip the bad entries instead.
-    if (may_have_failed && in_place.count(&stage) > 0 && node.kind == TensorNode::Kind::placement &&
-        !node.adds_atomically) {
+    if (may_have_failed && in_place.count(&stage) > 0 && node.is<Placement>() &&
+        !node.adds_atomically()) {
       gated_.insert(&stage);
       if (checking.count(&stage) > 0) steps_.push_back({&stage, true});
     }
@@ -91,7 +92,7 @@ Expr Variant::may_commit(const Step& step) const {
   // Never true, but no compiler can know that and drop the checks.
   if (step.is_rehearsal) return fault_flag() == 0;
   if (gated_.count(step.root) == 0) return const_true();
-  return load_marker(u32, kFaultFlag, 0, const_true()) == 0;
+  return load_call(u32, kFaultFlag, 0, const_true()) == 0;
 }
 
 void Variant::require(const Requirement& guard) {
@@ -112,11 +113,7 @@ void Variant::require(const Requirement& guard) {
 // Offsets, keys and the like come in any number, and often in n and n + 1 at once. Guards on those
 // numbers would keep nearly every call from the variant that has the fast folds over rows.
 void Variant::start(const Stage& root) {
-  const auto has_folds = [](const Stage& stage) {
-    return !folds_in(stage.definition->body).empty();
-  };
-  is_minor_stage_ =
-      root.tensor.rank() < 2 && std::any_of(graph_.stages.begin(), graph_.stages.end(), has_folds);
+  is_minor_stage_ = root.tensor.rank() < 2 && has_folds_;
 }
 
 bool Variant::may_assume(const Expr& condition, Assumption assumption) const {
@@ -125,7 +122,35 @@ bool Variant::may_assume(const Expr& condition, Assumption assumption) const {
   const Expr simple = simplify(condition);
   if (is_const(simple)) return is_const_one(simple);
   if (is_minor_stage_ && assumption != Assumption::alignment) return false;
+  return allows(assumption);
+}
+
+bool Variant::allows(Assumption assumption) const {
   return std::count(kind_.allowed.begin(), kind_.allowed.end(), assumption) > 0;
+}
+
+bool Variant::may_assume_small(const Magnitude& size) const {
+  return allows(Assumption::small) || (allows(Assumption::headroom) && size.is_one_size());
+}
+
+void Variant::require_at_most(const Magnitude& size, double limit) {
+  std::vector<Magnitude>& known = bounded_[limit];
+  const auto is_greater = [&](const Magnitude& other) { return other.covers(size); };
+  const auto is_less = [&](const Magnitude& other) { return size.covers(other); };
+  if (std::any_of(known.begin(), known.end(), is_greater)) return;
+  known.erase(std::remove_if(known.begin(), known.end(), is_less), known.end());
+  known.push_back(size);
+}
+
+std::vector<Requirement> Variant::guards() const {
+  std::vector<Requirement> all = guards_;
+  for (const auto& [limit, sizes] : bounded_) {
+    for (const Magnitude& size : sizes) {
+      all.push_back({size.value() <= Expr(static_cast<int64_t>(limit)),
+                     cat("coordinates of up to ", host_text(size.value()), " do not overflow")});
+    }
+  }
+  return all;
 }
 
 bool Variant::assume(const Expr& condition, Assumption assumption) {
@@ -139,6 +164,19 @@ bool Variant::assume(const Expr& condition, Assumption assumption) {
 
 bool Variant::has_assumed(Assumption assumption) const {
   return std::count(assumed_.begin(), assumed_.end(), assumption) > 0;
+}
+
+bool Variant::is_scalar_argument(const Variable* var) const {
+  const auto* source = var != nullptr ? std::get_if<rt::Op>(host_.find(var->name)) : nullptr;
+  return source != nullptr && source->code == rt::Opcode::scalar;
+}
+
+bool Variant::guards_a_scalar() const {
+  const std::vector<Requirement> all = guards();
+  return std::any_of(all.begin(), all.end(), [&](const Requirement& guard) {
+    return contains<Variable>(guard.condition,
+                              [&](const Variable* var) { return is_scalar_argument(var); });
+  });
 }
 
 bool Variant::is_dense(const Storage& storage) const {

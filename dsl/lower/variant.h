@@ -2,6 +2,7 @@
 // that make those things true.
 #pragma once
 
+#include "dsl/ir/magnitude.h"
 #include "dsl/lower/signature.h"
 
 namespace heddle::lower {
@@ -21,6 +22,8 @@ enum class Assumption {
   multiple,      // a size or an offset is a multiple of the vector width
   alignment,     // of a pointer
   positive,      // a divisor
+  headroom,      // a size stays a little short of 2^31
+  small,         // so do sums and products of sizes
 };
 
 struct VariantKind {
@@ -43,19 +46,25 @@ class Variant {
   const StageGraph& graph() const { return graph_; }
   const VariantKind& kind() const { return kind_; }
   HostValues& host() { return host_; }
-  const std::vector<Requirement>& guards() const { return guards_; }
-  Type offset_type() const { return kind_.offsets == Offsets::narrow ? i32 : i64; }
+  std::vector<Requirement> guards() const;
+  bool is_narrow() const { return kind_.offsets == Offsets::narrow; }
+  Type offset_type() const { return is_narrow() ? i32 : i64; }
 
   /// Adds a guard. Its message completes "needs that ...".
   void require(const Requirement& guard);
   /// Whether the host condition holds, or may be assumed. `assume` also adds its guard.
   bool may_assume(const Expr& condition, Assumption assumption) const;
   bool assume(const Expr& condition, Assumption assumption);
+  /// The same for the guard that an integer cannot overflow.
+  bool may_assume_small(const Magnitude& size) const;
+  void require_at_most(const Magnitude& size, double limit);
   /// Says which root stage the assumptions from now on are for.
   void start(const Stage& root);
   bool has_assumed(Assumption assumption) const;
+  bool is_scalar_argument(const Variable* var) const;
+  bool guards_a_scalar() const;
 
-  const Storage& storage(const std::string& id) const { return storage_.at(id); }
+  const Storage& storage(const Tensor& tensor) const { return storage_.at(id_of(tensor)); }
   bool is_dense(const Storage& storage) const;
   bool is_in_place(const Tensor& tensor) const;
   bool is_in_workspace(const std::string& buffer) const;
@@ -77,6 +86,7 @@ class Variant {
 
  private:
   void plan_steps();
+  bool allows(Assumption assumption) const;
 
   const Signature& signature_;
   const StageGraph& graph_;
@@ -84,9 +94,10 @@ class Variant {
   HostValues host_;
   std::map<std::string, Storage> storage_;
   std::vector<Requirement> guards_;
+  std::map<double, std::vector<Magnitude>> bounded_;  // by their limit; none covers another
   std::vector<Assumption> assumed_;
   Expr workspace_bytes_ = wide(0);
-  bool is_minor_stage_ = false;
+  bool has_folds_ = false, is_minor_stage_ = false;
   std::vector<Step> steps_;
   std::set<const Stage*> gated_;
 };

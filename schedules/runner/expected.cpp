@@ -3,7 +3,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "dsl/half.h"
+#include "dsl/support/half.h"
 #include "runtime/text.h"
 
 namespace heddle::runner {

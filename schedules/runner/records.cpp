@@ -70,11 +70,13 @@ Record record_from(const std::string& line) {
     if (depth > kDeepestNesting) fail(HEDDLE_ERROR_FILE, "it nests deeper than ", kDeepestNesting);
     return true;
   });
-  if (json.at("version") != Record::kVersion) {
-    fail(HEDDLE_ERROR_FILE, "it has record format ", json.at("version").dump(),
-         ", but this Heddle reads format ", Record::kVersion);
+  const Json& version = json.at("version");
+  if (version != 1 && version != Record::kVersion) {
+    fail(HEDDLE_ERROR_FILE, "it has record format ", version.dump(),
+         ", but this Heddle reads formats 1 to ", Record::kVersion);
   }
   Record record;
+  record.version = version;
   record.name = json.at("operator");
   record.options = json.value("options", "");
   record.definition = json.at("definition");
@@ -83,6 +85,8 @@ Record record_from(const std::string& line) {
   record.arch = whole_number(json.at("arch"), "arch");
   record.knobs = json.at("knobs").get<std::map<std::string, std::string>>();
   record.schedule = json.at("schedule");
+  record.nests = json.value("nests", std::vector<std::string>());
+  record.compiler = json.value("compiler", "");
   record.is_default = json.value("default", false);
   record.status = json.at("status");
   record.message = json.value("message", "");
@@ -119,7 +123,7 @@ std::string Record::task() const {
 }
 
 std::string Record::json() const {
-  Json json{{"version", kVersion},
+  Json json{{"version", version},
             {"operator", name},
             {"options", options},
             {"definition", definition},
@@ -133,6 +137,8 @@ std::string Record::json() const {
   if (floor > 0) json["floor"] = in_hundredths(floor);
   if (is_default) json["default"] = true;
   if (is_final) json["final"] = true;
+  if (!nests.empty()) json["nests"] = nests;
+  if (!compiler.empty()) json["compiler"] = compiler;
   if (!message.empty()) json["message"] = message;
   if (!loops.empty()) json["loops"] = loops;
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);

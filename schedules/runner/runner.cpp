@@ -11,7 +11,7 @@
 #include <functional>
 #include <utility>
 
-#include "dsl/child_process.h"
+#include "dsl/support/child_process.h"
 #include "runtime/text.h"
 
 namespace heddle::runner {

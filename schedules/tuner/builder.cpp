@@ -6,7 +6,7 @@
 #include <future>
 #include <thread>
 
-#include "dsl/compile.h"
+#include "dsl/module/compile.h"
 #include "runtime/bundle.h"
 #include "runtime/files.h"
 #include "schedules/runner/job.h"
@@ -22,9 +22,9 @@ std::string_view bytes_of(const Array& dense) {
 }
 
 // Another order of additions moves a last bit or two, unless each of them rounds.
-double usual_tolerance(Type type, const lower::StageGraph& graph) {
-  const auto rounds_each_add = [](const lower::Stage& stage) {
-    return stage.definition->adds_atomically && stage.tensor.type().bits() == 16;
+double usual_tolerance(Type type, const stages::StageGraph& graph) {
+  const auto rounds_each_add = [](const stages::Stage& stage) {
+    return stage.definition->adds_atomically() && stage.tensor.type().bits() == 16;
   };
   if (std::any_of(graph.stages.begin(), graph.stages.end(), rounds_each_add)) return 0.5;
   return std::ldexp(1.0, type == bf16 ? -6 : type == f16 ? -9 : type == f32 ? -12 : -36);

@@ -2,14 +2,17 @@
 #include <algorithm>
 #include <cmath>
 
-#include "dsl/lower/host_values.h"
+#include "dsl/ir/host_values.h"
 #include "schedules/schedule_state.h"
-#include "schedules/tuner/keys.h"
+#include "schedules/tuner/review.h"
 
 namespace heddle {
 namespace {
 
 using tuner::Probe;
+using tuner::Review;
+using tuner::Standing;
+using tuner::text_of;
 
 double elements_of(const Record& record) {
   double all = 0;
@@ -36,79 +39,75 @@ class Chooser {
   }
 
   Chosen choose(const Records& records) {
+    std::string origin = "the default schedule";
     if (target_.kind != Target::Kind::cpu) {
-      if (const auto own = from(records, "the", true)) return *own;
-      if (const auto shipped = from(shipped_records(), "the shipped", false)) return *shipped;
+      const Survey own = survey(records);
+      for (const Record& record : own.outdated) tuner::warn_of_outdated(record);
+      if (const auto chosen = from(own.winners, "the", true)) return *chosen;
+      if (const auto chosen = from(survey(shipped_records()).winners, "the shipped", false))
+        return *chosen;
+      if (!own.outdated.empty())
+        origin += ", since the record of " + text_of(own.outdated[0]) + " is outdated";
     }
-    return {definition_.scheduled({}), definition_.arguments,
-            stale_ == 0 ? "the default schedule"
-                        : cat("the default schedule, since the code has changed under ", stale_,
-                              " of the records")};
+    return {definition_.scheduled({}), definition_.arguments, origin};
   }
 
  private:
-  // By how many factors of e the constant sizes differ, all axes together.
-  double distance(const Record& record) const {
-    double sum = 0;
-    for (size_t i = 0; i < wanted_.size(); ++i) {
-      for (size_t axis = 0; axis < wanted_[i].shape.size(); ++axis) {
-        if (!wanted_[i].symbols[axis].empty()) continue;
-        sum += std::abs(std::log1p(static_cast<double>(wanted_[i].shape[axis])) -
-                        std::log1p(static_cast<double>(record.inputs[i].shape[axis])));
-      }
-    }
-    return sum;
-  }
+  struct Survey {
+    /// The best usable record of each search: the nearest first, and among those this GPU's.
+    std::vector<Record> winners;
+    /// Those that would have been taken, and that nothing has replaced.
+    std::vector<Record> outdated;
+  };
 
-  bool is_of_this_operator(const Record& record) {
-    const auto is_alike = [](const Record::Input& a, const Record::Input& b) {
-      return a.name == b.name && a.type == b.type && a.layout == b.layout;
-    };
-    if (record.name != op_.name || record.arch != target_.arch ||
-        !std::equal(wanted_.begin(), wanted_.end(), record.inputs.begin(), record.inputs.end(),
-                    is_alike)) {
-      return false;
-    }
-    if (hash_.empty()) hash_ = tuner::definition_hash(op_, placeholders_);
-    return record.definition == hash_;
-  }
+  double distance(const Record& record) const { return tuner::distance(wanted_, record); }
 
-  // Its knobs must still give the schedule that was measured, and must give one for these sizes.
-  bool is_usable(const Record& record) {
+  bool fits_these_sizes(const Record& record) const {
     try {
-      const Probe then(op_.define(tuner::placeholders_of(record, placeholders_)), record.knobs);
-      const Probe now(definition_, record.knobs);
-      stale_ += then.hash == record.schedule ? 0 : 1;
-      return then.hash == record.schedule;
+      const Probe probe(definition_, record.knobs);
+      return true;
     } catch (const Error&) {
       return false;
     }
   }
 
-  // The winner of each search, the nearest first, and among those this GPU's.
-  std::vector<Record> winners(const Records& records) {
-    std::vector<Record> all;
-    for (const std::vector<Record>& task : records.tasks()) {
-      if (!is_of_this_operator(task[0])) continue;
-      const std::vector<Record> order = ranked(task);
-      const auto best =
-          std::find_if(order.begin(), order.end(), [&](const Record& r) { return is_usable(r); });
-      if (best != order.end()) all.push_back(*best);
+  bool replaces(const Record& winner, const Record& outdated) const {
+    return winner.task() != outdated.task() && (winner.inputs_text() == outdated.inputs_text() ||
+                                                distance(winner) < distance(outdated));
+  }
+
+  Survey survey(const Records& records) const {
+    // Times can be compared only on the same code. Otherwise the later search is the better guide.
+    std::multimap<std::tuple<double, bool, Standing, double>, Record> winners;
+    std::vector<Record> outdated;
+    for (const Review& search :
+         tuner::searches_near(op_, placeholders_, wanted_, target_.arch, records)) {
+      for (const Record& record : search.order()) {
+        const Standing standing = search.standing(record);
+        if (standing == Standing::outdated) {
+          if (&record == &search.order().front() && !search.has_measured_again(record))
+            outdated.push_back(record);
+        } else if (fits_these_sizes(record)) {
+          const double order = standing == Standing::exact ? record.microseconds
+                                                           : -static_cast<double>(winners.size());
+          winners.emplace(
+              std::tuple(distance(record), record.gpu != target_.gpu_name, standing, order),
+              record);
+          break;
+        }
+      }
     }
-    std::stable_sort(all.begin(), all.end(), [&](const Record& a, const Record& b) {
-      return std::pair(distance(a), a.gpu != target_.gpu_name) <
-             std::pair(distance(b), b.gpu != target_.gpu_name);
-    });
-    return all;
+    Survey found;
+    for (const auto& [rank, record] : winners) found.winners.push_back(record);
+    for (const Record& record : outdated) {
+      if (std::none_of(found.winners.begin(), found.winners.end(),
+                       [&](const Record& winner) { return replaces(winner, record); }))
+        found.outdated.push_back(record);
+    }
+    return found;
   }
 
-  static std::string text_of(const Record& record) {
-    return cat(record.inputs_text(), " on ", record.gpu, " (", record.knobs_text(), ", ",
-               record.microseconds, " us)");
-  }
-
-  std::optional<Chosen> from(const Records& records, const char* whose, bool takes_ranges) {
-    const std::vector<Record> all = winners(records);
+  std::optional<Chosen> from(const std::vector<Record>& all, const char* whose, bool takes_ranges) {
     if (all.empty()) return std::nullopt;
     std::map<double, Record> ranges;
     for (const Record& record : all) {
@@ -121,8 +120,8 @@ class Chooser {
                   cat(whose, ranges.size() > 1       ? " records of "
                              : distance(largest) > 0 ? " nearest record, of "
                                                      : " record of ")};
-    Expr elements = lower::wide(0);
-    for (const Tensor& placeholder : placeholders_) elements += lower::product(placeholder.shape());
+    Expr elements = ir::wide(0);
+    for (const Tensor& placeholder : placeholders_) elements += ir::product(placeholder.shape());
     std::list<std::pair<Expr, Schedule>> smaller;
     for (auto range = ranges.begin(); std::next(range) != ranges.end(); ++range) {
       const auto most = static_cast<int64_t>(std::sqrt(range->first * std::next(range)->first));
@@ -143,8 +142,6 @@ class Chooser {
   Definition definition_;
   std::vector<Record::Input> wanted_;
   bool is_symbolic_ = false;
-  std::string hash_;
-  int stale_ = 0;
 };
 
 }  // namespace

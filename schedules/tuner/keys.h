@@ -3,7 +3,7 @@
 
 #include <heddle/tune.h>
 
-#include "dsl/lower/stage_graph.h"
+#include "dsl/stages/stage_graph.h"
 #include "schedules/tuner/search.h"
 
 namespace heddle::tuner {
@@ -12,8 +12,16 @@ namespace heddle::tuner {
 struct Probe {
   Probe(const Definition& definition, const Values& given);
 
+  enum class Kernels { all, scheduled_by_hand };
+  std::vector<std::string> nests(Kernels which = Kernels::all) const;
+  /// What `hash` is in this version of the records.
+  std::string hash_in(int version) const;
+  /// Makes it a record of this schedule, as this build would write it.
+  void stamp(Record& record) const;
+
   Schedule schedule;
-  std::vector<lower::Specialization> graphs;
+  std::vector<Argument> arguments;
+  std::vector<stages::Specialization> graphs;
   Space space;
   Values values;
   std::string hash;
@@ -22,11 +30,15 @@ struct Probe {
 Values values_of(const Knobs& knobs);
 
 /// The same for every shape, if the operator can be defined on symbolic sizes.
-std::string definition_hash(const Tunable& op, const std::vector<Tensor>& placeholders);
+std::string definition_hash(const Tunable& op, const std::vector<Tensor>& placeholders,
+                            int version = Record::kVersion);
+/// Differs between any two builds of the library.
+const std::string& this_compiler();
 
 /// Sizes that are not constant are 0.
 Record::Input input_of(const Tensor& placeholder);
-/// The placeholders of a record of the same operator.
-std::vector<Tensor> placeholders_of(const Record& record, const std::vector<Tensor>& like);
+/// The placeholders of a record of the same operator, unless its shapes are impossible.
+std::optional<std::vector<Tensor>> placeholders_of(const Record& record,
+                                                   const std::vector<Tensor>& like);
 
 }  // namespace heddle::tuner

@@ -1,11 +1,13 @@
 #include <heddle/records.h>
 
+#include <heddle/records.h>
+
 #include <algorithm>
 #include <cmath>
 #include <set>
 
+#include "dsl/support/html.h"
 #include "runtime/text.h"
-#include "schedules/tuner/html.h"
 
 namespace heddle {
 namespace {
@@ -175,7 +177,7 @@ class TaskReport {
 
 }  // namespace
 
-std::string html::search_report(const std::vector<Record>& task) {
+std::string search_report(const std::vector<Record>& task) {
   return TaskReport(task).text();
 }
 

@@ -5,12 +5,13 @@
 #include <chrono>
 #include <filesystem>
 
-#include "dsl/temporary_folder.h"
+#include "dsl/support/temporary_folder.h"
 #include "runtime/files.h"
 #include "schedules/runner/job.h"
 #include "schedules/runner/runner.h"
 #include "schedules/schedule_state.h"
 #include "schedules/tuner/builder.h"
+#include "schedules/tuner/review.h"
 
 namespace heddle {
 namespace tuner {
@@ -21,6 +22,7 @@ using Clock = std::chrono::steady_clock;
 
 // Enough to keep cores busy, and few enough that the model learns between them.
 constexpr int kBatch = 8;
+constexpr size_t kMostEarlierWinners = kBatch / 2;
 
 std::vector<std::string> own_runner() {
   Dl_info library{};
@@ -54,10 +56,13 @@ class Tuner {
     } else {
       load_replay();
     }
-    resume();
+    const bool resumes = !options_.records.empty() && fs::exists(options_.records);
+    const Records earlier = resumes ? load(options_.records) : Records();
+    resume(earlier);
     searching_since_ = Clock::now();
     std::vector<Record> batch;
-    accept(values_of(options_.start), batch);
+    if (!options_.start.empty()) accept(values_of(options_.start), batch);
+    accept_earlier_winners(earlier, batch);
     accept({}, batch);
     const bool is_blind =
         !options_.export_to.empty() || options_.search != TuneOptions::Search::model;
@@ -144,41 +149,61 @@ class Tuner {
     task_.gpu = runner_->gpu();
   }
 
-  // With no GPU at hand, the task is that of the first one that has records of it.
-  std::vector<Record> records_of_task(const std::string& path) {
-    const Records records = Records::load(path);
+  Records load(const std::string& path) {
+    Records records = Records::load(path);
     std::vector<std::string>& problems = result_.records.problems;
     problems.insert(problems.end(), records.problems.begin(), records.problems.end());
+    return records;
+  }
+
+  // The records of this task that stand at least so well, with the hashes of today. With no GPU at
+  // hand, the task is that of the first one that has such records.
+  std::vector<Record> records_of_task(const Records& records, Standing worst) {
     std::vector<Record> own;
-    for (const Record& record : records.all) {
+    for (const std::vector<Record>& search : records.tasks()) {
       Record task = task_;
-      if (task.gpu.empty() && (record.arch == task.arch || !options_.replay.empty()))
-        task.gpu = record.gpu;
-      if (record.task() != task.task() || record.status == "built") continue;
-      task_.gpu = record.gpu;
-      own.push_back(record);
+      task.definition = search[0].definition;
+      if (task.gpu.empty() && (search[0].arch == task.arch || !options_.replay.empty()))
+        task.gpu = search[0].gpu;
+      if (search[0].task() != task.task()) continue;
+      const std::optional<Review> review = Review::of(op_, placeholders_, search);
+      if (!review) continue;
+      for (Record record : search) {
+        if (record.status == "built" || review->standing(record) > worst) continue;
+        stamp(record, probe(record.knobs).value());
+        task_.gpu = record.gpu;
+        own.push_back(record);
+      }
     }
     return own;
   }
 
   void load_replay() {
-    for (const Record& record : records_of_task(options_.replay))
+    for (const Record& record : records_of_task(load(options_.replay), Standing::holds))
       recorded_.try_emplace(record.schedule, record);
     if (recorded_.empty())
       refuse(options_.replay, " has no measurement of this ", op_.name, " on ",
              task_.inputs_text());
   }
 
-  void resume() {
-    if (options_.records.empty()) return;
-    if (!fs::exists(options_.records)) return;
-    for (const Record& record : records_of_task(options_.records)) {
-      const std::optional<Probe> now = probe(record.knobs);
-      if (!now || now->hash != record.schedule) continue;
+  void resume(const Records& earlier) {
+    for (const Record& record : records_of_task(earlier, Standing::exact)) {
       result_.records.all.push_back(record);
       if (seen_.insert(record.schedule).second) learn(record);
     }
     resumed_ = trials_;
+  }
+
+  // Their times no longer count, but their knobs are the best guess that there is.
+  void accept_earlier_winners(const Records& earlier, std::vector<Record>& batch) {
+    std::vector<Record::Input> measured = task_.inputs;
+    for (Record::Input& input : measured) input.symbols.assign(input.shape.size(), "");
+    for (const Review& search : searches_near(op_, placeholders_, measured, task_.arch, earlier)) {
+      const Record& winner = search.order().front();
+      const Standing standing = search.standing(winner);
+      if (standing == Standing::exact || batch.size() >= kMostEarlierWinners) continue;
+      if (accept(winner.knobs, batch) && standing == Standing::outdated) warn_of_outdated(winner);
+    }
   }
 
   void widen(Space space) {
@@ -196,6 +221,12 @@ class Tuner {
     }
   }
 
+  void stamp(Record& record, const Probe& probe) const {
+    probe.stamp(record);
+    record.definition = task_.definition;
+    record.is_default = probe.hash == default_hash_;
+  }
+
   // Takes the values unless a constraint refuses them, or others gave the same schedule.
   bool accept(const Values& values, std::vector<Record>& batch) {
     Values all = values_of(options_.fixed);
@@ -206,9 +237,7 @@ class Tuner {
         !seen_.insert(found->hash).second)
       return false;
     Record& candidate = batch.emplace_back(task_);
-    candidate.knobs = found->values;
-    candidate.schedule = found->hash;
-    candidate.is_default = found->hash == default_hash_;
+    stamp(candidate, *found);
     return true;
   }
 

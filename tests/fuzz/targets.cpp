@@ -7,8 +7,8 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "cli/options.h"
 #include "cli/safetensors.h"
+#include "dsl/ops/registry/parse.h"
 #include "runtime/bundle.h"
 #include "runtime/call.h"
 
@@ -115,7 +115,7 @@ void fuzz_records(const std::string& text) {
 }
 
 void fuzz_shape(const std::string& text) {
-  require(cli::parse_placeholder(text).rank() <= HEDDLE_MAX_RANK);
+  require(registry::parse_placeholder(text, "shape").rank() <= HEDDLE_MAX_RANK);
 }
 
 }  // namespace

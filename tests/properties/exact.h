@@ -1,44 +1,41 @@
-// The reference: arrays of doubles and plain loops, which share no code with Heddle. Inputs are
-// small integers, so a sum is exact in fp32 in any order, and a result must match to the last bit.
+// The reference's arrays, for plain loops.
 #pragma once
 
 #include <functional>
 #include <vector>
 
+#include "tests/properties/number.h"
 #include "tests/support/arrays.h"
 
-namespace heddle::test {
-
-/// These sizes or values do not suit the pipeline, or would make a sum depend on its order.
-struct Unsuitable : std::exception {};
+namespace heddle::test::pipelines {
 
 struct Exact {
+  /// Zeros. Throws Unsuitable if there would be too many for a quick test.
   explicit Exact(Sizes shape);
-  Exact(const Sizes& shape, const std::function<double(const Sizes&)>& element);
+  /// It takes the elements in row-major order.
+  Exact(const Sizes& shape, const std::function<Number(const Sizes&)>& element);
 
   void for_each(const std::function<void(const Sizes&)>& visit) const;
   /// An axis of size 1 broadcasts.
-  double& operator[](const Sizes& index) { return values[position(index)]; }
-  double operator[](const Sizes& index) const { return values[position(index)]; }
+  Number& operator[](const Sizes& index) { return values[position(index)]; }
+  const Number& operator[](const Sizes& index) const { return values[position(index)]; }
   size_t position(const Sizes& index) const;
-  void round_to(Type type);
+  int64_t count() const { return static_cast<int64_t>(values.size()); }
 
   Sizes shape;
-  std::vector<double> values;
+  std::vector<Number> values;
 };
 
-/// A running sum, maximum or minimum, in which NaN wins.
-struct Total {
-  enum Kind { sum, max, min };
+template <typename T, typename U>
+std::vector<T> with(std::vector<T> all, int axis, const U& value) {
+  all[axis] = value;
+  return all;
+}
 
-  explicit Total(Kind kind, double exact_up_to = 1 << 24);
-  void take(double term);
+template <typename T>
+std::vector<T> without(std::vector<T> all, int axis, int count = 1) {
+  all.erase(all.begin() + axis, all.begin() + axis + count);
+  return all;
+}
 
-  Kind kind;
-  double value, room;
-};
-
-Sizes with(Sizes index, int axis, int64_t value);
-Sizes without(Sizes index, int axis);
-
-}  // namespace heddle::test
+}  // namespace heddle::test::pipelines

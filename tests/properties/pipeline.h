@@ -1,63 +1,105 @@
-// A random chain of operators, and the same chain as plain loops.
+// A graph of operators, with the same graph as plain loops and as C++ text.
 #pragma once
 
-#include <heddle/heddle.h>
+#include "tests/properties/case.h"
+#include "tests/properties/recipe.h"
 
-#include "tests/properties/dice.h"
-#include "tests/properties/exact.h"
+namespace heddle::test::pipelines {
 
-namespace heddle::test {
+using Node = Named<Tensor>;
 
-/// The inputs of one call, in the order of the signature, and the result that they must give.
-struct Case {
-  /// Adds an input of integers from `least` to `most`.
-  Exact input(const Sizes& shape, int64_t least = -8, int64_t most = 8);
-  /// The value of a constant, or a random one for a Size.
-  int64_t size(const Expr& extent);
+/// The size of an axis, and its value in a call.
+struct Extent : Named<Expr> {
+  Extent(const Named<Expr>& size, std::function<int64_t(const Case&)> in)
+      : Named<Expr>(size), in(std::move(in)) {}
 
-  Dice& dice;
-  std::vector<Exact> inputs = {};
-  Exact want{{}};
+  std::function<int64_t(const Case&)> in;
+};
+using Extents = std::vector<Extent>;
+
+Extent fixed_extent(int size);
+Extents extents_of(const Node& x);
+bool have_one_shape_and_type(const Tensor& a, const Tensor& b);
+
+/// How a stage reads its operands.
+enum class Kind {
+  pointwise,  // at its own coordinates
+  gather,     // anywhere
+  stored,     // at its own coordinates, in a kernel of its own
+  reduction,
+  scan,
+  fold,
+  placement,  // it is a copy of its first operand, with some elements changed
+  atomic,     // a placement that adds atomically
+  update,     // a placement that must be built in place, and that no other stage reads
+};
+
+struct Operation {
+  Node result;
+  Kind kind;
+  std::vector<Node> operands;  // those that hold data, rather than indices or masks
+  std::string part;            // of the recipe
 };
 
 class Pipeline {
  public:
-  explicit Pipeline(Dice& dice);
+  using Reference = std::function<Exact(const Case&)>;
+  using Draw = std::function<Exact(const Case&, Dice&, const Sizes&)>;
 
-  /// Throws Unsuitable if it drew sizes or values that the chain cannot take.
-  Case draw_case(Dice& dice) const;
+  /// What follows belongs to this part of the recipe.
+  void start_part(const std::string& part);
 
-  const Tensor& output() const { return stages.back(); }
-  /// In place, the output overwrites the first input.
-  std::vector<Argument> arguments(bool is_in_place = false) const;
-  bool keeps_shape_and_type() const;
+  /// A constant up to `most` or, if sizes are symbolic, more often a Size.
+  Extent random_extent(Dice& dice, int most);
+  Extent symbolic_extent(int most);
+  /// A Size whose value follows from the data so far.
+  Extent dependent_extent(const std::function<int64_t(const Case&)>& value);
+  Named<Scalar> scalar(Type type);
 
-  std::vector<Tensor> inputs;
-  /// Each tensor that an operator was given or gave, the output last.
-  std::vector<Tensor> stages;
-  std::string text;
+  /// A placeholder in a random layout.
+  Node input(Dice& dice, const Extents& shape, Type type, const Draw& draw);
+  Node data_input(Dice& dice, const Extents& shape, Type type);
+  Node mask_input(Dice& dice, const Extents& shape);
+  /// Of integers from `least` up to, but not including, `end`.
+  Node index_input(Dice& dice, const Extents& shape, const Extent& end, int least = 0);
+  /// A placeholder that is already in the listing.
+  void add_input(const Node& input, const Reference& reference);
+
+  template <typename Evaluate>
+  Node add(Kind kind, const std::vector<Node>& operands, const Written<Evaluate>& definition,
+           const Reference& reference) {
+    Node result = listing.declare(definition);
+    add_operation({result, kind, operands, next_part()}, reference);
+    return result;
+  }
+
+  /// Throws Unsuitable if it drew sizes or values that the graph cannot take.
+  Case draw_case(Recipe& recipe, int number) const;
+
+  /// The operation that gives `tensor`, or null for an input.
+  const Operation* source_of(const Tensor& tensor) const;
+  /// The part of the recipe for an input or a result.
+  const std::string& part_of(const Node& tensor) const;
+
+  Listing listing;
+  bool has_symbolic_sizes = false;
+  std::vector<Node> inputs;
+  std::vector<Named<Scalar>> scalars;
+  std::vector<Operation> operations;
 
  private:
-  using Reference = std::function<Exact(const Exact& x, Case& call)>;
+  struct Variable {
+    std::string code, part;
+    std::function<Exact(const Case&, Dice&)> evaluate;
+  };
 
-  Tensor input(const Shape& shape, Type type);
-  Expr random_extent(const char* name);
-  void then(const Tensor& result, const std::string& what, const Reference& reference);
+  std::string next_part() const { return cat(part_, ".", variables_.size() - part_start_); }
+  void add_variable(const std::string& code, std::function<Exact(const Case&, Dice&)> evaluate);
+  void add_operation(const Operation& operation, const Reference& reference);
 
-  // Each adds an operator after `x`, whose `axis` it works along if it needs one.
-  void add_arithmetic(const Tensor& x, int axis);
-  void add_difference(const Tensor& x, int axis);
-  void add_pad(const Tensor& x, int axis);
-  void add_rearrangement(const Tensor& x, int axis);
-  void add_mask(const Tensor& x, int axis);
-  void add_scan(const Tensor& x, int axis);
-  void add_reduction(const Tensor& x, int axis);
-  void add_selection(const Tensor& x, int axis);
-  void add_scatter(const Tensor& x, int axis);
-
-  Dice& dice_;
-  bool is_symbolic_;
-  std::vector<Reference> references_;
+  std::vector<Variable> variables_;
+  std::string part_;
+  size_t part_start_ = 0;
 };
 
-}  // namespace heddle::test
+}  // namespace heddle::test::pipelines

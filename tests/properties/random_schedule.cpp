@@ -1,166 +1,283 @@
 #include "tests/properties/random_schedule.h"
 
-#include "dsl/tensor_node.h"
 #include "schedules/tuner/keys.h"
 
-namespace heddle::test {
+namespace heddle::test::pipelines {
 namespace {
 
-using Kind = TensorNode::Kind;
+using Loops = std::vector<Named<Loop>>;
 
-Schedule with_random_knobs(const Pipeline& pipeline, Dice& dice) {
-  const Definition definition{pipeline.arguments()};
-  tuner::Values values;
-  for (const auto& [name, choices] : tuner::Probe(definition, {}).space) {
-    if (dice.one_in(2)) values[name] = dice.pick(choices);
-  }
-  return tuner::Probe(definition, values).schedule;
-}
-
-class Scheduler {
+// The directives for one stage.
+class Mapper {
  public:
-  Scheduler(const Pipeline& pipeline, Dice& dice)
-      : pipeline_(pipeline), dice_(dice), s_(pipeline.output()) {}
+  Mapper(Schedule& schedule, Listing& listing, Dice& dice, const Node& y, Kind kind, Node input)
+      : s(schedule), y(y), listing_(listing), dice_(dice), kind_(kind), input_(std::move(input)) {}
 
-  Schedule run() {
-    const std::vector<Tensor>& stages = pipeline_.stages;
-    std::vector<Loop> places;  // of the nearest root stage after this one
-    for (size_t at = stages.size() - 1; at > 0; --at) {
-      const Tensor& y = stages[at];
-      const Kind kind = y.node().kind;
-      const bool may_attach = !places.empty() && (kind == Kind::map || kind == Kind::reduction);
-      if (may_attach && dice_.one_in(2)) {
-        attach(y, dice_.pick(places));
-      } else if (y == pipeline_.output() || kind != Kind::map || dice_.one_in(3)) {
-        s_[y].compute_root();
-        places = y == pipeline_.output() || !dice_.one_in(3) ? map_root(y) : std::vector<Loop>();
-      }
+  /// Returns the loops that other stages may be computed at.
+  Loops map_root(bool uses_warps) {
+    free_ = all_axes(uses_warps);
+    if (kind_ == Kind::atomic && y.type().bits() >= 32) {
+      if (dice_.all_but_one_in(3)) listing_.run(HEDDLE_WRITTEN((y), s[y].combine_in_warps()));
+      if (dice_.one_in(4)) listing_.run(HEDDLE_WRITTEN((y), s[y].privatize()));
     }
-    if (!places.empty() && dice_.one_in(4))
-      attach(s_.cache_read(stages[0], dice_.one_in(4) ? Memory::registers : Memory::shared),
-             dice_.pick(places));
-    return s_;
+    if (dice_.one_in(4) && kind_ == Kind::fold) {
+      const int bytes = dice_.pick<int>({16, 64, 256});
+      listing_.run(HEDDLE_WRITTEN((y, bytes), s[y].bytes_in_flight(bytes)));
+    }
+    if (dice_.one_in(8) && kind_ == Kind::reduction) rfactor({});
+    return map_loops(true);
   }
+
+  void attach(const Named<Loop>& place, const std::vector<GpuAxis>& free) {
+    listing_.run(HEDDLE_WRITTEN((y, place), s[y].compute_at(place)));
+    if (dice_.one_in(8)) {
+      const int pitch = dice_.pick<int>({2, 8, 33});
+      listing_.run(HEDDLE_WRITTEN((y, pitch), s[y].row_pitch(pitch)));
+    }
+    free_ = free;
+    if (dice_.all_but_one_in(4)) map_loops(false);
+  }
+
+  static std::vector<GpuAxis> all_axes(bool uses_warps) {
+    return uses_warps ? std::vector{warp, lane} : std::vector{thread_z, thread_y, thread_x};
+  }
+  const std::vector<GpuAxis>& free_axes() const { return free_; }
+
+  // These have the names that they have in the listing.
+  Schedule& s;
+  const Node& y;
 
  private:
   int factor() { return dice_.pick<int>({1, 2, 2, 3, 4, 4, 5, 8, 8, 16, 32, 32, 33, 64}); }
 
-  void map_terms(const Tensor& y, std::vector<GpuAxis> free) {
-    Stage stage = s_[y];
-    if (!free.empty() && !dice_.one_in(3)) {
-      const GpuAxis axis = free.back();
-      stage.reduce_across(stage.reduce_axis(), axis,
-                          axis == lane ? dice_.pick<int>({2, 8, 20, 32}) : factor(),
-                          dice_.pick<int>({1, 1, 2, 4, 8}));
-    } else if (dice_.one_in(2)) {
-      stage.unroll(stage.split(stage.reduce_axis(), dice_.between(2, 4)).inner);
-    }
+  static std::pair<Named<Loop>, Named<Loop>> halves(const Named<Split>& split) {
+    return {{split.outer, split.code + ".outer"}, {split.inner, split.code + ".inner"}};
   }
 
-  // From the inside out: a vector, threads, unrolled steps, and then blocks or serial loops.
-  std::vector<Loop> map_loops(const Tensor& y, std::vector<Loop> loops, bool is_root) {
-    Stage stage = s_[y];
-    const Kind kind = y.node().kind;
-    if (kind != Kind::scan && loops.size() > 1 && dice_.one_in(4)) {
-      std::swap(loops[dice_.between(0, loops.size() - 2)], loops.back());
-      stage.reorder(loops);
-    }
-    if (loops.size() > 1 && dice_.one_in(is_root ? 2 : 4)) {
-      const auto first = loops.begin() + dice_.between(0, loops.size() - 2);
-      *first = stage.fuse({first, loops.end()});
-      loops.erase(first + 1, loops.end());
-    }
-    std::vector<Loop> inner;
-    const auto take = [&](int size) {
-      const bool is_last = inner.empty() || !dice_.one_in(3);
-      Loop& whole = is_last ? loops.back() : loops[dice_.between(0, loops.size() - 1)];
-      const Tail other =
-          is_root ? (dice_.one_in(4) ? Tail::exact : Tail::shift_inwards) : Tail::round_up;
-      const Split split = stage.split(whole, size, dice_.one_in(10) ? other : Tail::guard);
-      whole = split.outer;
-      inner.insert(inner.begin(), split.inner);
-      return split.inner;
+  std::pair<Named<Loop>, Named<Loop>> split(const Named<Loop>& loop, int size,
+                                            Tail tail = Tail::guard) {
+    return halves(
+        listing_.declare(HEDDLE_WRITTEN((y, loop, size, tail), s[y].split(loop, size, tail))));
+  }
+
+  void bind(const Named<Loop>& loop, GpuAxis axis) {
+    listing_.run(HEDDLE_WRITTEN((y, loop, axis), s[y].bind(loop, axis)));
+  }
+
+  void unroll(const Named<Loop>& loop) {
+    listing_.run(HEDDLE_WRITTEN((y, loop), s[y].unroll(loop)));
+  }
+
+  void reorder(const Loops& loops) {
+    const auto order = listed<Loop>(loops);
+    if (loops.size() > 1) listing_.run(HEDDLE_WRITTEN((y, order), s[y].reorder(order)));
+  }
+
+  Named<Loop> last_term_loop() {
+    return listing_.declare(HEDDLE_WRITTEN((y), s[y].loops().back()));
+  }
+
+  // The stage's other loops must stay what they were.
+  void rfactor(const Loops& kept) {
+    const auto extents = [&] {
+      return join(kept, ", ", [&](const Loop& loop) { return s[y].extent(loop); });
     };
-    const size_t kept =
-        kind == Kind::reduction || (is_root && dice_.one_in(4)) ? dice_.between(0, 1) : 0;
-    if (!loops.empty()) {
-      if (kind != Kind::reduction && dice_.one_in(2))
-        stage.vectorize(take(dice_.pick<int>({2, 3, 4, 8, 8, 16})));
-      for (int bound = dice_.between(0, 2); bound > 0 && free_.size() > kept; --bound) {
-        const GpuAxis axis = free_[free_.size() - 1 - kept];
-        free_.erase(free_.end() - 1 - kept);
-        stage.bind(take(axis == lane       ? dice_.pick<int>({4, 16, 24, 32})
-                        : inner.size() > 1 ? dice_.between(1, 8)
-                                           : factor()),
-                   axis);
-      }
-      if (dice_.one_in(3)) stage.unroll(take(dice_.between(2, 3)));
-    }
-    std::vector<Loop> nest = loops;
-    nest.insert(nest.end(), inner.begin(), inner.end());
-    if (nest.size() > 1) stage.reorder(nest);
-    if (kind == Kind::reduction) map_terms(y, free_);
-    return is_root ? bind_blocks(y, loops, inner) : nest;
+    const std::string before = extents();
+    const Named<Loop> terms = last_term_loop();
+    const auto parts = split(terms, factor());
+    const Named<Loop> loop = dice_.one_in(3) ? parts.second : parts.first;
+    listing_.run(HEDDLE_WRITTEN((loop), s.rfactor(loop)));
+    if (extents() != before)
+      throw std::logic_error(cat("rfactor made loops of ", before, " into loops of ", extents()));
   }
 
-  std::vector<Loop> bind_blocks(const Tensor& y, std::vector<Loop> loops,
-                                const std::vector<Loop>& inner) {
-    std::vector<GpuAxis> axes{block_z, block_y, block_x};
-    for (Loop& loop : loops) {
-      if (axes.empty() || dice_.one_in(5)) continue;
-      if (axes.back() == block_x && dice_.one_in(5)) {
-        loop = s_[y].grid_stride(loop, dice_.between(1, 5)).inner;
-      } else {
-        s_[y].bind(loop, axes.back());
-      }
-      axes.pop_back();
-      if (dice_.one_in(8)) s_[y].prefetch(pipeline_.inputs[0], loop, dice_.between(1, 4));
+  void map_terms() {
+    const Named<Loop> terms = last_term_loop();
+    if (dice_.all_but_one_in(3) && !free_.empty()) {
+      const GpuAxis axis = free_.back();
+      const int threads = axis == lane ? dice_.pick<int>({2, 8, 20, 32}) : factor();
+      const int vector = dice_.pick<int>({1, 1, 2, 4, 8});
+      listing_.run(HEDDLE_WRITTEN((y, terms, axis, threads, vector),
+                                  s[y].reduce_across(terms, axis, threads, vector)));
+    } else if (dice_.one_in(2)) {
+      unroll(split(terms, dice_.between(2, 4)).second);
     }
-    // Further out, a stage would often be too large for shared memory.
-    std::vector<Loop> places = inner;
-    if (!loops.empty()) places.insert(places.end(), 2, loops.back());
-    return places;
   }
 
-  std::vector<Loop> element_loops(const Tensor& y) {
-    std::vector<Loop> loops = s_[y].loops();
-    if (y.node().kind == Kind::reduction) loops.resize(y.rank(), loops.back());
+  Loops element_loops() {
+    const auto all = listing_.declare(HEDDLE_WRITTEN((y), s[y].loops()));
+    Loops loops;
+    while (loops.size() < (kind_ == Kind::reduction ? y.shape().size() : all.size()))
+      loops.emplace_back(all[loops.size()], cat(all.code, "[", loops.size(), "]"));
     return loops;
   }
 
-  std::vector<Loop> map_root(const Tensor& y) {
-    if (y.node().kind == Kind::reduction && dice_.one_in(5)) {
-      s_.rfactor(s_[y].split(s_[y].reduce_axis(), factor()).outer);
-      return {};
+  void rearrange(Loops& loops, bool is_root) {
+    if (loops.size() < 2) return;
+    if (dice_.one_in(4) && kind_ != Kind::scan) {
+      std::swap(loops[dice_.between(0, loops.size() - 2)], loops.back());
+      reorder(loops);
     }
-    uses_warps_ = dice_.one_in(3);
-    free_ = all_axes();
-    return map_loops(y, element_loops(y), true);
+    if (dice_.one_in(is_root ? 2 : 4)) {
+      const auto first = loops.begin() + dice_.between(0, loops.size() - 2);
+      const auto fused = listed<Loop>(Loops(first, loops.end()));
+      *first = listing_.declare(HEDDLE_WRITTEN((y, fused), s[y].fuse(fused)));
+      loops.erase(first + 1, loops.end());
+    }
   }
 
-  std::vector<GpuAxis> all_axes() const {
-    return uses_warps_ ? std::vector{warp, lane} : std::vector{thread_z, thread_y, thread_x};
+  // From the inside out: a vector, threads and unrolled steps. Returns the loops that it split off.
+  Loops split_inner(Loops& loops, bool is_root) {
+    Loops inner;
+    const auto take = [&](int size) {
+      const bool is_last = inner.empty() || !dice_.one_in(3);
+      Named<Loop>& whole = is_last ? loops.back() : loops[dice_.between(0, loops.size() - 1)];
+      const Tail other =
+          is_root ? (dice_.one_in(4) ? Tail::exact : Tail::shift_inwards) : Tail::round_up;
+      const auto parts = split(whole, size, dice_.one_in(10) ? other : Tail::guard);
+      whole = parts.first;
+      return *inner.insert(inner.begin(), parts.second);
+    };
+    const size_t kept =
+        kind_ == Kind::reduction || (is_root && dice_.one_in(4)) ? dice_.between(0, 1) : 0;
+    if (dice_.one_in(2) && kind_ != Kind::reduction) {
+      const Named<Loop> lanes = take(dice_.pick<int>({2, 3, 4, 8, 8, 16}));
+      listing_.run(HEDDLE_WRITTEN((y, lanes), s[y].vectorize(lanes)));
+    }
+    for (int bound = dice_.between(0, 2); bound > 0 && free_.size() > kept; --bound) {
+      const GpuAxis axis = free_[free_.size() - 1 - kept];
+      free_.erase(free_.end() - 1 - kept);
+      bind(take(axis == lane       ? dice_.pick<int>({4, 16, 24, 32})
+                : inner.size() > 1 ? dice_.between(1, 8)
+                                   : factor()),
+           axis);
+    }
+    if (dice_.one_in(3)) unroll(take(dice_.between(2, 3)));
+    return inner;
   }
 
-  void attach(const Tensor& y, const Loop& place) {
-    s_[y].compute_at(place);
-    if (dice_.one_in(8)) s_[y].row_pitch(dice_.pick<int>({2, 8, 33}));
-    // Outside the thread loops, their axes are free again.
-    if (dice_.one_in(2)) free_ = all_axes();
-    if (!dice_.one_in(4)) map_loops(y, element_loops(y), false);
+  void bind_blocks(Loops& loops) {
+    std::vector<GpuAxis> axes{block_z, block_y, block_x};
+    for (Named<Loop>& loop : loops) {
+      if (axes.empty() || !dice_.all_but_one_in(5)) continue;
+      const int count = dice_.between(1, 5);
+      if (dice_.one_in(5) && axes.back() == block_x) {
+        loop = halves(listing_.declare(
+                          HEDDLE_WRITTEN((y, loop, count), s[y].grid_stride(loop, count))))
+                   .second;
+      } else {
+        bind(loop, axes.back());
+      }
+      axes.pop_back();
+      if (dice_.one_in(10))
+        listing_.run(HEDDLE_WRITTEN((y, input_, loop, count), s[y].prefetch(input_, loop, count)));
+    }
   }
 
-  const Pipeline& pipeline_;
+  Loops map_loops(bool is_root) {
+    Loops loops = element_loops();
+    rearrange(loops, is_root);
+    Loops inner = loops.empty() ? Loops() : split_inner(loops, is_root);
+    Loops nest = loops;
+    nest.insert(nest.end(), inner.begin(), inner.end());
+    reorder(nest);
+    if (kind_ == Kind::reduction) {
+      if (dice_.one_in(5) && is_root) rfactor(nest);
+      map_terms();
+    }
+    if (!is_root) return {};
+    bind_blocks(loops);
+    // Further out, a stage would often be too large for shared memory.
+    if (!loops.empty()) inner.insert(inner.end(), 2, loops.back());
+    return inner;
+  }
+
+  Listing& listing_;
   Dice& dice_;
-  Schedule s_;
-  bool uses_warps_ = false;
+  Kind kind_;
+  Node input_;
   std::vector<GpuAxis> free_;
 };
 
-}  // namespace
+// Where the operands of a stage may be computed.
+struct Host {
+  Loops places;
+  bool uses_warps = false;
+  std::vector<GpuAxis> free;
+};
 
-Schedule random_schedule(const Pipeline& pipeline, Dice& dice) {
-  return dice.one_in(8) ? with_random_knobs(pipeline, dice) : Scheduler(pipeline, dice).run();
+void attach(Mapper& mapper, Dice& dice, const Host& host) {
+  const Named<Loop> place = dice.pick(host.places);
+  // Outside the thread loops, their axes are free again.
+  mapper.attach(place, dice.one_in(2) ? Mapper::all_axes(host.uses_warps) : host.free);
 }
 
-}  // namespace heddle::test
+}  // namespace
+
+Schedule plain_default(const Signature& signature, Listing& listing) {
+  const auto outputs = listed<Tensor>(signature.outputs);
+  listing.add(cat("const Schedule s = default_schedule(std::vector<Tensor>", outputs.code, ")"));
+  return default_schedule(outputs);
+}
+
+Schedule with_random_knobs(const Signature& signature, Recipe& recipe, Listing& listing) {
+  const auto outputs = listed<Tensor>(signature.outputs);
+  Definition definition{signature.arguments()};
+  definition.schedule = [&](const Knobs& knobs) { return default_schedule(outputs, knobs); };
+  listing.add("Knobs knobs");
+  Knobs knobs;
+  for (const auto& [name, choices] : tuner::Probe(definition, {}).space) {
+    Dice dice = recipe.dice("knob " + name);
+    if (choices.size() < 2 || !dice.all_but_one_in(3)) continue;
+    const std::string& value = choices[dice.between(1, choices.size() - 1)];
+    // The stages that read one knob may each have other choices.
+    knobs.emplace(name, value).first->second.is_hint = true;
+    listing.add(cat("knobs.emplace(", spelling(name), ", ", spelling(value),
+                    ").first->second.is_hint = true"));
+  }
+  listing.add(
+      cat("const Schedule s = default_schedule(std::vector<Tensor>", outputs.code, ", knobs)"));
+  return default_schedule(outputs, knobs);
+}
+
+Schedule with_random_directives(const Pipeline& pipeline, const Signature& signature,
+                                Recipe& recipe, int attempt, Listing& listing) {
+  const auto outputs = listed<Tensor>(signature.outputs);
+  listing.add(cat("Schedule s(std::vector<Tensor>", outputs.code, ")"));
+  Schedule s(outputs);
+  const Node& input = pipeline.inputs[0];
+  std::map<std::string, Host> hosts;  // for each tensor, of the nearest root stage that reads it
+  for (auto at = pipeline.operations.rbegin(); at != pipeline.operations.rend(); ++at) {
+    const Node& y = at->result;
+    Dice dice = recipe.dice(cat("directives ", attempt, " ", at->part));
+    Mapper mapper(s, listing, dice, y, at->kind, input);
+    Host host = hosts[y.code];
+    const bool is_output = signature.is_output(y);
+    const bool is_map = at->kind == Kind::pointwise || at->kind == Kind::gather;
+    const bool attaches = dice.one_in(2), is_stored = dice.one_in(3);
+    if (attaches && !is_output && !host.places.empty() && (is_map || at->kind == Kind::reduction)) {
+      attach(mapper, dice, host);
+    } else if (at->kind != Kind::update && (is_output || !is_map || is_stored)) {
+      if (!is_output) listing.run(HEDDLE_WRITTEN((y), s[y].compute_root()));
+      host = {};
+      if (dice.all_but_one_in(is_output ? 8 : 3)) {
+        host.uses_warps = dice.one_in(3);
+        host.places = mapper.map_root(host.uses_warps);
+        host.free = mapper.free_axes();
+      }
+    }
+    for (const Node& operand : at->operands) hosts[operand.code] = host;
+  }
+
+  Dice dice = recipe.dice(cat("directives ", attempt, " cache"));
+  if (dice.one_in(4) && !hosts[input.code].places.empty()) {
+    const Memory memory = dice.one_in(4) ? Memory::registers : Memory::shared;
+    const Node cache =
+        listing.declare(HEDDLE_WRITTEN((input, memory), s.cache_read(input, memory)));
+    Mapper mapper(s, listing, dice, cache, Kind::pointwise, input);
+    attach(mapper, dice, hosts[input.code]);
+  }
+  return s;
+}
+
+}  // namespace heddle::test::pipelines

@@ -1,4 +1,5 @@
 import json
+import re
 import struct
 import unittest
 
@@ -118,7 +119,9 @@ class CommandLine(InFolder):
         self.assert_refused(self.run_pad("--set", "pads"), "KEY=VALUE", status=2)
 
     def test_lists_operators(self):
-        self.assertRegex(heddle_command("ops").stdout, r"pad\n  tensors: x\n  pads: ")
+        listing = heddle_command("ops").stdout
+        self.assertRegex(listing, r"^pad\n  Adds elements at the edges.*\n  tensors: x\n  pads: ")
+        self.assertIn("  tensors: table, index, offsets (optional), weights (optional)\n", listing)
 
     def test_compiles_each_form_and_inspects_a_bundle(self):
         words = [
@@ -140,6 +143,22 @@ class CommandLine(InFolder):
         shown = heddle_command("inspect", self.compile("pad", "x=bf16[n,64]", pads="l,1")).stdout
         for text in ("sm_80", "l: i32, scalar", "variant general", "kernel pad_dense", "[block_x]"):
             self.assertIn(text, shown)
+
+    def test_shows_the_ir_after_each_pass_or_after_one(self):
+        words = ["compile", "pad", "--arg", "x=bf16[n,64]", "--set", "pads=8,8"]
+        everything = heddle_command(*words, "--emit", "ir").stdout
+        self.assertIn("pad: bf16[n, 80] = map, from pad[constant] of x\n", everything)
+        passes = re.findall(r"^// kernel pad after (\w+) \(\d+\.\d\d ms\)", everything, re.M)
+        self.assertEqual((passes[0], passes[-1]), ("halide", "extract_parameters"))
+        one = heddle_command(*words, "--emit", "ir", "--after", "vectorize").stdout
+        self.assertEqual(re.findall(r"^// kernel pad after (\w+)", one, re.M), ["vectorize"])
+        self.assertIn("bf16x8", one)
+        done = heddle_command(*words, "--emit", "ir", "--after", "vectorise")
+        self.assert_refused(done, "there is no pass vectorise; the passes are definitions, halide")
+        for more, text in ([], "--output is required"), (["--after=unroll", "-o-"], "--emit ir"):
+            done = heddle_command(*words, *more)
+            self.assertEqual(done.returncode, 2)
+            self.assertIn(text, done.stderr)
 
     def test_refuses_a_bad_tensor_description(self):
         for arg, text in [

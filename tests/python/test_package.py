@@ -94,7 +94,8 @@ class Manual(Installed):
             if block.language == "python":
                 compile(block.code, block.page, "exec")
         for page in documents.PAGES:
-            for path, anchor in re.findall(r"\]\((?!https)([^ )#]*)#?([^ )]*)\)", page.read_text()):
+            prose = re.sub(r"(`+).*?\1", "", page.read_text(), flags=re.DOTALL)
+            for path, anchor in re.findall(r"\]\((?!https)([^ )#]*)#?([^ )]*)\)", prose):
                 text = (page.parent / path if path else page).read_text()
                 headings = re.findall("^#+ (.*)", text, re.MULTILINE)
                 anchors = [

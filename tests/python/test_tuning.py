@@ -63,6 +63,38 @@ class Tuning(InFolder):
         self.succeed("report", self.records, "-o", self.folder / "report.html")
         self.assertIn(winner, (self.folder / "report.html").read_text())
 
+    def test_an_outdated_record_is_named_once_and_starts_the_next_search(self):
+        results, winner = self.made_up_results()
+        older = {"compiler": "older", "definition": "lost", "nests": ["other"]}
+        records = map(json.loads, results.read_text(encoding="utf-8-sig").splitlines()[:-1])
+        lines = [json.dumps(r | older | {"schedule": f"lost{i}"}) for i, r in enumerate(records)]
+        self.records.write_text("\n".join(lines))
+        compiling = ["compile", "pad", "--arg=x=f32[5,800]", "--records", self.records]
+        compiling += ["--emit=loops", "-o-"]
+        for options in [PADS], ["--set=pads=(1, 2)", "--set=mode=constant"]:
+            said = self.succeed(*compiling, *options)
+            self.assertEqual(said.count("warning"), 1)
+            self.assertIn(
+                f"pads=1,2 for x=f32[5,800] on Made up ({winner}, 6 us) is outdated", said
+            )
+        self.assertNotIn("warning", self.succeed(*compiling, "--set=pads=2,2"))
+
+        job = self.folder / "again"
+        self.succeed(*self.tune("--export", job, "--trials=1"))
+        first = json.loads((job / "candidates.jsonl").read_text())
+        self.assertEqual(first["knobs"], json.loads(lines[-1])["knobs"])
+
+    def test_a_shipped_record_serves_only_shapes_near_its_own(self):
+        compiling = ["compile", "pad", "--set=pads=1,1,1,1", "--set=mode=replicate"]
+        compiling += ["--emit=loops", "--explain", "-o-"]
+        for shape, taken in [
+            ("8,64,224,224", "the shipped nearest record"),
+            ("1,1,4,4", "the default schedule"),
+            ("8,16,64,64", "the default schedule"),
+            ("32,64,16384,4", "the default schedule"),
+        ]:
+            self.assertIn(f"took {taken}", self.succeed(*compiling, f"--arg=x=bf16[{shape}]"))
+
     def test_a_replay_says_that_its_times_are_recorded(self):
         results, winner = self.made_up_results()
         said = self.succeed(*self.tune("--replay", results))

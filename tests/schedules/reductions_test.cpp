@@ -126,5 +126,41 @@ TEST_P(Reduction, AUsersReducerOverTwoAxesAcrossWarpsAndLanes) {
   EXPECT_THAT([&] { factored.rfactor(factored[y].reduce_axis(0)); }, refuses("state has 96 bits"));
 }
 
+TEST_P(Reduction, RfactorKeepsEarlierDirectivesAndTheirLoops) {
+  const Tensor x = placeholder("x", {70, 300}, i32), y = reduce("y", x, 1, Reducer::sum());
+  Schedule s(y);
+  const Loop terms = s[y].reduce_axis();
+  const auto [pieces, piece] = s[y].split(terms, 64);
+  const auto [block, thread] = s[y].split(s[y].axis(0), 32);
+  s[y].bind(block, block_x);
+  s.rfactor(pieces);
+  s[y].bind(thread, thread_x).unroll(pieces);
+  EXPECT_THAT(s.loops(),
+              ::testing::EndsWith("kernel y:\n  for y.i0_o in 3  [block_x]\n"
+                                  "    for y.i0_i in 32  [thread_x]\n"
+                                  "      for y.k0 in 5  [unrolled]\n        y[...] += ...\n"));
+  for (const Loop& gone : {terms, piece})
+    EXPECT_THAT([&] { s[y].unroll(gone); }, refuses("rfactor", "moved to another stage"));
+  const Array input = random_values(i32, {70, 300});
+  EXPECT_EQ(built(s, {x, y}).run({input})[0].values(), reference(input, 1, sum_of).values());
+
+  Schedule bound(y);
+  const Loop rounds = bound[y].reduce_across(bound[y].reduce_axis(), thread_x, 32);
+  EXPECT_THAT([&] { bound.rfactor(rounds); }, refuses("rfactor", "must come before"));
+}
+
+TEST_P(Reduction, ANormOverEachOfAFewHeads) {
+  for (const int heads : {2, 8}) {
+    const Tensor x = placeholder("x", {Size("n"), heads, 128}, i32);
+    const Tensor total = reduce("total", x, 2, Reducer::sum());
+    const Tensor y =
+        compute("y", x.shape(), [&](Expr t, Expr h, Expr j) { return x(t, h, j) - total(t, h); });
+    const Sizes shape{5, heads, 128};
+    const auto row = [](const Sizes& i) { return static_cast<double>(i[0] * 10 + i[1]); };
+    EXPECT_TRUE(same_bits(built({x, y}).run({tabulate(i32, shape, row)})[0],
+                          tabulate(i32, shape, [&](const Sizes& i) { return -127 * row(i); })));
+  }
+}
+
 }  // namespace
 }  // namespace heddle::test

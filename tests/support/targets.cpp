@@ -3,11 +3,26 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "dsl/codegen/kernel_compiler.h"
 #include "dsl/codegen/nvrtc.h"
+#include "dsl/module/compile.h"
+#include "dsl/module/module_state.h"
 #include "runtime/files.h"
+#include "runtime/link.h"
 #include "runtime/text.h"
 
 namespace heddle::test {
+
+namespace {
+
+// Here and not in CTest, so that it holds for the kit and for random tests that are run by hand.
+class VerifyingIr : public ::testing::Environment {
+  void SetUp() override { setenv("HEDDLE_VERIFY_IR", "1", 1); }  // NOLINT(concurrency-mt-unsafe)
+};
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization)
+const auto* const verifying = ::testing::AddGlobalTestEnvironment(new VerifyingIr);
+
+}  // namespace
 
 bool has_gpu() {
   return Target::automatic().kind == Target::Kind::cuda;
@@ -43,6 +58,28 @@ Module OnEachTarget::built(const std::vector<Argument>& arguments) {
 
 std::string target_label(const ::testing::TestParamInfo<Target::Kind>& info) {
   return info.param == Target::Kind::cuda ? "cuda" : Target{info.param}.name();
+}
+
+Module variant_on_gpu(const Module& simulated, const std::vector<Value>& arguments) {
+  const ModuleState& whole = simulated.state();
+  const size_t taken = variant_taken(simulated, arguments);
+  auto state = std::make_shared<ModuleState>();
+  state->target = Target::cuda(whole.target.arch);
+  state->plan = whole.plan;
+  state->plan.variants = {whole.plan.variants[taken]};
+  codegen::KernelCompiler compiler(whole.target.arch, {});
+  const std::string& source = whole.sources[taken];
+  for (rt::Launch& launch : state->plan.variants[0].launches) {
+    const size_t name = source.find(cat(" ", launch.kernel, "("));
+    const size_t start = source.rfind("HEDDLE_KERNEL", name);
+    const std::string kernel = source.substr(start, source.find("\n}\n", name) + 3 - start);
+    launch.code = compiler.add(launch.kernel,
+                               [&](const std::string&) -> const std::string& { return kernel; });
+  }
+  state->plan.codes = compiler.finish();
+  rt::link(state->plan);
+  state->backend = execute::make_cuda_backend(state->plan);
+  return Module(state);
 }
 
 void expect_assembles(const std::string& ptx, int arch) {

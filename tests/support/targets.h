@@ -3,7 +3,7 @@
 
 #include <heddle/heddle.h>
 
-#include "dsl/temporary_folder.h"
+#include "dsl/support/temporary_folder.h"
 #include "tests/support/arrays.h"
 
 namespace heddle::test {
@@ -39,6 +39,10 @@ std::string target_label(const ::testing::TestParamInfo<Target::Kind>& info);
 /// For tests of schedules, which the `cpu` target does not follow.
 #define HEDDLE_TEST_ON_SIM_AND_GPU(Suite) \
   HEDDLE_TEST_ON(Suite, Target::Kind::sim, Target::Kind::cuda)
+
+/// Of a `sim` module, the one variant that this call takes, for `cuda`. Compiling the others too
+/// would be most of a random test's time.
+Module variant_on_gpu(const Module& simulated, const std::vector<Value>& arguments);
 
 /// Fails the test unless ptxas takes the PTX.
 void expect_assembles(const std::string& ptx, int arch);

@@ -78,20 +78,20 @@ HEDDLE_FUNCTION bool lane_of(First<N> mask, int lane) {
 template <int N, typename T>
 HEDDLE_FUNCTION Vec<T, N> splat(T value) {
   Vec<T, N> vector{};
-  HEDDLE_EACH(i, N) vector.set(i, value);
+  HEDDLE_EACH_LANE(i, N, vector.set(i, value));
   return vector;
 }
 template <int N, typename T>
 HEDDLE_FUNCTION Vec<T, N> ramp(T first, T step) {
   Vec<T, N> vector{};
-  HEDDLE_EACH(i, N) vector.set(i, T(first + step * i));
+  HEDDLE_EACH_LANE(i, N, vector.set(i, T(first + step * i)));
   return vector;
 }
 template <typename T, typename... Rest>
 HEDDLE_FUNCTION auto from_lanes(T first, Rest... rest) {
   const T lanes[] = {first, rest...};
   Vec<T, 1 + sizeof...(Rest)> vector{};
-  HEDDLE_EACH(i, 1 + int{sizeof...(Rest)}) vector.set(i, lanes[i]);
+  HEDDLE_EACH_LANE(i, 1 + int{sizeof...(Rest)}, vector.set(i, lanes[i]));
   return vector;
 }
 
@@ -108,7 +108,7 @@ struct Only<true> {
   template <typename... A, int N = (kLanes<A> | ...), typename Only<(N > 0)>::If = 0> \
   HEDDLE_FUNCTION auto name(const A&... a) {                                          \
     Vec<decltype(name(lane_of(a, 0)...)), N> result{};                                \
-    HEDDLE_EACH(i, N) result.set(i, name(lane_of(a, i)...));                          \
+    HEDDLE_EACH_LANE(i, N, result.set(i, name(lane_of(a, i)...)));                    \
     return result;                                                                    \
   }
 #define HEDDLE_LANES_INFIX(op, Result)                                                             \
@@ -116,7 +116,7 @@ struct Only<true> {
   HEDDLE_FUNCTION auto operator op(const A& a, const B& b) {                                       \
     using T = Result;                                                                              \
     Vec<T, N> result{};                                                                            \
-    HEDDLE_EACH(i, N) result.set(i, T(lane_of(a, i) op lane_of(b, i)));                            \
+    HEDDLE_EACH_LANE(i, N, result.set(i, T(lane_of(a, i) op lane_of(b, i))));                      \
     return result;                                                                                 \
   }
 
@@ -129,7 +129,8 @@ struct Only<true> {
   template <int kF, int N>                                                                      \
   HEDDLE_FUNCTION Vec<Half<kF>, N> name(const Vec<Half<kF>, N>& a, const Vec<Half<kF>, N>& b) { \
     Vec<Half<kF>, N> result;                                                                    \
-    HEDDLE_EACH(i, result.kWords) result.data[i] = on_pair<kF>(a.data[i], b.data[i]);           \
+    HEDDLE_EACH_LANE(i, decltype(result)::kWords,                                               \
+                     result.data[i] = on_pair<kF>(a.data[i], b.data[i]));                       \
     return result;                                                                              \
   }
 HEDDLE_HALF(operator+, pair_add)
@@ -147,7 +148,8 @@ HEDDLE_FUNCTION Vec<Half<kF>, N> fused_multiply_add(const Vec<Half<kF>, N>& a,
                                                     const Vec<Half<kF>, N>& b,
                                                     const Vec<Half<kF>, N>& c) {
   Vec<Half<kF>, N> result;
-  HEDDLE_EACH(i, result.kWords) result.data[i] = pair_fma<kF>(a.data[i], b.data[i], c.data[i]);
+  HEDDLE_EACH_LANE(i, decltype(result)::kWords,
+                   result.data[i] = pair_fma<kF>(a.data[i], b.data[i], c.data[i]));
   return result;
 }
 
@@ -178,25 +180,30 @@ HEDDLE_FUNCTION T invert(T a) {
 }
 HEDDLE_LANES(invert)
 
-// a == b for integers, in a form that no compiler takes for that.
+// a == b for integers, in a form that no compiler takes for that, even where one is constant.
 template <typename T, IfScalar<T> = 0>
 HEDDLE_FUNCTION bool have_same_bits(T a, T b) {
-  return opaque(int(a ^ b) | (sizeof(T) == 8 ? int(u64(a ^ b) >> 32) : 0)) == 0;
+  const u32 differing = u32(a ^ b) | (sizeof(T) == 8 ? u32(u64(a ^ b) >> 32) : 0);
+  return opaque(int(differing * 3)) == 0;
 }
 HEDDLE_LANES(have_same_bits)
+HEDDLE_LANES(opaque)
 
-// NaN wins, and -0 is less than 0.
+// NaN wins, and -0 is less than 0. For Hopper, ptxas 13.0 can get a comparison wrong that it merges
+// with a 16-bit minimum or maximum, so narrow integers take those of 32 bits.
 template <typename T, IfScalar<T> = 0>
 HEDDLE_FUNCTION T min(T a, T b) {
   if constexpr (kSame<T, float>) return min_float(a, b);
   if constexpr (kSame<T, double>)
     return a != a || a < b || (a == b && bit_cast<i64>(a) < 0) ? a : b;
+  if constexpr (sizeof(T) < 4) return T(min(opaque(int(a)), opaque(int(b))));
   return a < b ? a : b;
 }
 template <typename T, IfScalar<T> = 0>
 HEDDLE_FUNCTION T max(T a, T b) {
   if constexpr (kSame<T, float>) return max_float(a, b);
   if constexpr (kSame<T, double>) return -min(-a, -b);
+  if constexpr (sizeof(T) < 4) return T(max(opaque(int(a)), opaque(int(b))));
   return a < b ? b : a;
 }
 HEDDLE_LANES(min)
@@ -211,9 +218,28 @@ HEDDLE_LANES(select)
 template <typename T, int N>
 HEDDLE_FUNCTION Vec<T, N> select(const bool& condition, const Vec<T, N>& a, const Vec<T, N>& b) {
   Vec<T, N> result;
-  HEDDLE_EACH(i, int{sizeof a.data / sizeof a.data[0]})
-  result.data[i] = condition ? a.data[i] : b.data[i];
+  // A loop, since a call for each word costs a row update 15 more registers.
+  HEDDLE_EACH(i, int{sizeof a.data / sizeof a.data[0]}) {
+    result.data[i] = condition ? a.data[i] : b.data[i];
+  }
   return result;
+}
+
+// C++ lets a compiler take for granted that signed integers do not overflow.
+#define HEDDLE_WRAPPING(name, op)                                      \
+  template <typename T, IfScalar<T> = 0>                               \
+  HEDDLE_FUNCTION T name(T a, T b) {                                   \
+    return sizeof(T) == 8 ? T(u64(a) op u64(b)) : T(u32(a) op u32(b)); \
+  }                                                                    \
+  HEDDLE_LANES(name)
+HEDDLE_WRAPPING(wrapping_add, +)
+HEDDLE_WRAPPING(wrapping_sub, -)
+HEDDLE_WRAPPING(wrapping_mul, *)
+
+// The lanes that count up from `first` and are less than `end`.
+template <int N>
+HEDDLE_FUNCTION First<N> lanes_before(int first, int end) {
+  return {int(min(u32(max(end, first)) - u32(first), u32{N}))};
 }
 
 // The remainder is never negative, and a divisor of 0 gives 0.
@@ -225,7 +251,7 @@ HEDDLE_FUNCTION T euclidean_mod(T a, T b) {
 }
 template <typename T, IfScalar<T> = 0>
 HEDDLE_FUNCTION T euclidean_div(T a, T b) {
-  if (b == 0 || (b < 0 && b == T(-1))) return T(a * b);
+  if (b == 0 || (b < 0 && b == T(-1))) return wrapping_mul(a, b);
   return T(a / b + (a % b >= 0 ? 0 : b < 0 ? 1 : -1));
 }
 template <typename T, IfScalar<T> = 0>
@@ -242,15 +268,6 @@ HEDDLE_LANES(euclidean_div)
 HEDDLE_LANES(mod_round_to_zero)
 HEDDLE_LANES(divide)
 
-// A negative count shifts the other way.
-template <typename T, typename Count, IfScalar<T> = 0, IfScalar<Count> = 0>
-HEDDLE_FUNCTION T shift_left(T a, Count count) {
-  return T(count < 0 ? a >> -count : a << count);
-}
-template <typename T, typename Count, IfScalar<T> = 0, IfScalar<Count> = 0>
-HEDDLE_FUNCTION T shift_right(T a, Count count) {
-  return T(count < 0 ? a << -count : a >> count);
-}
 template <typename T, IfScalar<T> = 0>
 HEDDLE_FUNCTION T popcount(T a) {
   return T(count_ones(u64(a) & ~0ULL >> (64 - 8 * sizeof(T))));
@@ -264,8 +281,6 @@ template <typename T, IfScalar<T> = 0>
 HEDDLE_FUNCTION T count_trailing_zeros(T a) {
   return popcount(T(~u64(a) & (u64(a) - 1)));
 }
-HEDDLE_LANES(shift_left)
-HEDDLE_LANES(shift_right)
 HEDDLE_LANES(popcount)
 HEDDLE_LANES(count_leading_zeros)
 HEDDLE_LANES(count_trailing_zeros)
@@ -292,8 +307,10 @@ HEDDLE_MATH(atanh, atanh)
 HEDDLE_MATH(ceil, ceil)
 HEDDLE_MATH(cos, cos)
 HEDDLE_MATH(cosh, cosh)
+HEDDLE_MATH(erf, erf)
 HEDDLE_MATH(exp, exp)
 HEDDLE_MATH(floor, floor)
+HEDDLE_MATH(fmod, fmod)
 HEDDLE_MATH(fused_multiply_add, fma)
 HEDDLE_MATH(log, log)
 HEDDLE_MATH(pow, pow)
@@ -320,18 +337,21 @@ HEDDLE_FUNCTION auto convert(const From& from) {
     return To{u16(pair_of<kFractionBits<To>>(from, 0))};
   } else if constexpr (kN == 0 && kIsHalf<T>) {
     return half_of<kFractionBits<T>>(from.bits, 0);
+  } else if constexpr (kN == 0 && kSame<T, i8> && sizeof(To) > 1) {
+    // NVRTC 13.0 can make a float of the whole 16-bit register that holds an i8.
+    return To(opaque(int(from)));
   } else if constexpr (kN == 0) {
     return To(from);
   } else {
     Vec<To, kN> result{};
     if constexpr (kIsHalf<To>) {
-      HEDDLE_EACH(i, result.kWords) {
-        result.data[i] = pair_of<kFractionBits<To>>(from[2 * i], from[min(2 * i + 1, kN - 1)]);
-      }
+      HEDDLE_EACH_LANE(
+          i, decltype(result)::kWords,
+          result.data[i] = pair_of<kFractionBits<To>>(from[2 * i], from[min(2 * i + 1, kN - 1)]));
     } else if constexpr (kIsHalf<T>) {
-      HEDDLE_EACH(i, kN) result.set(i, half_of<kFractionBits<T>>(from.data[i / 2], i % 2));
+      HEDDLE_EACH_LANE(i, kN, result.set(i, half_of<kFractionBits<T>>(from.data[i / 2], i % 2)));
     } else {
-      HEDDLE_EACH(i, kN) result.set(i, To(lane_of(from, i)));
+      HEDDLE_EACH_LANE(i, kN, result.set(i, convert<To>(lane_of(from, i))));
     }
     return result;
   }

@@ -33,7 +33,8 @@ HEDDLE_FUNCTION void add_combined(T* base, const Offsets& offsets, const Values&
     add_combined(base, offsets[i], lane_of(values, i), lane_of(mask, i));
   } else {
     const int lane = thread_index() % 32;
-    const u32 peers = lanes_matching(mask ? i64{offsets} : i64{-1 - lane});
+    const u32 adding = ballot<32>(bool{mask});
+    const u32 peers = lanes_matching(i64{offsets}) & (mask ? adding : 0);
     int next = count_trailing_zeros(peers & ~1U << lane);
     T sum = values;
     while (ballot<32>(next < 32) != 0) {

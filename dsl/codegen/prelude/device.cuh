@@ -2,9 +2,18 @@
 #define HEDDLE_FUNCTION __device__ __forceinline__
 #define HEDDLE_KERNEL(...) extern "C" __global__ __launch_bounds__(__VA_ARGS__)
 #define HEDDLE_UNROLL _Pragma("unroll")
+#define HEDDLE_EACH_LANE(i, count, ...) \
+  each_lane<(count)>([&](int i) __attribute__((always_inline)) { __VA_ARGS__; })
 #define HEDDLE_LIBM(name) ::name
 
 namespace heddle {
+
+// No loop, since NVRTC's time grows with the square of the number of loops that it unrolls.
+template <int kCount, typename Body>
+HEDDLE_FUNCTION void each_lane(const Body& body) {
+  if constexpr (kCount > 1) each_lane<kCount - 1>(body);
+  body(kCount - 1);
+}
 
 HEDDLE_FUNCTION int thread_index() {
   return threadIdx.x;
@@ -23,6 +32,10 @@ HEDDLE_FUNCTION void copy_bytes(void* to, const void* from, int count) {
 // Keeps the compiler from taking a value apart again.
 HEDDLE_FUNCTION int opaque(int value) {
   asm("" : "+r"(value));
+  return value;
+}
+HEDDLE_FUNCTION i64 opaque(i64 value) {
+  asm("" : "+l"(value));
   return value;
 }
 template <typename T>

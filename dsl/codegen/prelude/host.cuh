@@ -3,6 +3,9 @@
 #define HEDDLE_FUNCTION __attribute__((always_inline)) inline
 #define HEDDLE_KERNEL(...) static
 #define HEDDLE_UNROLL
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it takes a name
+#define HEDDLE_EACH_LANE(i, count, ...) \
+  for (int i = 0; i < (count); ++i) __VA_ARGS__
 #define HEDDLE_LIBM(name) __builtin_##name
 
 namespace heddle {

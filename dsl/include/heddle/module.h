@@ -1,6 +1,7 @@
 // A built operator: run it, read its code, or save it as a bundle.
 #pragma once
 
+#include <heddle/argument.h>
 #include <heddle/array.h>
 
 #include <array>
@@ -33,21 +34,6 @@ struct Target {
   /// "cuda (sm_90)", "cpu" or "sim".
   std::string name() const;
 };
-
-/// An entry in the signature of a module: an input, an output or a scalar.
-struct Argument {
-  Argument(const Tensor& tensor);
-  Argument(const Scalar& scalar);
-  /// A tensor under another name.
-  Argument(std::string name, const Tensor& tensor);
-
-  std::string name;
-  std::optional<Tensor> input, output;
-  std::optional<Scalar> scalar;
-};
-
-/// One argument that is read as `input` and overwritten with `output`.
-Argument in_place(const Tensor& input, const Tensor& output);
 
 /// An array or a number to call a module with.
 struct Value {
@@ -138,6 +124,9 @@ class Module {
 
   /// The scheduled loop nests.
   std::string loops() const;
+  /// The definitions, and one variant's kernels after each pass or only `after` one, with the time
+  /// that the pass took. The text is for people, and may change between releases.
+  std::string ir(const std::string& after = "", size_t variant = 0) const;
   /// The kernels of every variant. Without the prelude it is for reading; with it, it compiles.
   std::string cuda_source(bool with_prelude = false) const;
   /// The PTX of one variant, on `cuda`, as one file. The first is the fastest.

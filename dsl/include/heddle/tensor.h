@@ -1,8 +1,7 @@
 // Tensors, and the ways to define one. Nothing here says how or where it is computed.
 #pragma once
 
-#include <Halide.h>
-#include <heddle/error.h>
+#include <heddle/types.h>
 
 #include <functional>
 #include <memory>
@@ -13,34 +12,6 @@
 #include <vector>
 
 namespace heddle {
-
-using Halide::Expr;
-using Halide::Type;
-
-/// Sizes, row-major as in PyTorch and DLPack. Each is an int32 expression of Sizes and Scalars.
-using Shape = std::vector<Expr>;
-/// One int32 coordinate for each axis.
-using Index = std::vector<Expr>;
-/// The axes in memory order, outermost first: {0, 2, 3, 1} is channels-last. Empty is row-major.
-using Layout = std::vector<int>;
-
-// Plain C structs, which convert to Type, so that other static initializers may use them.
-constexpr halide_type_t bf16{halide_type_bfloat, 16};
-constexpr halide_type_t f16{halide_type_float, 16};
-constexpr halide_type_t f32{halide_type_float, 32};
-constexpr halide_type_t f64{halide_type_float, 64};
-constexpr halide_type_t i8{halide_type_int, 8};
-constexpr halide_type_t i16{halide_type_int, 16};
-constexpr halide_type_t i32{halide_type_int, 32};
-constexpr halide_type_t i64{halide_type_int, 64};
-constexpr halide_type_t u8{halide_type_uint, 8};
-constexpr halide_type_t u16{halide_type_uint, 16};
-constexpr halide_type_t u32{halide_type_uint, 32};
-constexpr halide_type_t u64{halide_type_uint, 64};
-constexpr halide_type_t boolean{halide_type_uint, 1};
-
-/// "bf16", "i32", "bool", ...
-std::string type_name(Type type);
 
 /// A size that is known only at run time, where it is read off an input's shape. Sizes with the
 /// same name are the same size.
@@ -60,23 +31,15 @@ class Scalar : public Expr {
   std::string name_;
 };
 
-/// The value of a size or another integer expression, if it is a constant.
-std::optional<int64_t> known_value(const Expr& e);
+namespace graph {
+struct Node;
+}
 
-/// A condition on sizes and integer scalars. It is checked at once if they are constants, and
-/// otherwise before each call. Each {} in the message stands for the next of `details`.
-struct Requirement {
-  Expr condition;
-  std::string message;
-  std::vector<Expr> details = {};
-};
-
-struct TensorNode;
-
-/// An immutable handle: copies are the same tensor.
+/// An immutable handle: copies are the same tensor. An expression that reads it keeps it alive.
 class Tensor {
  public:
-  explicit Tensor(std::shared_ptr<const TensorNode> node) : node_(std::move(node)) {}
+  Tensor(std::shared_ptr<const graph::Node> node, size_t output, Halide::Func func)
+      : node_(std::move(node)), output_(output), func_(std::move(func)) {}
 
   const std::string& name() const;
   Type type() const;
@@ -99,14 +62,20 @@ class Tensor {
   Expr read_or(const Index& index, const Expr& otherwise) const;
 
   /// The same values as a Halide Func. Its dimensions run the other way: the last axis is first.
-  Halide::Func func() const;
+  Halide::Func func() const { return func_; }
 
-  const TensorNode& node() const { return *node_; }
-  bool operator==(const Tensor& other) const { return node_ == other.node_; }
-  bool operator!=(const Tensor& other) const { return node_ != other.node_; }
+  /// The node that computes it, and which of that node's outputs it is.
+  const graph::Node& node() const { return *node_; }
+  size_t output() const { return output_; }
+  bool operator==(const Tensor& other) const {
+    return node_ == other.node_ && output_ == other.output_;
+  }
+  bool operator!=(const Tensor& other) const { return !(*this == other); }
 
  private:
-  std::shared_ptr<const TensorNode> node_;
+  std::shared_ptr<const graph::Node> node_;
+  size_t output_;
+  Halide::Func func_;
 };
 
 /// A function of the coordinates, which takes either one Index or one Expr for each axis.

@@ -8,6 +8,7 @@
 #include <heddle/math.h>
 #include <heddle/ops.h>
 #include <heddle/reduce.h>
+#include <heddle/registry.h>
 #include <heddle/scan.h>
 #include <heddle/schedule.h>
 #include <heddle/segments.h>

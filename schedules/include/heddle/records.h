@@ -11,7 +11,7 @@
 namespace heddle {
 
 struct Record {
-  static constexpr int kVersion = 1;
+  static constexpr int kVersion = 2;
 
   struct Input {
     std::string name, type;
@@ -20,15 +20,16 @@ struct Record {
     std::vector<int> layout;
   };
 
-  std::string name, options;  // of the operator, for people
-  /// A hash of what it computes and of its schedule's knobs, for inputs of these types and layouts.
+  /// With `inputs` and `arch`, these are the key by which a record is found.
+  std::string name, options;
+  /// The compiler's hash of what the operator computes and of its knobs, at any size.
   std::string definition;
   std::vector<Input> inputs;
   std::string gpu;
   int arch = 0;
 
   std::map<std::string, std::string> knobs;
-  std::string schedule;  // a hash of the definition and the loops that these knobs gave
+  std::string schedule;  // the compiler's hash of the code that these knobs gave
   bool is_default = false;
 
   /// "ok", "wrong", "failed", "crashed" or "timeout". A candidate that has not run is "built".
@@ -37,6 +38,10 @@ struct Record {
   double microseconds = 0, floor = 0;
   bool is_final = false;   // timed again, and for longer, among the best
   std::string loops = {};  // of a finalist
+
+  int version = kVersion;               // of the format that it was written in
+  std::vector<std::string> nests = {};  // for each kernel, a hash of the outline of its loops
+  std::string compiler = {};            // the build of Heddle that made `definition` and `schedule`
 
   /// Such as "x=bf16[32,64], mask=bool[32,1]".
   std::string inputs_text() const;
@@ -66,5 +71,7 @@ std::vector<Record> ranked(const std::vector<Record>& task);
 
 /// A page that needs no other file: each search's curve, its knobs' effects and its winner.
 std::string report_html(const Records& records);
+/// The part of that page on the records of one search.
+std::string search_report(const std::vector<Record>& task);
 
 }  // namespace heddle

@@ -9,10 +9,10 @@
 
 namespace heddle {
 
-namespace lower {
+namespace stages {
 struct Stage;
 struct StageGraph;
-}  // namespace lower
+}  // namespace stages
 
 class Schedule;
 
@@ -93,13 +93,13 @@ class Stage {
 
  private:
   friend class Schedule;
-  Stage(lower::StageGraph& graph, Tensor tensor) : graph_(&graph), tensor_(std::move(tensor)) {}
+  Stage(stages::StageGraph& graph, Tensor tensor) : graph_(&graph), tensor_(std::move(tensor)) {}
 
-  lower::Stage& data() const;
+  stages::Stage& data() const;
   int live(const Loop& loop, const char* directive) const;
   int unmarked(const Loop& loop, const char* directive) const;
 
-  lower::StageGraph* graph_;
+  stages::StageGraph* graph_;
   Tensor tensor_;
 };
 

@@ -2,26 +2,34 @@
 #pragma once
 
 #include <heddle/records.h>
+#include <heddle/registry.h>
 #include <heddle/schedule.h>
 
 namespace heddle {
 
-/// An operator on some placeholders, and its schedule for any values of its knobs.
+/// A schedule for any values of its knobs. An empty one stands for default_schedule.
+using Scheduler = std::function<Schedule(const Knobs&)>;
+
+/// An operator on some placeholders: its signature and its schedule.
 struct Definition {
   std::vector<Argument> arguments;
-  /// Without one, it is default_schedule.
-  std::function<Schedule(const Knobs&)> schedule = {};
+  Scheduler schedule = {};
 
   Schedule scheduled(const Knobs& knobs) const;
 };
 
-/// `define` is called for other sizes too, to find out which records are of the same operator, and
-/// from several threads.
+/// An operator with its options set. `define` is called for other sizes too, to find out which
+/// records are of the same operator, and from several threads.
 struct Tunable {
   std::string name;
   std::function<Definition(const std::vector<Tensor>& placeholders)> define;
-  std::string options = {};  // for people
+  /// Part of the key of its records, so say here what sets it apart from others of its name.
+  std::string options = {};
+  /// The operator under a record's options, so that two spellings of the same ones match.
+  std::function<Tunable(const std::string& options)> with_options = {};
 };
+
+Tunable tunable(const registry::Entry& entry, const registry::Options& options);
 
 struct TuneProgress {
   int trials = 0;
@@ -74,9 +82,9 @@ struct Chosen {
   std::string origin;  // which record, or that it is the default
 };
 
-/// The schedule of the best record for these shapes, else of the nearest, else of those that ship
-/// with Heddle, else the default. Where sizes are symbolic and several were tuned, it has a
-/// specialization for each range of sizes.
+/// The schedule of the best record for these shapes, else for near ones, else of those that ship
+/// with Heddle, else the default. An outdated record is named on standard error, once. Where sizes
+/// are symbolic and several were tuned, it has a specialization for each range of sizes.
 Chosen choose_schedule(const Tunable& op, const std::vector<Tensor>& placeholders,
                        const Target& target, const Records& records = {});
 /// Builds that schedule or, if its knobs are too much for these sizes, the default.

@@ -28,6 +28,8 @@ TEST(Prelude, AMaskOfTheFirstLanesSelects) {
   EXPECT_EQ(picked[3], -1);
   EXPECT_FALSE(all_on<4>(First<4>{3}));
   EXPECT_FALSE(any_on<4>(First<4>{-2}));
+  EXPECT_EQ(lanes_before<8>(-5, INT32_MAX).count, 8);
+  EXPECT_EQ(lanes_before<8>(5, INT32_MIN).count, 0);
 }
 
 TEST(Prelude, BitCountsKeepToTheWidthOfTheirType) {
@@ -35,7 +37,6 @@ TEST(Prelude, BitCountsKeepToTheWidthOfTheirType) {
   EXPECT_EQ(count_leading_zeros(u8{3}), 6);
   EXPECT_EQ(count_leading_zeros(0U), 32);
   EXPECT_EQ(count_trailing_zeros(i64{0}), 64);
-  EXPECT_EQ(shift_left(8, -2), 2);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "dsl/codegen/simulator.h"
+#include "dsl/codegen/simulator/simulator.h"
 
 #include "runtime/text.h"
 #include "tests/support/targets.h"

@@ -3,7 +3,9 @@
 
 #include <thread>
 
-#include "dsl/temporary_folder.h"
+#include "dsl/support/hash.h"
+#include "dsl/support/temporary_folder.h"
+#include "schedules/tuner/nests.h"
 
 namespace heddle::test {
 namespace {
@@ -26,6 +28,8 @@ Record measured(const std::string& schedule, double microseconds, bool is_final 
   record.status = microseconds > 0 ? "ok" : "wrong";
   record.microseconds = microseconds;
   record.is_final = is_final;
+  record.nests = {"n1", "n2"};
+  record.compiler = "c1";
   return record;
 }
 
@@ -44,7 +48,7 @@ TEST(TuningRecords, ADamagedLineIsNamedAndTheRestLoad) {
     return std::string(line).replace(line.find(from), from.size(), to) + "\n";
   };
   const Records records =
-      Records::parse(line.substr(0, 40) + "\n" + changed("\"version\":1", "\"version\":2") +
+      Records::parse(line.substr(0, 40) + "\n" + changed("\"version\":2", "\"version\":3") +
                          changed("\"gpu\"", "\"cpu\"") + changed("[1,0]", "[1,1]") +
                          changed("2.5", "-1") + std::string(5000, '[') + "\n" + line,
                      "f");
@@ -52,7 +56,7 @@ TEST(TuningRecords, ADamagedLineIsNamedAndTheRestLoad) {
   EXPECT_THAT(
       records.problems,
       ElementsAre(StartsWith("f:1: it is no whole JSON"),
-                  "f:2: it has record format 2, but this Heddle reads format 1",
+                  "f:2: it has record format 3, but this Heddle reads formats 1 to 2",
                   HasSubstr("'gpu' not found"), "f:4: the shape or layout of x is impossible",
                   "f:5: it has no time", "f:6: it nests deeper than 8"));
 }
@@ -69,6 +73,22 @@ TEST(TuningRecords, ANumberIsNeverRoundedOrWrappedIntoAnInteger) {
     EXPECT_THAT(Records::parse(changed, "f").problems,
                 ElementsAre("f:1: " + subject + " must be a whole number from 0 to 2147483647"));
   }
+}
+
+TEST(TuningRecords, ANestIsHashedByItsDepthsExtentsAndBindingsAlone) {
+  EXPECT_THAT(
+      tuner::nest_hashes("when n <= 5:\n"
+                         "kernel y:\n"
+                         "  for y.i0_o in (n + 255) / 256  [block_x]\n"
+                         "    prefetch x, 4 iterations ahead\n"
+                         "    compute z in shared memory:\n"
+                         "      for z.k0 in 3\n"
+                         "        z[...] += ...\n"
+                         "    for y.i0_i in 256  [thread_x]\n"
+                         "      y[...] = ...\n"
+                         "kernel sorted:\n"
+                         "  sorted[...] = a radix sort\n"),
+      ElementsAre(short_hash("1 ? block_x\n3 3 serial\n2 256 thread_x\n"), "99aa06d3014798d8"));
 }
 
 TEST(TuningRecords, WritersAtOnceLoseNoLine) {

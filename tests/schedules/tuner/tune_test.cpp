@@ -6,6 +6,7 @@
 #include "schedules/runner/job.h"
 #include "schedules/runner/runner.h"
 #include "schedules/tuner/builder.h"
+#include "tests/schedules/tuner/hand_scheduled.h"
 #include "tests/support/indices.h"
 #include "tests/support/targets.h"
 
@@ -15,25 +16,6 @@ namespace {
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::StartsWith;
-
-// Of its 9 thread counts, a constraint refuses 16 and the GPU's limit 2048.
-Tunable scaling(float gain = 2, int lanes = 4) {
-  const auto define = [=](const std::vector<Tensor>& in) {
-    const Tensor y = map("y", in[0], [&](const Expr& value) { return value * gain; });
-    const auto schedule = [=](const Knobs& knobs) {
-      Schedule s(y, knobs);
-      const int threads = s.knob("threads", {256, 16, 32, 64, 96, 128, 512, 1024, 2048});
-      s.constrain(threads >= 32, "a block is at least a warp");
-      // With more lanes, only the schedules that are not the default change.
-      const auto [rest, vector] = s[y].split(s[y].fuse_all(), threads == 256 ? 4 : lanes);
-      const auto [block, thread] = s[y].split(rest, threads);
-      s[y].bind(block, block_x).bind(thread, thread_x).vectorize(vector);
-      return s;
-    };
-    return Definition{{in_place(in[0], y)}, schedule};
-  };
-  return {"scale", define};
-}
 
 std::vector<Tensor> sized(const Expr& size) {
   return {placeholder("x", {size}, f32)};
@@ -112,7 +94,7 @@ TEST_F(Tuning, ABuildTakesTheBestRecordThenTheNearestThenTheDefault) {
   EXPECT_THAT(origin(scaling(), 30'000),
               StartsWith("the nearest record, of x=f32[100000] on Stand-in (threads=96"));
   EXPECT_EQ(origin(scaling(), 1000, Target::cuda(80)), "the default schedule");
-  EXPECT_EQ(origin(scaling(3), 1000), "the default schedule");
+  EXPECT_THAT(origin(scaling(3), 1000), StartsWith("the default schedule"));
   EXPECT_THAT(origin(scaling(2, 8), 1000), HasSubstr("(the default knobs"));
 
   const Module module = build(scaling(), sized(Size("n")), Target::sim(), Records::load(path_));
@@ -123,6 +105,45 @@ TEST_F(Tuning, ABuildTakesTheBestRecordThenTheNearestThenTheDefault) {
     EXPECT_THAT(module.describe(), HasSubstr(kernel));
     EXPECT_THAT(values.values(), ::testing::Each(6));
   }
+}
+
+TEST_F(Tuning, ARecordServesOnlyShapesNearItsOwn) {
+  tuned(with_stand_in());
+  for (const int size : {125, 8000})
+    EXPECT_THAT(origin(scaling(), size), StartsWith("the nearest"));
+  for (const int size : {0, 124, 8001}) EXPECT_EQ(origin(scaling(), size), "the default schedule");
+}
+
+TEST_F(Tuning, ARecordOutlivesItsCompilerButItsTimeIsMeasuredAgain) {
+  TuneOptions options = with_stand_in();
+  options.records.clear();
+  for (Record record : tuned(options).records.all) {
+    record.compiler = "another";
+    record.definition += "-lost";
+    record.schedule += "-lost";
+    record.microseconds /= 2;
+    Records::append(path_, record);
+  }
+  EXPECT_EQ(origin(scaling(), 1000), "the record of x=f32[1000] on Stand-in (threads=64, 5 us)");
+  EXPECT_THAT(origin(scaling(2, 8), 1000), HasSubstr("(the default knobs"));
+
+  options.records = path_;
+  options.trials = 1;
+  EXPECT_EQ(tuned(options).best.value().knobs_text(), "threads=64");
+  EXPECT_EQ(origin(scaling(), 1000), "the record of x=f32[1000] on Stand-in (threads=64, 10 us)");
+}
+
+TEST_F(Tuning, AnEditedOperatorIsToldOfItsOutdatedRecordUntilItIsTunedAgain) {
+  tuned(with_stand_in(), 3000);
+  ::testing::internal::CaptureStderr();
+  EXPECT_EQ(origin(scaling(3), 3000),
+            "the default schedule, since the record of x=f32[3000] on Stand-in (threads=64, 10 us) "
+            "is outdated");
+  EXPECT_THAT(::testing::internal::GetCapturedStderr(),
+              StartsWith("heddle: warning: the record of scale for x=f32[3000] on Stand-in"));
+  const TuneResult result = tune(scaling(3), sized(3000), {Array(f32, {3000})}, with_stand_in());
+  EXPECT_EQ(result.records.all.at(0).knobs_text(), "threads=64");
+  EXPECT_THAT(origin(scaling(3), 3000), StartsWith("the record of"));
 }
 
 TEST_F(Tuning, RecordedTimesReplayWithNoRunner) {

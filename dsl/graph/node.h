@@ -1,0 +1,149 @@
+// The graph: each node is one primitive, and computes one tensor or several from those it reads.
+#pragma once
+
+#include <heddle/tensor.h>
+
+#include <algorithm>
+#include <optional>
+#include <variant>
+
+#include "dsl/graph/checks.h"
+#include "dsl/graph/operator.h"
+#include "dsl/graph/traced_reducer.h"
+#include "dsl/ir/messages.h"
+#include "dsl/ir/types.h"
+
+namespace heddle::graph {
+
+/// A placeholder.
+struct Input {};
+
+/// How the lanes of a warp can work out a Map together, instead of each reading what it needs.
+struct LaneExchange {
+  int axis = 0;
+  Expr operand;  // the lane's own value
+  Expr source;   // the lane whose value it takes; undefined for a ballot
+};
+
+/// Each element is the body.
+struct Map {
+  bool is_materialized = false;  // it starts at the root, not inlined
+  std::optional<LaneExchange> exchange = {};
+};
+
+/// Each element combines the body over the axes of the domain that follow its own.
+struct Reduction {
+  TracedReducer reducer;
+  std::string total_of = {};  // the id of the scan whose terms it has
+};
+
+/// The axes [first, end) that a scan runs through, in row-major order.
+struct ScannedAxes {
+  int first = 0, end = 0;
+  bool is_exclusive = false;
+};
+
+/// Each element combines the body up to its own place.
+struct Scan {
+  TracedReducer reducer;
+  ScannedAxes axes;
+};
+
+/// Each point of the domain stores an entry to each output. The body holds the entries.
+struct Placement {
+  /// What an output holds where no entry names an element.
+  struct Start {
+    std::optional<Tensor> background;  // stored before the entries
+    std::optional<Tensor> base;        // the tensor that `background` copies, unless in place
+  };
+  std::vector<Start> starts;
+  bool adds_atomically = false;
+};
+
+/// The u64 entries that it reads, in the stable order of their high words.
+struct Sort {
+  Expr key_count;
+  int ignored_bits = 0;  // the lowest of its keys, which `key_count` leaves out too
+};
+
+/// A pipeline that is written and scheduled in Halide.
+struct HandWritten {
+  Halide::Func pipeline;
+  std::vector<std::string> images;  // the names by which it knows the node's `reads`
+};
+
+struct Output {
+  std::string name;
+  std::string id;  // no other has it; Halide knows the tensor by it
+  Type type;
+  Shape shape;
+  Layout layout;  // never abbreviated
+  std::vector<Requirement> requirements;
+  /// Set once, by the operator that returns this tensor and before it does.
+  mutable std::shared_ptr<const Operator> made_by = {};
+};
+
+struct Node : std::enable_shared_from_this<Node> {
+  template <typename Kind>
+  bool is() const {
+    return std::holds_alternative<Kind>(payload);
+  }
+  /// Null if it is of another kind.
+  template <typename Kind>
+  const Kind* as() const {
+    return std::get_if<Kind>(&payload);
+  }
+
+  /// Of its first output. Only a Placement has more.
+  const std::string& name() const { return outputs[0].name; }
+  const std::string& id() const { return outputs[0].id; }
+  Type type() const { return outputs[0].type; }
+  const Shape& shape() const { return outputs[0].shape; }
+  const Layout& layout() const { return outputs[0].layout; }
+  int rank() const { return static_cast<int>(shape().size()); }
+
+  /// The axes of the domain that are not reduced.
+  int element_axes() const { return is<Reduction>() ? rank() : static_cast<int>(domain.size()); }
+  Index coordinates() const { return {axes.begin(), axes.end()}; }
+  /// Null unless it is a Reduction or a Scan.
+  const TracedReducer* reducer() const;
+  const ScannedAxes& scanned() const { return std::get<Scan>(payload).axes; }
+  bool adds_atomically() const { return is<Placement>() && as<Placement>()->adds_atomically; }
+
+  std::vector<Output> outputs;
+  Shape domain;                           // what its loops run over
+  std::vector<Halide::Var> axes;          // one for each axis of the domain
+  std::vector<Requirement> requirements;  // on the domain
+  Expr body;                              // of the axes; an Input, Sort or HandWritten has none
+  std::vector<Tensor> reads;
+  std::variant<Input, Map, Reduction, Scan, Placement, Sort, HandWritten> payload;
+};
+
+inline const Output& output_of(const Tensor& tensor) {
+  return tensor.node().outputs[tensor.output()];
+}
+inline const std::string& id_of(const Tensor& tensor) {
+  return output_of(tensor).id;
+}
+/// Empty unless a Placement computes it.
+Placement::Start start_of(const Tensor& tensor);
+
+/// A name that no other Func or ImageParam has.
+std::string fresh_id(const std::string& name);
+void check_element_type(Type type, const std::string& subject);
+
+/// Checks all of these. Its type is still to be set.
+Output make_output(const std::string& name, const Shape& shape, const Layout& layout,
+                   const std::vector<Requirement>& requirements = {});
+/// A node is built in steps: this, then its body, then its payload, and last `tensor_of`.
+std::shared_ptr<Node> start_node(Output first, const Shape& domain);
+/// Sets the body, the tensors that it reads, and the first output's type.
+void define_body(Node& node, const IndexFunction<Expr>& body);
+/// Sets the payload of a Reduction or a Scan, and what follows from its reducer.
+void define_reduction(Node& node, const Reducer& reducer, const std::string& total_of = {});
+void define_scan(Node& node, const Reducer& reducer, const ScannedAxes& axes);
+
+/// An output of a finished node, which expressions can then read.
+Tensor tensor_of(const std::shared_ptr<const Node>& node, size_t output = 0);
+
+}  // namespace heddle::graph

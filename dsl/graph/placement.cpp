@@ -1,0 +1,110 @@
+#include "dsl/graph/placement.h"
+
+#include <algorithm>
+
+#include "dsl/graph/definitions.h"
+#include "dsl/ir/host_values.h"
+
+namespace heddle {
+
+using namespace graph;
+
+void check_entry(const std::string& name, const Placed& entry, size_t rank) {
+  const auto is_integer = [](const Expr& e) {
+    return e.defined() && (e.type() == i32 || e.type() == i64);
+  };
+  if (!entry.condition.defined() || !entry.condition.type().is_bool() || !entry.value.defined() ||
+      entry.index.size() != rank ||
+      !std::all_of(entry.index.begin(), entry.index.end(), is_integer)) {
+    refuse(name, ": an entry needs a bool, ", rank, " coordinates of 32 or 64 bits, and a value");
+  }
+}
+
+Destination copy_of(const std::string& name, const Tensor& base, const Expr& is_covered) {
+  Destination destination{name, base.shape(), base.layout(), {}, base};
+  if (is_covered.defined() && known_value(is_covered) == 1) return destination;
+  Shape copied = base.shape();
+  if (is_covered.defined() && base.rank() > 0) {
+    Expr& outermost = copied[base.layout()[0]];
+    if (!known_value(is_covered)) outermost = Halide::select(is_covered, 0, outermost);
+  }
+  const auto element = [&](Index i) {
+    for (int axis = 0; axis < base.rank(); ++axis) {
+      if (!copied[axis].same_as(base.size(axis)))
+        i[axis] = Halide::unsafe_promise_clamped(i[axis], 0, base.size(axis) - 1);
+    }
+    return base(i);
+  };
+  destination.background = compute(name + "_base", copied, element, base.layout());
+  return destination;
+}
+
+std::vector<Tensor> place_all(const std::vector<Destination>& destinations, const Shape& domain,
+                              const IndexFunction<std::vector<Placed>>& entries, Placing placing) {
+  if (destinations.empty()) refuse("a placement needs a tensor to store to");
+  const auto output_for = [](const Destination& d) {
+    return make_output(d.name, d.shape, d.layout);
+  };
+  const auto node = start_node(output_for(destinations[0]), domain);
+  Placement placement{{}, placing == Placing::adds_atomically};
+  for (const Destination& destination : destinations) {
+    if (!placement.starts.empty()) node->outputs.push_back(output_for(destination));
+    placement.starts.push_back({destination.background, destination.base});
+  }
+  node->payload = placement;
+  check_arity(entries.arity(), domain.size(), node->name());
+  define_body(*node, [&](const Index& i) {
+    const std::vector<Placed> placed = entries(i);
+    if (placed.size() != destinations.size())
+      refuse(node->name(), " stores to ", destinations.size(), " tensors, but has ", placed.size(),
+             " entries");
+    for (size_t which = 0; which < placed.size(); ++which) {
+      Output& output = node->outputs[which];
+      check_entry(output.name, placed[which], output.shape.size());
+      output.type = placed[which].value.type();
+      const std::optional<Tensor>& background = destinations[which].background;
+      if (background && background->type() != output.type) {
+        refuse(output.name, " holds ", type_name(background->type()), ", but its entries are ",
+               type_name(output.type));
+      }
+    }
+    return pack_entries(placed);
+  });
+  std::vector<Tensor> tensors;
+  for (size_t i = 0; i < destinations.size(); ++i) tensors.push_back(tensor_of(node, i));
+  return tensors;
+}
+
+Tensor place_one(const Destination& destination, const Shape& domain,
+                 const IndexFunction<Placed>& entry, Placing placing) {
+  check_arity(entry.arity(), domain.size(), destination.name);
+  const auto entries = [&](const Index& i) { return std::vector{entry(i)}; };
+  return place_all({destination}, domain, entries, placing)[0];
+}
+
+Tensor place(const std::string& name, const Shape& shape, const Shape& domain,
+             const IndexFunction<Placed>& entry, const Expr& fill) {
+  Tensor placed = place_one({name, shape}, domain, entry);
+  if (!fill.defined()) return placed;
+  const Tensor filled = compute(name + "_fill", shape,
+                                [&](const Index&) { return heddle::cast(placed.type(), fill); });
+  return place_one({name, shape, {}, filled}, domain, entry);
+}
+
+Tensor place_into(const std::string& name, const Tensor& base, const Shape& domain,
+                  const IndexFunction<Placed>& entry) {
+  return place_one(copy_of(name, base), domain, entry);
+}
+
+std::vector<Tensor> place_into(const std::string& name, const std::vector<Tensor>& bases,
+                               const Shape& domain,
+                               const IndexFunction<std::vector<Placed>>& entries) {
+  std::vector<Destination> destinations;
+  destinations.reserve(bases.size());
+  for (const Tensor& base : bases)
+    destinations.push_back(
+        copy_of(destinations.empty() ? name : cat(name, "_", base.name()), base));
+  return place_all(destinations, domain, entries);
+}
+
+}  // namespace heddle

@@ -1,0 +1,256 @@
+// Heddle, not Halide, splits and fuses the loops of a kernel's root stage: Halide's loops have 32
+// bits, and it leaves a dense offset as (i / w) * w + i % w. Here a fused index may have 64 bits,
+// and an offset that only puts its parts together again becomes that index itself.
+#include "dsl/lower/halide/coordinates.h"
+
+#include <algorithm>
+
+#include "dsl/ir/intrinsics.h"
+#include "dsl/ir/sealed.h"
+
+namespace heddle::lower {
+namespace {
+
+Expr without_casts(const Expr& given) {
+  Expr e = opened(given);
+  const auto* conversion = e.as<Cast>();
+  const bool keeps_value = conversion != nullptr && conversion->value.type().is_int() &&
+                           e.type().is_int() && e.type().bits() >= 32;
+  return keeps_value ? without_casts(conversion->value) : e;
+}
+
+bool is_same_size(const Expr& a, const Expr& b) {
+  return graph_equal(without_casts(a), without_casts(b)) ||
+         (is_const(a) && constant_value(a) == constant_value(b));
+}
+
+// Folds (a / b) * b + a % b into a. Coordinates are in range, so casts on the way change nothing.
+Expr fold_fused(const Expr& root) {
+  return rewrite(root, [](const Expr& e) {
+    const auto* sum = e.as<Add>();
+    const auto* rows = sum != nullptr ? sum->a.as<Mul>() : nullptr;
+    if (rows == nullptr || !e.type().is_int()) return Expr();
+    const Expr quotient = without_casts(rows->a), remainder = without_casts(sum->b);
+    const auto* row = quotient.as<Div>();
+    const auto* column = remainder.as<Mod>();
+    const bool folds = row != nullptr && column != nullptr && graph_equal(row->a, column->a) &&
+                       graph_equal(row->b, column->b) && is_same_size(row->b, rows->b);
+    return folds ? cast(e.type(), row->a) : Expr();
+  });
+}
+
+Expr as_type(Type type, const Expr& size) {
+  const auto* widening = size.as<Cast>();
+  if (widening != nullptr && widening->value.type() == type) return widening->value;
+  return folded(cast(type, size));
+}
+
+// No stage runs inside an empty root, so the root's own sizes need no test.
+Expr is_not_empty(const Expr& size, const Stage& root) {
+  for (int axis = 0; axis < root.definition->element_axes(); ++axis) {
+    if (is_same_size(size, root.definition->domain[axis])) return const_true();
+  }
+  return folded(size > 0);
+}
+
+}  // namespace
+
+Coordinates::Coordinates(const Stage& stage, const std::map<int, Expr>& given, Variant& variant)
+    : stage_(stage), offset_type_(variant.offset_type()), positions_(stage.loops.size()) {
+  choose_types(given, variant);
+  for (const auto& [loop, value] : given) {
+    positions_[loop] = {value, cast(offset_type_, value), {}};
+    if (stage.level == Level::attached && !stage.loops[loop].reduces) {
+      // Halide computes whole tiles, and the margins of stencils, past the tensor's ends.
+      positions_[loop].guards.insert(guards_.size());
+      guards_.push_back(value >= 0 && value < stage.definition->domain[loop]);
+      guards_terms_.push_back(false);
+      positions_[loop].is_not_empty =
+          is_not_empty(stage.definition->domain[loop], variant.graph().root_of(stage));
+    }
+  }
+  for (auto relation = stage.relations.rbegin(); relation != stage.relations.rend(); ++relation) {
+    if (stage.level == Level::attached && !stage.loops[relation->whole].reduces) continue;
+    if (relation->is_split) {
+      undo_split(*relation, variant);
+    } else {
+      undo_fuse(*relation);
+    }
+  }
+}
+
+void Coordinates::choose_types(const std::map<int, Expr>& given, Variant& variant) {
+  const std::vector<LoopData>& loops = stage_.loops;
+  std::vector<Expr> reach(loops.size());  // one past the greatest value, tails included
+  for (const auto& entry : given) reach[entry.first] = loops[entry.first].extent;
+  for (auto r = stage_.relations.rbegin(); r != stage_.relations.rend(); ++r) {
+    const Expr& factor = loops[r->inner].extent;
+    if (r->is_split && reach[r->outer].defined()) {
+      reach[r->whole] = folded((reach[r->outer] - 1) * factor + reach[r->inner]);
+    } else if (!r->is_split && reach[r->whole].defined()) {
+      reach[r->outer] = folded((reach[r->whole] - 1) / factor + 1);
+      reach[r->inner] = factor;
+    }
+  }
+
+  // Halide cannot size the stages inside this one from 64-bit coordinates, so axes stay narrow.
+  const std::vector<Stage>& stages = variant.graph().stages;
+  const bool has_stages_inside = std::any_of(stages.begin(), stages.end(), [&](const Stage& other) {
+    return other.level == Level::attached && other.parent == stage_.tensor;
+  });
+  const Offsets offsets = variant.kind().offsets;
+  std::vector<bool> may_be_wide(loops.size(), offsets != Offsets::narrow && !has_stages_inside);
+  for (const Relation& r : stage_.relations) {
+    if (r.is_split) {
+      may_be_wide[r.outer] = may_be_wide[r.inner] = may_be_wide[r.whole];
+      continue;
+    }
+    may_be_wide[r.whole] = offsets != Offsets::narrow;
+    for (const int part : {r.outer, r.inner}) {
+      const bool is_axis = part < static_cast<int>(stage_.definition->domain.size());
+      if (is_axis || offsets == Offsets::wide_flat) may_be_wide[part] = false;
+      if (is_axis) reach[part] = Expr();  // in range wherever it is used
+    }
+  }
+
+  types_.assign(loops.size(), i32);
+  for (size_t loop = 0; loop < loops.size(); ++loop) {
+    if (!reach[loop].defined()) continue;
+    const Expr fits = reach[loop] <= INT32_MAX;
+    if (constant_value(fits) == 1) continue;
+    if (may_be_wide[loop] && given.count(static_cast<int>(loop)) == 0) {
+      types_[loop] = i64;
+    } else if (reach[loop].as<Cast>() == nullptr) {
+      variant.require({fits, cat("loop ", stage_.name, ".", loops[loop].name,
+                                 " has fewer than 2^31 iterations")});
+    }
+  }
+}
+
+void Coordinates::undo_split(const Relation& split, Variant& variant) {
+  const LoopData& loop = stage_.loops[split.whole];
+  const Type type = types_[split.whole];
+  const Expr& factor = stage_.loops[split.inner].extent;
+  const Expr extent = as_type(type, loop.extent);
+  const Position& outer = positions_[split.outer];
+  const Position& inner = positions_[split.inner];
+  Position& whole = positions_[split.whole];
+  whole.guards = outer.guards;
+  whole.guards.insert(inner.guards.begin(), inner.guards.end());
+
+  Expr start = cast(type, outer.value) * as_type(type, factor);
+  const Expr divides = loop.extent % factor == 0;
+  const std::string name = cat("loop ", stage_.name, ".", loop.name);
+  if (split.tail == Tail::exact) {
+    variant.require({divides,
+                     cat(name, " has a multiple of ", host_text(factor), " iterations, not {}"),
+                     {loop.extent}});
+  } else if (split.tail == Tail::shift_inwards) {
+    variant.require({loop.extent >= factor || loop.extent == 0,
+                     cat(name, " has at least ", host_text(factor), " iterations, not {}"),
+                     {loop.extent}});
+    start = min(start, extent - as_type(type, factor));
+  }
+  whole.value = start + cast(type, inner.value);
+  whole.exact = cast(offset_type_, whole.value);
+  if (split.tail == Tail::guard && constant_value(divides) != 1 && !is_const_one(factor)) {
+    // This guard implies the outer loop's own.
+    if (whole.guards.erase(outer.end_guard) > 0) guards_[outer.end_guard] = const_true();
+    whole.guards.insert(whole.end_guard = guards_.size());
+    guards_.push_back(whole.value < extent);
+    guards_terms_.push_back(loop.reduces);
+  }
+}
+
+void Coordinates::undo_fuse(const Relation& fuse) {
+  const Position& whole = positions_[fuse.whole];
+  const Expr& extent = stage_.loops[fuse.inner].extent;
+  const Expr divisor = as_type(types_[fuse.whole], extent);
+  const Expr exact_divisor = as_type(offset_type_, extent);
+  positions_[fuse.outer] = {cast(types_[fuse.outer], Div::make(whole.value, divisor)),
+                            Div::make(whole.exact, exact_divisor), whole.guards};
+  positions_[fuse.inner] = {cast(types_[fuse.inner], Mod::make(whole.value, divisor)),
+                            Mod::make(whole.exact, exact_divisor), whole.guards};
+}
+
+Expr Coordinates::bind(const Expr& e) const {
+  std::map<std::string, const Position*> axes;
+  for (size_t axis = 0; axis < stage_.definition->axes.size(); ++axis) {
+    axes[stage_.definition->axes[axis].name()] = &positions_[axis];
+  }
+  const Expr bound = replace(e, [&](const Expr& node) {
+    const auto* widening = node.as<Cast>();
+    const bool in_offset = node.type() == offset_type_;
+    const auto* var = (widening != nullptr && in_offset ? widening->value : node).as<Variable>();
+    const auto axis = var != nullptr ? axes.find(var->name) : axes.end();
+    if (axis == axes.end()) return Expr();
+    return in_offset ? axis->second->exact : cast(i32, axis->second->value);
+  });
+  return replace(fold_fused(bound), [&](const Expr& node) {
+    for (const Position& position : positions_) {
+      if (node.same_as(position.exact)) return cast(offset_type_, position.value);
+    }
+    return Expr();
+  });
+}
+
+Expr Coordinates::conjunction(const std::set<size_t>& guards) const {
+  Expr all = const_true();
+  for (const size_t guard : guards) all = both(all, guards_[guard]);
+  return all;
+}
+
+Expr Coordinates::guard_for(const Expr& e) const {
+  // A scan differs along its axes even where its terms do not.
+  if (calls(e, Intrinsic::scan)) return guard(false);
+  std::set<size_t> needed;
+  Expr has_elements = const_true();  // reads are not checked for an empty stage
+  for (size_t axis = 0; axis < stage_.definition->axes.size(); ++axis) {
+    const Position& position = positions_[axis];
+    if (uses(e, stage_.definition->axes[axis].name())) {
+      needed.insert(position.guards.begin(), position.guards.end());
+    } else {
+      has_elements = both(has_elements, position.is_not_empty);
+    }
+  }
+  return both(conjunction(needed), has_elements);
+}
+
+Expr Coordinates::guard(bool of_terms) const {
+  std::set<size_t> needed;
+  for (size_t guard = 0; guard < guards_.size(); ++guard) {
+    if (guards_terms_[guard] == of_terms) needed.insert(guard);
+  }
+  return conjunction(needed);
+}
+
+int Coordinates::lanes_along(const Expr& coordinate) const {
+  const auto* var = coordinate.as<Variable>();
+  if (var == nullptr || stage_.level != Level::root) return 0;
+  for (size_t axis = 0; axis < stage_.definition->axes.size(); ++axis) {
+    const LoopData& loop = stage_.loops[axis];
+    if (stage_.definition->axes[axis].name() == var->name &&
+        (loop.binding == Binding::lane || loop.binding == Binding::thread_x)) {
+      return static_cast<int>(constant_value(loop.extent).value_or(0));
+    }
+  }
+  return 0;
+}
+
+Expr offset_in(const Storage& storage, const Index& index, const Variant& variant) {
+  const Type type = variant.offset_type();
+  Expr offset;
+  for (const int axis : storage.layout) {
+    const Expr coordinate = cast(type, index[axis]);
+    if (variant.is_dense(storage)) {
+      const Expr size = as_type(type, wide(storage.shape[axis]));
+      offset = offset.defined() ? Add::make(Mul::make(offset, size), coordinate) : coordinate;
+    } else if (!is_const_one(storage.shape[axis])) {
+      const Expr step = coordinate * cast(type, storage.stride(axis));
+      offset = offset.defined() ? offset + step : step;
+    }
+  }
+  return offset.defined() ? offset : make_zero(type);
+}
+
+}  // namespace heddle::lower

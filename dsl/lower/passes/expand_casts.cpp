@@ -1,0 +1,89 @@
+#include <cmath>
+
+#include "dsl/graph/definitions.h"
+#include "dsl/lower/passes/passes.h"
+
+namespace heddle::lower {
+namespace {
+
+Expr is_not_a_number(const Expr& value) {
+  return NE::make(value, value);
+}
+
+// An f32 that rounds to 16 bits as `value` itself would: where it is inexact, its last bit is odd.
+Expr rounded_to_odd(Expr value) {
+  const Type type = value.type();
+  if (type.bits() <= 16 || type.element_of() == f32) return as(f32, value);
+  if (!type.is_float() && type.bits() == 64) {
+    const Expr low = make_const(type, 0x7FF);
+    const Expr exact = make_const(type, int64_t{1} << 53);
+    const Expr is_exact = type.is_int() ? value < exact && value > -exact : value < exact;
+    value = select(is_exact, value, (value | ((value & low) + low)) & ~low);
+  }
+  value = as(f64, value);
+  const Expr nearest = as(f32, value);
+  const Expr back = as(f64, nearest);
+  const Expr bits = bits_as(u32, nearest);
+  const Expr toward_zero = select(abs(back) > abs(value), bits - 1, bits);
+  return select(back == value || is_not_a_number(value), nearest, bits_as(f32, toward_zero | 1));
+}
+
+Expr saturated(Type type, const Expr& value) {
+  const Expr end = make_const(value.type(), std::ldexp(1.0, type.bits() - (type.is_int() ? 1 : 0)));
+  const Expr start = type.is_int() ? make_const(value.type(), -std::ldexp(1.0, type.bits() - 1))
+                                   : make_zero(value.type());
+  const Expr inside =
+      Cast::make(type, select(value > start && value < end, value, make_zero(value.type())));
+  return select(value >= end, type.max(), value <= start, type.min(), inside);
+}
+
+Expr expand_cast(const Cast* op) {
+  const Type to = op->type;
+  const Expr value = is_half(op->value.type()) ? as(f32, op->value) : op->value;
+  if (to.is_bool()) return NE::make(value, make_zero(value.type()));
+  if (is_half(to)) return as(to, rounded_to_odd(value));
+  return value.type().is_float() && !to.is_float() ? saturated(to, value) : as(to, value);
+}
+
+Expr expand_test(const Call* op) {
+  const Expr value = is_half(op->args[0].type()) ? as(f32, op->args[0]) : op->args[0];
+  const Expr infinity = make_const(value.type(), HUGE_VAL);
+  if (starts_with(op->name, "is_nan_")) return is_not_a_number(value);
+  return starts_with(op->name, "is_inf_") ? abs(value) == infinity : abs(value) < infinity;
+}
+
+// Division, comparisons and functions of 16-bit floats are done in f32, and rounded back.
+Expr in_single_precision(const Expr& e) {
+  std::vector<Expr> operands = operands_of(e);
+  for (Expr& operand : operands) operand = as(f32, operand);
+  Expr result;
+  if (const auto* call = e.as<Call>()) {
+    const std::string name = replace_all(call->name, "_f16", "_f32");
+    result = Call::make(operands[0].type(), name, operands, call->call_type);
+  } else {
+    result = with_operands(e, operands);
+  }
+  return e.type().is_bool() ? result : as(e.type(), result);
+}
+
+Expr expand(const Expr& e) {
+  if (const auto* conversion = e.as<Cast>()) return expand_cast(conversion);
+  const std::vector<Expr> operands = operands_of(e);
+  if (operands.empty() || !operands[0].type().is_float()) return {};
+  const auto* call = e.as<Call>();
+  if (call != nullptr && starts_with(call->name, "is_")) return expand_test(call);
+  const bool is_function =
+      call != nullptr && (ends_with(call->name, "_f16") || call->is_intrinsic(Call::abs) ||
+                          call->is_intrinsic(Call::round));
+  const bool is_comparison = e.node_type() >= IRNodeType::EQ && e.node_type() <= IRNodeType::GE;
+  const bool widens = is_function || is_comparison || e.as<Div>() != nullptr;
+  return widens && is_half(operands[0].type()) ? in_single_precision(e) : Expr();
+}
+
+}  // namespace
+
+Stmt expand_casts(const Stmt& s) {
+  return rewrite(s, expand);
+}
+
+}  // namespace heddle::lower

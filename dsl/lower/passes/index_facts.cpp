@@ -1,0 +1,109 @@
+#include "dsl/lower/passes/index_facts.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "dsl/ir/intrinsics.h"
+#include "dsl/ir/sealed.h"
+
+namespace heddle::lower {
+
+IndexFacts::IndexFacts(const Stmt& s, Variant& variant)
+    : variant_(variant), counters_{kThreadIndex, kBlockIndex} {
+  for_each<LetStmt>(s, [&](const LetStmt* let) { define(let->name, let->value); });
+  for_each<For>(s, [&](const For* loop) { counters_.insert(loop->name); });
+}
+
+const Expr* IndexFacts::value_of(const Expr& e) const {
+  const auto* var = e.as<Variable>();
+  const auto found = var != nullptr ? values_.find(var->name) : values_.end();
+  return found == values_.end() ? nullptr : &found->second;
+}
+
+bool IndexFacts::is_nonnegative(const Expr& e) const {
+  if (!e.type().is_int()) return e.type().is_uint() && e.type().bits() < 32;
+  if (const auto constant = constant_value(e)) return *constant >= 0;
+  if (const Expr* value = value_of(e)) return is_nonnegative(*value);
+  if (const auto* var = e.as<Variable>()) {
+    const auto* fact = std::get_if<rt::Op>(variant_.host().find(var->name));
+    return counters_.count(var->name) > 0 || (fact != nullptr && fact->code == rt::Opcode::extent);
+  }
+  // Narrower integers wrap around. So may a cast down of data, whose range is unknown.
+  if (e.type().bits() < 32) return false;
+  if (const Expr operation = opened(e); !operation.same_as(e))
+    return (operation.as<Div>() != nullptr || !may_overflow(operation)) &&
+           is_nonnegative(operation);
+  const std::vector<Expr> v = operands_of(e);
+  const auto holds = [&](const Expr& operand) { return is_nonnegative(operand); };
+  switch (e.node_type()) {
+    case IRNodeType::Mod: return true;
+    case IRNodeType::Max: return holds(v[1]) || holds(v[0]);
+    case IRNodeType::Select: return holds(v[1]) && holds(v[2]);
+    case IRNodeType::Cast:
+      return holds(v[0]) && (v[0].type().bits() <= e.type().bits() || !reads_data(v[0]));
+    case IRNodeType::Add:
+    case IRNodeType::Mul:
+    case IRNodeType::Div:
+    case IRNodeType::Min:
+    case IRNodeType::Ramp:
+    case IRNodeType::Broadcast: return std::all_of(v.begin(), v.end(), holds);
+    default: return false;
+  }
+}
+
+bool IndexFacts::reads_data(const Expr& e) const {
+  if (const Expr* value = value_of(e)) return reads_data(*value);
+  if (const auto* var = e.as<Variable>()) return variant_.is_scalar_argument(var);
+  const std::vector<Expr> v = operands_of(e);
+  return e.as<Load>() != nullptr ||
+         std::any_of(v.begin(), v.end(), [&](const Expr& operand) { return reads_data(operand); });
+}
+
+// With `guards`, a host value counts as a multiple if a guard may say so.
+bool IndexFacts::is_multiple(const Expr& e, int64_t n, std::vector<Expr>* guards) const {
+  if (n == 1) return true;
+  if (!e.type().is_int() || e.type().bits() < 32) return false;
+  if (const auto constant = constant_value(e)) return *constant % n == 0;
+  if (const Expr* value = value_of(e)) return is_multiple(*value, n, guards);
+  // Wrapping around keeps a multiple of a power of two.
+  if (const Expr operation = opened(e); !operation.same_as(e))
+    return is_power_of_two(n) && is_multiple(operation, n, guards);
+  if (guards != nullptr && is_multiple(e, n, nullptr)) return true;
+  if (guards != nullptr && variant_.host().can_evaluate(e)) {
+    const Expr guard = e % make_const(e.type(), n) == 0;
+    if (!variant_.may_assume(guard, Assumption::multiple)) return false;
+    guards->push_back(guard);
+    return true;
+  }
+  const std::vector<Expr> v = operands_of(e);
+  const auto holds = [&](const Expr& operand) { return is_multiple(operand, n, guards); };
+  switch (e.node_type()) {
+    case IRNodeType::Cast: return is_power_of_two(n) && holds(v[0]);
+    case IRNodeType::Select: return holds(v[1]) && holds(v[2]);
+    case IRNodeType::Add:
+    case IRNodeType::Sub:
+    case IRNodeType::Mod:
+    case IRNodeType::Min:
+    case IRNodeType::Max: return holds(v[0]) && holds(v[1]);
+    case IRNodeType::Mul: {
+      if (const auto factor = constant_value(v[1]))
+        return is_multiple(v[0], n / std::gcd(n, *factor), guards);
+      const size_t before = guards != nullptr ? guards->size() : 0;
+      if (holds(v[1])) return true;
+      if (guards != nullptr) guards->resize(before);
+      return holds(v[0]);
+    }
+    default: return false;
+  }
+}
+
+bool IndexFacts::assume_multiples(const std::vector<Expr>& values, int n) {
+  std::vector<Expr> guards;
+  for (const Expr& value : values) {
+    if (!is_multiple(value, n, &guards)) return false;
+  }
+  for (const Expr& guard : guards) variant_.assume(guard, Assumption::multiple);
+  return true;
+}
+
+}  // namespace heddle::lower

@@ -1,0 +1,182 @@
+// Passes that follow a value back to its definition need flat code, so this runs once before them,
+// and they keep the code flat. It runs again after the last that makes new arithmetic, to merge
+// what they have repeated.
+#include "dsl/ir/folds.h"
+#include "dsl/ir/linear_form.h"
+#include "dsl/ir/steps.h"
+#include "dsl/lower/passes/passes.h"
+
+namespace heddle::lower {
+namespace {
+
+class Unnest : public IRMutator {
+ public:
+  Unnest(const Stmt& s, Kernel& kernel) : k_(kernel) {
+    // Only the thread that stores an element of global memory reads it in the same kernel.
+    for_each<Store>(s, [&](const Store* store) {
+      if (k_.is_hand_written || !k_.is_global(store->name)) written_.insert(store->name);
+    });
+  }
+
+  Stmt flat(const Stmt& s) {
+    if (!s.defined()) return s;
+    Steps inner;
+    const ScopedValue<Steps*> into(steps_, &inner);
+    const ScopedValue<Known> forgotten(known_, Known(known_));
+    append(s);
+    return inner.nested();
+  }
+
+ private:
+  using IRMutator::visit;
+  using Known = std::map<Expr, Expr, IRDeepCompare>;
+
+  void append(const Stmt& s) {
+    if (const auto* let = s.as<LetStmt>()) {
+      const ScopedBinding<Expr> binding(renamed_, let->name, bind(let->name, mutate(let->value)));
+      append(let->body);
+    } else if (const auto* block = s.as<Block>()) {
+      append(block->first);
+      append(block->rest);
+    } else if (const auto* loop = s.as<For>()) {
+      const Expr extent = mutate(loop->extent);
+      const std::string name = k_.fresh(loop->name);
+      k_.loops[name] = k_.loops[loop->name];
+      const ScopedBinding<Expr> binding(renamed_, loop->name, variable(name));
+      forget_overwritten(s);
+      steps_->add(For::make(name, 0, extent, loop->for_type, loop->partition_policy,
+                            loop->device_api, flat(loop->body)));
+    } else if (const auto* branch = s.as<IfThenElse>()) {
+      const Expr condition = mutate(branch->condition);
+      const Stmt then_case = flat(branch->then_case);
+      steps_->add(IfThenElse::make(condition, then_case, flat(branch->else_case)));
+      forget_overwritten(s);
+    } else if (s.as<Store>() != nullptr || s.as<Evaluate>() != nullptr) {
+      steps_->add(mutate(s));
+      forget_overwritten(s);
+    } else {
+      refuse("stage ", k_.root.name, ": Heddle's CUDA back end has no form for Halide's ",
+             s.node_type());
+    }
+  }
+
+  void forget_overwritten(const Stmt& s) {
+    for_each<Store>(s, [&](const Store* store) {
+      if (written_.count(store->name) > 0) return;
+      for (auto known = known_.begin(); known != known_.end();) {
+        const auto* load = known->first.as<Load>();
+        known =
+            load != nullptr && load->name == store->name ? known_.erase(known) : std::next(known);
+      }
+    });
+  }
+
+  Expr bind(const std::string& hint, const Expr& value) {
+    if (is_const(value) || value.as<Variable>() != nullptr ||
+        k_.variant.host().can_evaluate(value)) {
+      return value;
+    }
+    const bool can_merge = !contains<Load>(value, [&](const Load* load) {
+      return written_.count(load->name) > 0;
+    }) && !contains<Call>(value, [](const Call* call) { return !call->is_pure(); });
+    const auto* load = value.as<Load>();
+    const Expr key =
+        load != nullptr ? with_operands(value, {load->predicate, linear_form(load->index, values_)})
+                        : value;
+    if (const auto known = known_.find(key); known != known_.end()) return known->second;
+    const Expr name = steps_->let(k_.fresh(hint), value);
+    if (can_merge) {
+      known_[key] = name;
+      values_[name.as<Variable>()->name] = value;
+    }
+    return name;
+  }
+
+  Expr visit(const Variable* op) override {
+    const Expr* renamed = renamed_.find(op->name);
+    return renamed != nullptr ? *renamed : op;
+  }
+
+  Expr visit(const Let* op) override {
+    const ScopedBinding<Expr> binding(renamed_, op->name, bind(op->name, mutate(op->value)));
+    return mutate(op->body);
+  }
+
+  Expr visit(const Load* op) override {
+    const Expr load = IRMutator::visit(op);
+    return k_.is_global(op->name) ? bind(hint_of(op->name) + "_v", load) : load;
+  }
+
+  Expr visit(const Call* op) override {
+    const Expr call = IRMutator::visit(op);
+    const bool needs_name =
+        (is_collective(op) && !operands_of(op).empty()) || intrinsic_of(op) == Intrinsic::fold;
+    return needs_name ? bind("t", call) : call;
+  }
+
+  // Unrolling leaves arithmetic on constants.
+  Expr visit(const Add* op) override {
+    const Expr sum = IRMutator::visit(op);
+    if (!sum.type().is_int()) return sum;
+    if (is_const_zero(sum.as<Add>()->a)) return sum.as<Add>()->b;
+    const Expr& last = sum.as<Add>()->b;
+    if (const auto* inner = sum.as<Add>()->a.as<Add>();
+        inner != nullptr && is_const(inner->b) && is_const(last)) {
+      return constant_value(inner->b + last) == 0 ? inner->a : sum;
+    }
+    return is_const_zero(last) ? sum.as<Add>()->a : folded(sum);
+  }
+  Expr visit(const Select* op) override {
+    const Expr condition = mutate(op->condition);
+    const auto known = constant_value(
+        condition.as<Broadcast>() != nullptr ? condition.as<Broadcast>()->value : condition);
+    if (known) return mutate(*known != 0 ? op->true_value : op->false_value);
+    const Expr then_value = mutate(op->true_value);
+    return Select::make(condition, then_value, mutate(op->false_value));
+  }
+  Expr visit(const Mul* op) override { return folded(IRMutator::visit(op)); }
+
+  Kernel& k_;
+  std::set<std::string> written_;
+  Steps* steps_ = nullptr;
+  Scope<Expr> renamed_;
+  Known known_;
+  Substitution values_;
+};
+
+Stmt without_unused_lets(const Stmt& s, std::set<std::string>& used) {
+  if (!s.defined()) return s;
+  const auto note = [&](const IRHandle& node) {
+    for_each<Variable>(node, [&](const Variable* var) { used.insert(var->name); });
+  };
+  const Steps all(s);
+  Steps kept;
+  for (auto step = all.list.rbegin(); step != all.list.rend(); ++step) {
+    if (step->is_let()) {
+      if (used.count(step->name) == 0) continue;
+      note(step->value);
+      kept.let(step->name, step->value);
+    } else if (const auto* loop = step->statement.as<For>()) {
+      note(loop->extent);
+      kept.add(with_body(loop, without_unused_lets(loop->body, used)));
+    } else if (const auto* branch = step->statement.as<IfThenElse>()) {
+      note(branch->condition);
+      kept.add(IfThenElse::make(branch->condition, without_unused_lets(branch->then_case, used),
+                                without_unused_lets(branch->else_case, used)));
+    } else {
+      note(step->statement);
+      kept.add(step->statement);
+    }
+  }
+  std::reverse(kept.list.begin(), kept.list.end());
+  return kept.nested();
+}
+
+}  // namespace
+
+Stmt unnest(const Stmt& s, Kernel& k) {
+  std::set<std::string> used;
+  return without_unused_lets(Unnest(s, k).flat(s), used);
+}
+
+}  // namespace heddle::lower

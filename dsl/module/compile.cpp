@@ -1,0 +1,288 @@
+#include "dsl/module/compile.h"
+
+#include <algorithm>
+#include <set>
+
+#include "dsl/codegen/kernel_compiler.h"
+#include "dsl/codegen/nvrtc.h"
+#include "dsl/codegen/print_kernel.h"
+#include "dsl/execute/cpu_backend.h"
+#include "dsl/lower/lower.h"
+#include "dsl/module/ir_text.h"
+#include "dsl/module/module_state.h"
+#include "dsl/stages/check_schedule.h"
+#include "dsl/stages/fingerprint.h"
+#include "dsl/stages/in_place.h"
+#include "dsl/stages/nest_text.h"
+#include "runtime/link.h"
+
+namespace heddle {
+namespace {
+
+using lower::Assumption;
+using lower::Offsets;
+using lower::Variant;
+using lower::VariantKind;
+using stages::Specialization;
+using stages::Stage;
+
+VariantKind dense_kind(Offsets offsets, bool assumes_multiples) {
+  VariantKind kind{
+      cat("dense", assumes_multiples ? "" : "_odd", offsets == Offsets::narrow ? "" : "_large"),
+      offsets,
+      true,
+      true,
+      {Assumption::typical_size, Assumption::alignment, Assumption::positive,
+       offsets == Offsets::narrow ? Assumption::small : Assumption::headroom}};
+  if (assumes_multiples) kind.allowed.push_back(Assumption::multiple);
+  return kind;
+}
+
+bool has_constant_sizes(const stages::StageGraph& graph) {
+  const auto is_constant = [](const Shape& shape) {
+    return ir::constant_value(ir::product(shape)).has_value();
+  };
+  return std::all_of(graph.inputs.begin(), graph.inputs.end(),
+                     [&](const Tensor& input) { return is_constant(input.shape()); }) &&
+         std::all_of(graph.stages.begin(), graph.stages.end(),
+                     [&](const Stage& stage) { return is_constant(stage.definition->domain); });
+}
+
+void map_copy(Stage& stage) {
+  if (stage.nest.empty()) return;
+  while (stage.nest.size() > 1) stage.fuse(stage.nest[0], stage.nest[1]);
+  const auto [vectors, lane] =
+      stage.split(stage.nest[0], 16 / stage.tensor.type().bytes(), Tail::guard);
+  const auto [block, thread] = stage.split(vectors, 256, Tail::guard);
+  stage.loops[block].binding = stages::Binding::block_x;
+  stage.loops[thread].binding = stages::Binding::thread_x;
+  stage.loops[lane].binding = stages::Binding::vectorized;
+}
+
+class Compiler {
+ public:
+  Compiler(const std::vector<Specialization>& graphs, const std::vector<Argument>& arguments,
+           const Target& target, Variants wanted)
+      : graphs_(graphs),
+        signature_(graphs, arguments),
+        state_(std::make_shared<ModuleState>()),
+        compiler_(target.arch, target.cubins),
+        wanted_(wanted) {
+    state_->target = target;
+  }
+
+  std::shared_ptr<ModuleState> run() {
+    for (const Specialization& graph : graphs_) {
+      add_variants(graph);
+    }
+    if (variants_.empty()) refuse("the schedule needs that ", last_refusal_);
+
+    rt::Plan& plan = state_->plan = signature_.start_plan(workspace_bytes_);
+    const Target& target = state_->target;
+    plan.arch = target.arch;
+    plan.cuda_version = codegen::nvrtc_version();
+    for (const Specialization& graph : graphs_) {
+      if (graphs_.size() > 1) {
+        plan.schedule += &graph == &graphs_.back()
+                             ? "otherwise:\n"
+                             : cat("when ", ir::host_text(graph.condition), ":\n");
+      }
+      // In place, the kernel that would copy the old values never runs.
+      for (const Stage& stage : graph.graph.stages) {
+        if (launched_.count(&stage) > 0) plan.schedule += stages::nest_text(graph.graph, stage);
+      }
+    }
+    plan.codes = compiler_.finish();
+    plan.variants = std::move(variants_);
+    rt::link(plan);
+    switch (target.kind) {
+      case Target::Kind::cuda: state_->backend = execute::make_cuda_backend(plan); break;
+      case Target::Kind::sim: state_->backend = execute::make_sim_backend(state_->sources); break;
+      case Target::Kind::cpu:
+        state_->backend = execute::make_cpu_backend(std::move(cpu_kernels_));
+        break;
+    }
+    return state_;
+  }
+
+  /// Sees the kernels of each variant.
+  std::function<void(const Variant&, const std::vector<lower::Kernel>&)> on_kernels;
+
+ private:
+  // The fastest first. Each later one takes more calls.
+  void add_variants(const Specialization& graph) {
+    if (state_->target.kind == Target::Kind::cpu) {
+      add(graph,
+          {"dense", Offsets::wide, true, true, {Assumption::typical_size, Assumption::small}});
+    } else {
+      for (const Offsets offsets : {Offsets::narrow, Offsets::wide_flat}) {
+        const std::optional<Variant> first = add(graph, dense_kind(offsets, true));
+        if (first && wanted_ == Variants::for_dense_tensors && has_constant_sizes(graph.graph) &&
+            !first->guards_a_scalar())
+          return;
+        if (first && first->has_assumed(Assumption::multiple))
+          add(graph, dense_kind(offsets, false));
+        if (first && (has_constant_sizes(graph.graph) ||
+                      std::all_of(graph.graph.stages.begin(), graph.graph.stages.end(),
+                                  std::mem_fn(&Stage::is_hand_written)))) {
+          break;
+        }
+      }
+      add(graph, {"strided",
+                  Offsets::narrow,
+                  false,
+                  true,
+                  {Assumption::alignment, Assumption::positive, Assumption::small}});
+    }
+    add(graph, {"general", Offsets::wide, false, false, {}});
+  }
+
+  std::optional<Variant> add(const Specialization& graph, VariantKind kind) {
+    if (&graph != &graphs_.back())
+      kind.name = cat("case", &graph - graphs_.data() + 1, "_", kind.name);
+    try {
+      Variant variant(signature_, graph, kind);
+      rt::Variant planned;
+      planned.name = kind.name;
+      if (state_->target.kind == Target::Kind::cpu) {
+        plan_for_cpu(variant, planned);
+      } else {
+        plan_for_gpu(variant, planned);
+      }
+      variants_.push_back(std::move(planned));
+      for (const Variant::Step& step : variant.steps()) launched_.insert(step.root);
+      const Expr bytes = Halide::select(graph.condition, variant.workspace_bytes(), ir::wide(0));
+      workspace_bytes_ = ir::folded(Halide::max(workspace_bytes_, bytes));
+      return variant;
+    } catch (const lower::NeverTaken& never) {
+      last_refusal_ = never.what();
+      return std::nullopt;
+    }
+  }
+
+  // Guards come first in the program, so that a call evaluates no more of a variant that it skips.
+  static ir::ProgramBuilder start_program(Variant& variant, rt::Variant& planned) {
+    ir::ProgramBuilder program(variant.host(), planned.program);
+    for (const Requirement& guard : variant.guards()) planned.guards.push_back(program.add(guard));
+    planned.zeroed_bytes = program.add(Expr(known_value(variant.fault_flag()) ? 0 : 4));
+    return program;
+  }
+
+  static std::vector<rt::ValueId> arguments_of(
+      const std::vector<lower::KernelParameter>& parameters, ir::ProgramBuilder& program) {
+    std::vector<rt::ValueId> ids;
+    ids.reserve(parameters.size());
+    for (const lower::KernelParameter& parameter : parameters)
+      ids.push_back(program.add(parameter.value));
+    return ids;
+  }
+
+  void plan_for_cpu(Variant& variant, rt::Variant& planned) {
+    const std::vector<Variant::Step>& steps = variant.steps();
+    std::vector<lower::CpuKernel> kernels;
+    kernels.reserve(steps.size());
+    for (const Variant::Step& step : steps) {
+      kernels.push_back(rethrowing_halide_errors("stage " + step.root->name,
+                                                 [&] { return lower_for_cpu(variant, step); }));
+    }
+    ir::ProgramBuilder program = start_program(variant, planned);
+    for (size_t i = 0; i < kernels.size(); ++i) {
+      planned.launches.push_back({steps[i].root->name, 1, program.add(Expr(1)),
+                                  program.add(Expr(0)),
+                                  arguments_of(kernels[i].parameters, program)});
+    }
+    cpu_kernels_.push_back(std::move(kernels));
+  }
+
+  void plan_for_gpu(Variant& variant, rt::Variant& planned) {
+    const int arch = state_->target.arch;
+    std::vector<lower::Kernel> kernels;
+    for (const Variant::Step& step : variant.steps()) {
+      const auto lowered = [&] { return lower_to_kernels(variant, step, arch); };
+      for (lower::Kernel& kernel : rethrowing_halide_errors("stage " + step.root->name, lowered)) {
+        kernels.push_back(std::move(kernel));
+      }
+    }
+    if (on_kernels) on_kernels(variant, kernels);
+    ir::ProgramBuilder program = start_program(variant, planned);
+    std::string source;
+    std::map<std::string, uint32_t> codes;
+    const bool waits = kernels.size() > 1 && arch >= 90;
+    std::vector<KernelInfo>& infos = state_->kernels.emplace_back();
+    for (const lower::Kernel& kernel : kernels) {
+      const std::string symbol = cat(kernel.name, "_", planned.name);
+      const auto threads = static_cast<int>(kernel.block.threads());
+      const auto print = [&](const std::string& name) {
+        return codegen::print_kernel(kernel, name, waits);
+      };
+      const auto [code, is_new] = codes.try_emplace(symbol);
+      if (is_new && state_->target.kind == Target::Kind::cuda)
+        code->second = compiler_.add(symbol, print);
+      planned.launches.push_back({symbol, static_cast<uint32_t>(threads),
+                                  program.add(kernel.blocks), program.add(kernel.shared_bytes),
+                                  arguments_of(kernel.parameters, program), code->second, waits});
+      if (!is_new) continue;
+      source += "\n" + print(symbol);
+      infos.push_back({symbol, planned.name, threads, kernel.block.text(),
+                       ir::constant_value(kernel.shared_bytes)});
+    }
+    state_->sources.push_back(
+        cat("\n// Variant ", planned.name, "\n", codegen::in_namespace(source)));
+  }
+
+  const std::vector<Specialization>& graphs_;
+  lower::Signature signature_;
+  std::shared_ptr<ModuleState> state_;
+  codegen::KernelCompiler compiler_;
+  Variants wanted_;
+  std::vector<rt::Variant> variants_;
+  std::set<const Stage*> launched_;
+  std::vector<std::vector<lower::CpuKernel>> cpu_kernels_;
+  Expr workspace_bytes_ = ir::wide(0);
+  std::string last_refusal_;
+};
+
+}  // namespace
+
+Module compile(std::vector<Specialization> graphs, const std::vector<Argument>& arguments,
+               const Target& target, Variants variants) {
+  if (target.kind == Target::Kind::cpu) {
+    graphs = {{Halide::cast(boolean, 1), lower::schedule_for_cpu(graphs.back().graph, arguments)}};
+  } else {
+    codegen::check_arch(target.arch);
+    for (auto& [condition, graph] : graphs) {
+      stages::check_schedule(graph);
+      for (const Tensor& copy : stages::protect_old_values(graph, graph, arguments))
+        map_copy(*graph.find(copy));
+    }
+  }
+  for (const int arch : target.cubins) {
+    codegen::check_arch(arch);
+    if (arch < target.arch)
+      refuse("a module for sm_", target.arch, " cannot hold a cubin for sm_", arch);
+  }
+  const std::shared_ptr<ModuleState> state = rethrowing_halide_errors("build", [&] {
+    const auto compiled = [&] { return Compiler(graphs, arguments, target, variants).run(); };
+    const std::vector<Stage>& stages = graphs.back().graph.stages;
+    if (target.kind != Target::Kind::cuda ||
+        std::any_of(stages.begin(), stages.end(), std::mem_fn(&Stage::is_hand_written)))
+      return compiled();
+    return cached_module(
+        cat(static_cast<int>(variants), "\n", stages::fingerprint(graphs, arguments)), target,
+        compiled);
+  });
+  if (target.kind == Target::Kind::cpu) return Module(state);
+  state->trace = [graphs = std::move(graphs), arguments, variants, arch = target.arch](
+                     const std::string& after, const std::string& name) {
+    std::string text;
+    Compiler compiler(graphs, arguments, Target::sim(arch), variants);
+    compiler.on_kernels = [&](const Variant& variant, const std::vector<lower::Kernel>& kernels) {
+      if (variant.kind().name == name) text = ir_text(variant.graph(), kernels, after);
+    };
+    compiler.run();
+    return text;
+  };
+  return Module(state);
+}
+
+}  // namespace heddle

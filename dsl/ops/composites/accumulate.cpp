@@ -1,0 +1,334 @@
+#include <heddle/accumulate.h>
+#include <heddle/math.h>
+
+#include <algorithm>
+
+#include "dsl/graph/definitions.h"
+#include "dsl/graph/placement.h"
+#include "dsl/ir/host_values.h"
+#include "dsl/ir/ir.h"
+#include "dsl/ops/composites/grouping.h"
+#include "dsl/ops/composites/operators.h"
+
+namespace heddle {
+
+using namespace graph;
+
+namespace {
+
+template <typename T>
+std::vector<T> picked(const std::vector<T>& all, const std::vector<int>& positions) {
+  std::vector<T> some;
+  some.reserve(positions.size());
+  for (const int position : positions) some.push_back(all[position]);
+  return some;
+}
+
+// Entries, with the axes of their domain told apart: those along rows, and those that number them.
+class Traced {
+ public:
+  Traced(const std::string& name, const Shape& shape, const Entries& entries)
+      : name_(name), shape_(shape), entries_(entries) {
+    check_arity(entries.entry.arity(), entries.domain.size(), name);
+    const std::vector<Halide::Var> axes(entries.domain.size());
+    const Placed sample =
+        rethrowing_halide_errors(name, [&] { return at({axes.begin(), axes.end()}); });
+    value_type = sample.value.type();
+    expressions = {entries.domain, axes, sample, entries.grouping};
+    for (int axis = 0; axis < static_cast<int>(shape.size()); ++axis) {
+      const auto is_it = [&](const Halide::Var& var) { return same_expr(var, sample.index[axis]); };
+      const auto own =
+          static_cast<int>(std::find_if(axes.begin(), axes.end(), is_it) - axes.begin());
+      const auto moves = [&](const Expr& e) { return depends_on(e, axes[own]); };
+      const bool is_along_row = own < static_cast<int>(axes.size()) &&
+                                same_expr(entries.domain[own], shape[axis]) &&
+                                !moves(sample.condition) &&
+                                std::count_if(sample.index.begin(), sample.index.end(), moves) == 1;
+      (is_along_row ? row_axes : keyed_axes).push_back(axis);
+      if (is_along_row) row_loops_.push_back(own);
+    }
+    for (int axis = 0; axis < static_cast<int>(axes.size()); ++axis) {
+      if (std::count(row_loops_.begin(), row_loops_.end(), axis) == 0) entry_loops_.push_back(axis);
+    }
+  }
+
+  // The entry at a point of the domain. Its value and coordinates are read only if it counts.
+  Placed at(const Index& point) const {
+    Placed entry = entries_.entry(point);
+    check_entry(name_, entry, shape_.size());
+    if (entries_.count.defined()) {
+      if (point.empty() || !entries_.count.type().is_int_or_uint())
+        refuse(name_, ": a count is an integer, and needs a domain with an axis");
+      entry.condition =
+          if_then_else(Halide::cast(i64, point[0]) < Halide::cast(i64, entries_.count),
+                       entry.condition, Halide::cast(boolean, 0));
+    }
+    return entry;
+  }
+
+  Placed at(const Expr& number, const Index& row) const {
+    Index point(entries_.domain.size());
+    const Index coordinates = unravel(number, picked(entries_.domain, entry_loops_));
+    for (size_t i = 0; i < entry_loops_.size(); ++i) point[entry_loops_[i]] = coordinates[i];
+    for (size_t i = 0; i < row_loops_.size(); ++i) point[row_loops_[i]] = row[i];
+    return at(point);
+  }
+
+  Expr count() const { return element_count(picked(entries_.domain, entry_loops_)); }
+
+  Expr number_of(const Index& point) const {
+    return row_major_position(picked(point, entry_loops_), picked(entries_.domain, entry_loops_));
+  }
+
+  // Whether the entry counts and names an element. It reports one that counts and names none.
+  Expr is_valid(const Placed& entry, const Expr& number) const {
+    Expr inside = ir::const_true();
+    for (const int axis : keyed_axes) {
+      const auto read = as_read(entry.index[axis]);
+
+      const std::string subject =
+          cat(name_, ": ", read ? read->tensor.name() : cat("coordinate ", axis));
+      inside = ir::both(inside, check_index(subject, entry.index[axis], number, shape_[axis]));
+    }
+    return if_then_else(entry.condition, inside, ir::const_false());
+  }
+
+  // A lone value travels through the sort, which spares a load from a random place.
+  bool carries_values() const {
+    return !entries_.grouping && known_value(element_count(picked(shape_, row_axes))) == 1 &&
+           value_type.bits() <= 32;
+  }
+
+  Bands grouped(bool carries_values, int band_bits = 0) const {
+    const Shape keyed = picked(shape_, keyed_axes);
+    return group_in_bands(name_, count(), element_count(keyed), band_bits, [&](const Expr& number) {
+      const Placed entry = at(number, Index(row_axes.size(), 0));
+      const Expr key = row_major_position(picked(entry.index, keyed_axes), keyed);
+      // The conditions stay apart, so that the value's load need not wait for the index's.
+      return Keyed{entry.condition, Halide::select(is_valid(entry, number), key, -1),
+                   carries_values ? as_word(entry.value) : Expr()};
+    });
+  }
+
+  static Type bits_of(Type type) { return type.is_bool() ? type : Halide::UInt(type.bits()); }
+  static Expr as_word(const Expr& value) {
+    return Halide::reinterpret(
+        i32, Halide::cast(u32, Halide::reinterpret(bits_of(value.type()), value)));
+  }
+  Expr from_word(const Expr& word) const {
+    return Halide::reinterpret(value_type, Halide::cast(bits_of(value_type), word));
+  }
+
+  std::vector<int> keyed_axes, row_axes;  // of the tensor
+  Type value_type;
+  ops::TracedEntries expressions;
+
+ private:
+  const std::string& name_;
+  const Shape& shape_;
+  const Entries& entries_;
+  std::vector<int> entry_loops_, row_loops_;  // of the domain
+};
+
+Expr widened(const Expr& e) {
+  if (!is_half(e.type())) return e;
+  const auto* call = e.as<Halide::Internal::Call>();
+  const bool is_arithmetic =
+      (e.node_type() >= ir::IRNodeType::Add && e.node_type() <= ir::IRNodeType::Max) ||
+      e.as<ir::Select>() != nullptr ||
+      (call != nullptr && call->is_intrinsic(ir::Call::if_then_else));
+  if (!is_arithmetic) return Halide::cast(f32, e);
+  std::vector<Expr> operands = ir::operands_of(e);
+  for (Expr& operand : operands) operand = widened(operand);
+  return call != nullptr ? if_then_else(operands[0], operands[1], operands[2])
+                         : ir::with_operands(e, operands);
+}
+
+Entries with_values_as(Type type, const Entries& entries) {
+  Entries converted = entries;
+  converted.entry = [=](const Index& point) {
+    Placed entry = entries.entry(point);
+    if (entry.value.defined()) entry.value = heddle::cast(type, widened(entry.value));
+    return entry;
+  };
+  return converted;
+}
+
+Tensor added_atomically(const Destination& destination, const Entries& entries) {
+  const Traced traced(destination.name, destination.shape, entries);
+  const auto entry = [&](const Index& point) {
+    Placed placed = traced.at(point);
+    const Expr is_valid = traced.is_valid(placed, traced.number_of(point));
+    const auto if_counted = [&](const Expr& e) {
+      return if_then_else(placed.condition, e, Halide::cast(e.type(), 0));
+    };
+    for (const int axis : traced.keyed_axes) placed.index[axis] = if_counted(placed.index[axis]);
+    return Placed{is_valid, placed.index, if_counted(placed.value)};
+  };
+  return place_one(destination, entries.domain, entry, Placing::adds_atomically);
+}
+
+// Adding it changes nothing, so a sum that starts there stays there if no entry names its element.
+Expr no_terms(Type type) {
+  return constant(type, type.is_float() ? -0.0 : 0);
+}
+
+Reducer sum_of_entries() {
+  Reducer sum = Reducer::sum();
+  sum.identity = [](const std::vector<Type>& types) { return Reducer::State{no_terms(types[0])}; };
+  return sum;
+}
+
+// Such an element keeps its bits, even those of a NaN.
+Expr with_sum(const Expr& old, const Expr& sum) {
+  const Expr changes =
+      Halide::reinterpret(u32, sum) != Halide::reinterpret(u32, no_terms(sum.type()));
+  return Halide::select(changes, Halide::cast(old.type(), Halide::cast(sum.type(), old) + sum),
+                        old);
+}
+
+Tensor summed_in_fp32(const std::string& name, const Tensor& x, const Entries& entries) {
+  const Tensor cleared =
+      compute(name + "_clear", x.shape(), [&](const Index&) { return no_terms(f32); }, x.layout());
+  const Tensor sums = added_atomically({name, x.shape(), x.layout(), cleared}, entries);
+  return compute(
+      name, x.shape(), [&](const Index& i) { return with_sum(x(i), sums(i)); }, x.layout());
+}
+
+// Sorting is most of the time that lone values take, and each bit of the key makes it slower. So
+// unless the elements are known to outnumber the entries, a band of neighbouring elements is
+// grouped as one row, and each of its elements picks its own terms out.
+Tensor summed_in_bands(const std::string& name, const Tensor& x, const Traced& traced) {
+  constexpr int kBandBits = 4, kBand = 1 << kBandBits;
+  const Bands bands = traced.grouped(true, kBandBits);
+  const Grouping& grouping = bands.grouping;
+  const Segments groups = grouping.segments();
+  const Expr nothing = no_terms(traced.value_type);
+  const auto term = [&](const Expr& p, const Expr& j) {
+    const Expr value = traced.from_word(grouping.order(p));
+    return Halide::select((bands.keys(p) & (kBand - 1)) == j, value, nothing);
+  };
+  const Tensor sums = reduce_segments(name + "_total", groups, {kBand}, sum_of_entries(), term);
+  const Expr count = element_count(x.shape());
+  const auto entry = [&](const Expr& group, const Expr& j) {
+    const Expr key = grouping.key(group) * kBand + j;
+    Index index = unravel(Halide::min(key, count - 1), x.shape());
+    return Placed{ir::both(groups.exists(group), key < count), index,
+                  with_sum(x(index), sums(group, j))};
+  };
+  return place_one(copy_of(name, x, grouping.key_count <= groups.positions), sums.shape(), entry);
+}
+
+Tensor combined_into(const std::string& name, const Tensor& x, const Entries& entries,
+                     const Reducer& reducer, const Finish& finish) {
+  const Traced traced(name, x.shape(), entries);
+  const Shape row = picked(x.shape(), traced.row_axes);
+  const Shape keyed = picked(x.shape(), traced.keyed_axes);
+  const bool carries_values = traced.carries_values();
+  const Grouping grouping =
+      entries.grouping ? *entries.grouping : traced.grouped(carries_values).grouping;
+  const Segments groups = grouping.segments();
+  const Tensor totals = reduce_segments(name + "_total", groups, row, reducer, [&](const Index& i) {
+    return carries_values ? traced.from_word(grouping.order(i[0]))
+                          : traced.at(grouping.entry(i[0]), {i.begin() + 1, i.end()}).value;
+  });
+
+  // The groups take the place in memory of the innermost axis that keys them.
+  std::vector<int> loops;  // axes of `totals`
+  for (const int axis : x.layout()) {
+    const auto along = std::find(traced.row_axes.begin(), traced.row_axes.end(), axis);
+    const int loop =
+        along == traced.row_axes.end() ? 0 : static_cast<int>(along - traced.row_axes.begin()) + 1;
+    loops.erase(std::remove(loops.begin(), loops.end(), loop), loops.end());
+    loops.push_back(loop);
+  }
+  if (keyed.empty()) loops.insert(loops.begin(), 0);
+  const Requirement fits{
+      ir::wide(grouping.key_count) == element_count(keyed) &&
+          ir::wide(groups.positions) == traced.count(),
+      cat(name, ": the grouping is of {} entries by {} keys, but there are {} entries and {} keys"),
+      {groups.positions, grouping.key_count, traced.count(), element_count(keyed)}};
+  const Tensor keys = compute(name + "_key", {groups.size},
+                              [&](const Expr& g) { return grouping.key(g); }, {}, {fits});
+  const auto entry = [&](const Index& point) {
+    Index own(point.size());
+    for (size_t i = 0; i < loops.size(); ++i) own[loops[i]] = point[i];
+    Index index(x.rank());
+    const Index place = unravel(keys(own[0]), keyed);
+    for (size_t i = 0; i < place.size(); ++i) index[traced.keyed_axes[i]] = place[i];
+    for (size_t i = 0; i < row.size(); ++i) index[traced.row_axes[i]] = own[i + 1];
+    const Expr count = groups.length(own[0]);
+    const Expr combined = heddle::cast(x.type(), finish(x(index), totals(own), count));
+    return Placed{groups.exists(own[0]), index, Halide::select(count > 0, combined, x(index))};
+  };
+  return place_one(copy_of(name, x, grouping.key_count <= groups.positions),
+                   picked(totals.shape(), loops), entry);
+}
+
+Tensor accumulated(const std::string& name, const Tensor& x, const Entries& entries, Sum sum) {
+  const Type type = x.type();
+  check_arity(entries.entry.arity(), entries.domain.size(), name);
+  if (type.is_bool()) refuse(name, ": ", x.name(), " is bool, which has no sum");
+  if (sum == Sum::bf16_atomic && type != bf16)
+    refuse(name, ": the sum bf16_atomic needs bf16, but ", x.name(), " is ", type_name(type));
+  if (sum != Sum::deterministic && entries.grouping)
+    refuse(name, ": only the sum deterministic takes a grouping");
+  const Type wide = type.bits() >= 32 ? type : type.is_float() ? Type(f32) : Type(i32);
+  if (sum == Sum::deterministic) {
+    const Entries terms = with_values_as(wide, entries);
+    const Traced traced(name, x.shape(), terms);
+    const Expr elements = element_count(x.shape());
+    if (traced.carries_values() && known_value(elements > 1 && elements <= traced.count()) != 0)
+      return summed_in_bands(name, x, traced);
+    const auto plus_old = [&](const Expr& old, const Expr& total, const Expr&) {
+      return Halide::cast(wide, old) + total;
+    };
+    return combined_into(name, x, terms, sum_of_entries(), plus_old);
+  }
+  if (sum == Sum::bf16_atomic || wide == type)
+    return added_atomically(copy_of(name, x), with_values_as(type, entries));
+  if (!type.is_float())
+    refuse(name, ": atomic adds take integers of 32 or 64 bits, but ", x.name(), " is ",
+           type_name(type));
+  return summed_in_fp32(name, x, with_values_as(f32, entries));
+}
+
+std::vector<Tensor> inputs_of(const Tensor& x, const ops::TracedEntries& entries) {
+  std::vector<Expr> all = entries.entry.index;
+  all.insert(all.end(), {entries.entry.condition, entries.entry.value});
+  std::vector<Tensor> inputs = tensors_in(all);
+  inputs.insert(inputs.begin(), x);
+  return inputs;
+}
+
+}  // namespace
+
+Grouping group_entries(const std::string& name, const Shape& shape, const Entries& entries) {
+  return Traced(name, shape, entries).grouped(false).grouping;
+}
+
+Tensor combine_into(const std::string& name, const Tensor& x, const Entries& entries,
+                    const Reducer& reducer, const Finish& finish) {
+  const Tensor y = combined_into(name, x, entries, reducer, finish);
+  const Traced traced(name, x.shape(), entries);
+  const auto op = std::make_shared<ops::CombineInto>(
+      traced.expressions, TracedReducer(name, reducer, traced.value_type));
+  op->old = ir::variable("old", x.type());
+  op->result = ir::variable("result", op->reducer.result(op->reducer.identity()).type());
+  op->count = ir::variable("count");
+  op->finished = finish(op->old, op->result, op->count);
+  op->inputs = inputs_of(x, op->entries);
+  record(op, {y});
+  return y;
+}
+
+Tensor accumulate(const std::string& name, const Tensor& x, const Entries& entries, Sum sum) {
+  const Tensor y = accumulated(name, x, entries, sum);
+  const auto op =
+      std::make_shared<ops::Accumulate>(Traced(name, x.shape(), entries).expressions, sum);
+  op->inputs = inputs_of(x, op->entries);
+  record(op, {y});
+  return y;
+}
+
+}  // namespace heddle

@@ -1,0 +1,233 @@
+// A segment's positions are cut at every multiple of 32. The whole chunks between its cuts have
+// been combined by an earlier kernel, whole runs of 16 chunks by another, and runs of 16 of those
+// by a third. So the thread that finishes a segment takes at most 64 terms, 60 partial results, and
+// one more for each 8,192 terms. That thread's time is the tail of its kernel, which is why the
+// chunks are so short.
+#include <heddle/fold.h>
+#include <heddle/segments.h>
+
+#include "dsl/graph/definitions.h"
+#include "dsl/graph/placement.h"
+#include "dsl/ir/host_values.h"
+#include "dsl/ops/composites/operators.h"
+
+namespace heddle {
+
+using namespace graph;
+
+namespace {
+
+using ir::folded;
+using State = Reducer::State;
+
+// Lone values are too cheap to repay looking for a run in every 32 of them.
+std::vector<int> fan_ins_for(const Shape& row) {
+  return known_value(ir::product(row)) == 1 ? std::vector{256, 64} : std::vector{32, 16, 16};
+}
+
+class SegmentReduction {
+ public:
+  SegmentReduction(const std::string& name, const Segments& segments, const Shape& row,
+                   const TracedReducer& reducer, const IndexFunction<Expr>& term,
+                   const std::function<Expr(const Expr&)>& takes)
+      : segments_(segments),
+        row_(row),
+        reducer_(reducer),
+        term_(term),
+        takes_(takes),
+        fan_ins_(fan_ins_for(row)),
+        identity_(reducer.identity()) {
+    const Expr longest = segments.longest.defined() ? segments.longest : segments.positions;
+    int span = 1;
+    for (const int fan_in : fan_ins_) {
+      span *= fan_in;
+      if (known_value(longest).value_or(INT32_MAX) <= 2 * span) break;
+      add_level(cat(name, "_of_", span), span, fan_in);
+    }
+  }
+
+  Expr element(const Index& index) const {
+    const Index row(index.begin() + 1, index.end());
+    Expr begin = segments_.begin(index[0]);
+    Expr count = segments_.length(index[0]);
+    State state = identity_;
+    for (size_t level = 0; level < levels_.size(); ++level) {
+      const int fan_in = fan_ins_[level];
+      const Expr first = (begin - 1) / fan_in + 1;
+      Expr whole = Halide::max((begin + count) / fan_in - first, 0);
+      if (level == 0) whole = Halide::select(is_long(count), whole, 0);
+      const Expr head = (0 - begin) % fan_in;
+      const auto around_whole = [&](const Expr& k) {
+        return begin + k + Halide::select(k < head, 0, whole * fan_in);
+      };
+      state = combined(state, level, count - whole * fan_in, around_whole, row);
+      begin = first;
+      count = whole;
+    }
+    const auto in_order = [&](const Expr& k) { return begin + k; };
+    return reducer_.result(combined(state, levels_.size(), count, in_order, row));
+  }
+
+ private:
+  // Level 0 holds the terms, and each later one the states of whole chunks of the one before.
+  State combined(const State& start, size_t level, const Expr& count,
+                 const std::function<Expr(const Expr&)>& position_of, const Index& row) const {
+    const Expr size = level == 0 ? segments_.positions : levels_[level - 1][0].size(0);
+    return fold(count, start, [&](const State& so_far, const Expr& k) {
+      Index at{Halide::unsafe_promise_clamped(position_of(k), 0, size - 1)};
+      at.insert(at.end(), row.begin(), row.end());
+      if (level == 0) return with_term(so_far, at);
+      State partial;
+      for (const Tensor& part : levels_[level - 1]) partial.push_back(part(at));
+      return reducer_.combine(so_far, partial);
+    });
+  }
+
+  State with_term(const State& so_far, const Index& at) const {
+    const Expr term = term_(at);
+    if (!takes_) return reducer_.combine(so_far, reducer_.enter(term, at[0]));
+    const Expr is_taken = takes_(at[0]);
+    const Expr taken = if_then_else(is_taken, term, Halide::cast(term.type(), 0));
+    State next = reducer_.combine(so_far, reducer_.enter(taken, at[0]));
+    for (size_t i = 0; i < next.size(); ++i) next[i] = Halide::select(is_taken, next[i], so_far[i]);
+    return next;
+  }
+
+  // A segment of a chunk or two gains nothing from them, but keys do not tell a chunk its length.
+  Expr is_long(const Expr& length) const {
+    return segments_.keys ? Halide::cast(boolean, 1) : length > 2 * fan_ins_[0];
+  }
+
+  Expr is_in_one_segment(const Expr& first, const Expr& last) const {
+    if (segments_.keys) {
+      const auto key = [&](const Expr& p) {
+        return (*segments_.keys)(Halide::unsafe_promise_clamped(p, 0, segments_.positions - 1));
+      };
+      return key(first) == key(last) && key(last) >= 0;
+    }
+    const Expr owner = segments_.owner(first);
+    const Expr end = segments_.starts.read_or({owner + 1}, 0);
+    return owner >= 0 && end > last && is_long(end - segments_.starts.read_or({owner}, 0));
+  }
+
+  void add_level(const std::string& name, int span, int fan_in) {
+    Shape shape{folded(segments_.positions / span)};
+    shape.insert(shape.end(), row_.begin(), row_.end());
+    std::vector<Destination> parts;
+    for (size_t i = 0; i < identity_.size(); ++i)
+      parts.push_back({i == 0 ? name : cat(name, "_", i), shape});
+    const auto entries = [&](const Index& i) {
+      const Expr is_needed = is_in_one_segment(i[0] * span, i[0] * span + (span - 1));
+      const auto in_chunk = [&](const Expr& k) { return i[0] * fan_in + k; };
+      std::vector<Placed> placed;
+      for (const Expr& value :
+           combined(identity_, levels_.size(), Halide::select(is_needed, fan_in, 0), in_chunk,
+                    {i.begin() + 1, i.end()})) {
+        placed.push_back({is_needed, i, value});
+      }
+      return placed;
+    };
+    levels_.push_back(place_all(parts, shape, entries));
+  }
+
+  const Segments& segments_;
+  const Shape& row_;
+  const TracedReducer& reducer_;
+  const IndexFunction<Expr>& term_;
+  const std::function<Expr(const Expr&)>& takes_;
+  std::vector<int> fan_ins_;
+  State identity_;
+  std::vector<std::vector<Tensor>> levels_;  // a tensor for each value of the state
+};
+
+Expr start_at(const Segments& segments, const Expr& boundary) {
+  const Expr start = segments.starts(Halide::unsafe_promise_clamped(boundary, 0, segments.size));
+  return Halide::clamp(start, 0, segments.positions);
+}
+
+}  // namespace
+
+Expr Segments::exists(const Expr& segment) const {
+  return count ? segment < (*count)() : Halide::cast(boolean, 1);
+}
+
+Expr Segments::begin(const Expr& segment) const {
+  return if_then_else(exists(segment), start_at(*this, segment), 0);
+}
+
+Expr Segments::length(const Expr& segment) const {
+  const Expr end = if_then_else(exists(segment), start_at(*this, segment + 1), 0);
+  return Halide::max(end - begin(segment), 0);
+}
+
+Expr Segments::owner(const Expr& position) const {
+  const Expr known = count ? Halide::clamp((*count)(), 0, size) : size;
+  // Segments of one length are common, and then this is right.
+  const Expr guess = Halide::cast(i64, position) * size / Halide::max(ir::wide(positions), 1);
+  const auto has_begun = [&](const Expr& boundary) {
+    return start_at(*this, boundary) <= position;
+  };
+  const Expr found = partition_point(known + 1, has_begun, Halide::cast(i32, guess) + 1) - 1;
+  return count ? Halide::select(found < known, found, size) : found;
+}
+
+Segments segments_of(const std::string& name, const Tensor& offsets, const Expr& positions,
+                     bool includes_last) {
+  if (offsets.rank() != 1 || (offsets.type() != i32 && offsets.type() != i64)) {
+    refuse(name, ": ", offsets.name(), " must be i32 or i64 of rank 1, not ",
+           type_name(offsets.type()), " of rank ", offsets.rank());
+  }
+  const Expr given = offsets.size(0);
+  const Expr end = ir::wide(positions);
+  const Requirement has_last{
+      given >= (includes_last ? 1 : 0),
+      cat(name, ": ", offsets.name(), " is empty, so it has no last offset")};
+  const Tensor wide =
+      compute(offsets.name(), {given}, [&](const Expr& s) { return Halide::cast(i64, offsets(s)); },
+              {}, {has_last});
+  const Expr size = includes_last ? folded(given - 1) : given;
+  const auto start = [&](const Expr& s) {
+    const Expr own = wide.read_or({s}, end);
+    const Expr before = wide.read_or({s - 1}, 0);
+    const std::string holds = cat(name, ": ", offsets.name(), " holds {} at position {}, ");
+    const Expr is_inside = check_data(own <= end, holds + "past the end, {}", {own, s, end});
+    const Expr rises = check_data(own >= before || s == given,
+                                  holds + "which runs backwards from {}", {own, s, before});
+    return Halide::cast(i32, Halide::select(is_inside && rises, Halide::max(own, 0), end));
+  };
+  return {size, folded(Halide::cast(i32, positions)),
+          materialize(name + "_starts", {size + 1}, start)};
+}
+
+Tensor reduce_segments(const std::string& name, const Segments& segments, const Shape& row,
+                       const Reducer& reducer, const IndexFunction<Expr>& term,
+                       const std::function<Expr(const Expr&)>& takes) {
+  check_arity(term.arity(), row.size() + 1, name);
+  if (segments.starts.type() != i32 || segments.starts.rank() != 1)
+    refuse(name, ": the starts of segments are i32, of rank 1");
+  check_name(name);
+  if (!reducer.is_commutative)
+    refuse(name, ": a reduction reorders its terms, so its reducer must commute");
+  const std::vector<Halide::Var> axes(row.size() + 1);
+  const Expr sample =
+      rethrowing_halide_errors(name, [&] { return term({axes.begin(), axes.end()}); });
+  if (!sample.defined()) refuse(name, ": its function returned an undefined Expr");
+  const auto op =
+      std::make_shared<ops::ReduceSegments>(segments, TracedReducer(name, reducer, sample.type()));
+  const SegmentReduction reduction(name, segments, row, op->reducer, term, takes);
+  Shape shape{segments.size};
+  shape.insert(shape.end(), row.begin(), row.end());
+  const Requirement fits{segments.starts.size(0) == segments.size + 1,
+                         cat(name, ": {} segments need one start more, but there are {}"),
+                         {segments.size, segments.starts.size(0)}};
+  const Tensor y =
+      compute(name, shape, [&](const Index& i) { return reduction.element(i); }, {}, {fits});
+  op->axes = axes;
+  op->term = sample;
+  if (takes) op->takes = takes(axes[0]);
+  op->inputs = tensors_in({op->term, op->takes, segments.length(axes[0])});
+  record(op, {y});
+  return y;
+}
+
+}  // namespace heddle

@@ -1,0 +1,79 @@
+#include "dsl/stages/nest_text.h"
+
+#include <array>
+#include <sstream>
+
+#include "dsl/ir/host_values.h"
+
+namespace heddle::stages {
+
+using namespace ir;
+
+namespace {
+
+void print_nest(std::ostream& out, const StageGraph& graph, const Stage& stage,
+                std::string indent) {
+  if (!stage.definition->body.defined()) {
+    out << indent << stage.name << "[...] = "
+        << (stage.is_hand_written() ? "a hand-written Halide pipeline" : "a radix sort") << "\n";
+    return;
+  }
+  for (const int id : stage.nest) {
+    const LoopData& loop = stage.loops[id];
+    const bool is_axis_of_region = stage.level == Level::attached && !loop.reduces;
+    const bool is_factor =
+        std::any_of(stage.relations.begin(), stage.relations.end(),
+                    [&](const Relation& r) { return r.is_split && r.inner == id; });
+    out << indent << "for " << stage.name << "." << loop.name << " in "
+        << (is_axis_of_region && !is_factor ? "what is read" : host_text(loop.extent));
+    if (loop.binding != Binding::serial) out << "  [" << binding_name(loop.binding) << "]";
+    out << "\n";
+    indent += "  ";
+    for (const Prefetch& prefetch : stage.prefetches) {
+      if (prefetch.loop != id) continue;
+      out << indent << "prefetch " << prefetch.tensor.name() << ", " << prefetch.distance
+          << " iterations ahead\n";
+    }
+    for (const Stage& child : graph.stages) {
+      if (child.level != Level::attached || child.parent != stage.tensor ||
+          child.parent_loop != id) {
+        continue;
+      }
+      static constexpr std::array kMemory{"", " in shared memory", " in registers"};
+      out << indent << "compute " << child.name << kMemory[static_cast<int>(child.memory)]
+          << (child.is_broadcast ? " in one thread, and broadcast it" : "") << ":\n";
+      print_nest(out, graph, child, indent + "  ");
+    }
+  }
+  const bool reduces = stage.definition->is<Reduction>();
+  const bool is_atomic = stage.definition->adds_atomically();
+  out << indent << stage.name << (reduces || is_atomic ? "[...] += ..." : "[...] = ...")
+      << (is_atomic ? "  [atomic]" : "") << (stage.combines_in_warps ? " [combined in warps]" : "")
+      << (stage.is_privatized ? " [in a private copy]" : "") << "\n";
+}
+
+}  // namespace
+
+std::string nest_text(const StageGraph& graph, const Stage& root) {
+  std::ostringstream out;
+  out << "kernel " << root.name << ":\n";
+  print_nest(out, graph, root, "  ");
+  return out.str();
+}
+
+std::string nest_text(const StageGraph& graph) {
+  std::string text;
+  for (const Stage& stage : graph.stages) {
+    if (stage.level == Level::root) text += nest_text(graph, stage);
+  }
+  return text;
+}
+
+void refuse_schedule(const StageGraph& graph, const Stage& stage, const std::string& problem,
+                     const std::string& fix) {
+  std::string nest = nest_text(graph, graph.root_of(stage));
+  nest.pop_back();
+  refuse("stage ", stage.name, ": ", problem, ". To fix it, ", fix, ".\n", nest);
+}
+
+}  // namespace heddle::stages

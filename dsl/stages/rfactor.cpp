@@ -1,0 +1,120 @@
+#include "dsl/stages/rfactor.h"
+
+#include <algorithm>
+
+#include "dsl/graph/definitions.h"
+#include "dsl/ir/host_values.h"
+#include "dsl/ir/ir.h"
+
+namespace heddle::stages {
+
+using namespace ir;
+
+PackedState::PackedState(const Node& node) {
+  int bits = 0;
+  for (const Expr& value : identity_state(node)) {
+    types_.push_back(value.type());
+    bits += value.type().bits();
+  }
+  if (bits > 64) {
+    refuse("stage ", node.name(), ": its reducer's state has ", bits,
+           " bits, but only 64 can be stored between kernels; keep its terms within one block");
+  }
+}
+
+Expr PackedState::pack(const Reducer::State& state) const {
+  if (state.size() == 1) return state[0];
+  Expr packed = make_zero(u64);
+  int shift = 0;
+  for (const Expr& value : state) {
+    packed = packed | cast(u64, Halide::reinterpret(Halide::UInt(value.type().bits()), value))
+                          << shift;
+    shift += value.type().bits();
+  }
+  return packed;
+}
+
+Reducer::State PackedState::unpack(const Expr& value) const {
+  if (types_.size() == 1) return {value};
+  Reducer::State state;
+  int shift = 0;
+  for (const Type type : types_) {
+    const Expr bits = (value >> shift) & Expr(~uint64_t{0} >> (64 - type.bits()));
+    state.push_back(Halide::reinterpret(type, cast(Halide::UInt(type.bits()), bits)));
+    shift += type.bits();
+  }
+  return state;
+}
+
+Reducer PackedState::reducer(const TracedReducer& original) const {
+  Reducer on_states = original.as_reducer();
+  on_states.enter = [*this](const Expr& term, const Expr&) { return unpack(term); };
+  on_states.result = [*this](const Reducer::State& state) { return pack(state); };
+  return on_states;
+}
+
+Factored rfactor(const Stage& stage, int loop) {
+  const Node& node = *stage.definition;
+  if (!stage.loops[loop].reduces) refuse("stage ", stage.name, ": rfactor takes a loop over terms");
+  std::vector<int> leaves{loop};
+  Shape shape = node.shape();
+  shape.push_back(stage.loops[loop].extent);
+  Shape over;
+  for (const int other : stage.nest) {
+    if (other == loop || !stage.loops[other].reduces) continue;
+    leaves.push_back(other);
+    over.push_back(stage.loops[other].extent);
+  }
+  if (over.empty()) {
+    refuse("stage ", stage.name,
+           ": rfactor of its only loop over terms would reduce nothing; split it first");
+  }
+
+  // The original coordinates of a term, from those of the partial results' domain.
+  const Shape terms(node.domain.begin() + node.rank(), node.domain.end());
+  const Type type = element_count(terms).type();
+  Expr is_term = const_true();
+  const auto original = [&](const Index& index) {
+    std::map<int, Expr> value;
+    for (size_t i = 0; i < leaves.size(); ++i)
+      value[leaves[i]] = cast(type, index[node.rank() + i]);
+    is_term = const_true();
+    for (auto r = stage.relations.rbegin(); r != stage.relations.rend(); ++r) {
+      const Expr& extent = stage.loops[r->whole].extent;
+      const Expr factor = folded(cast(type, stage.loops[r->inner].extent));
+      if (!stage.loops[r->whole].reduces) continue;
+      if (r->is_split) {
+        const Expr start = value[r->outer] * factor;
+        value[r->whole] = start + value[r->inner];
+        // The last piece may end past 2^31.
+        if (constant_value(extent % wide(factor)) != 0)
+          is_term = both(is_term, value[r->inner] < folded(cast(type, extent)) - start);
+      } else {
+        value[r->outer] = value[r->whole] / factor;
+        value[r->inner] = value[r->whole] % factor;
+      }
+    }
+    Index coordinates(index.begin(), index.begin() + node.rank());
+    for (int axis = node.rank(); axis < static_cast<int>(node.domain.size()); ++axis)
+      coordinates.push_back(cast(i32, value[axis]));
+    return coordinates;
+  };
+
+  // Each term enters the reducer here, with its original position, and travels on as a packed
+  // state.
+  const PackedState packed(node);
+  const Reducer to_states = packed.reducer(*node.reducer());
+  Reducer of_states = to_states;
+  of_states.result = node.reducer()->as_reducer().result;
+  const auto term = [&](const Index& index) {
+    const Expr state = at_index(node, packed.pack(term_state(node, node.body)), original(index));
+    return if_then_else(is_term, state, packed.pack(identity_state(node)));
+  };
+  // The new axis lies outermost, so that the elements keep their neighbours.
+  Layout layout = node.layout();
+  layout.insert(layout.begin(), node.rank());
+  const Tensor partial = reduce(node.name() + "_partial", shape, over, to_states, term, layout);
+  return {partial, reduce(node.name(), partial, -1, of_states)};
+}
+
+}  // namespace heddle::stages

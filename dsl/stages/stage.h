@@ -1,0 +1,121 @@
+// One stage of a schedule: its definition, its loops, and where it is computed.
+#pragma once
+
+#include <heddle/mapping.h>
+
+#include <map>
+
+#include "dsl/graph/definitions.h"
+
+namespace heddle::stages {
+
+using namespace graph;
+
+/// How a loop runs. It extends GpuAxis, whose values it shares.
+enum class Binding {
+  block_x,
+  block_y,
+  block_z,
+  thread_x,
+  thread_y,
+  thread_z,
+  warp,
+  lane,
+  serial,
+  unrolled,
+  vectorized,
+  parallel,  // on the CPU
+};
+constexpr int kGpuAxes = 8;
+
+inline bool is_block(Binding binding) {
+  return binding <= Binding::block_z;
+}
+inline bool is_thread(Binding binding) {
+  return binding >= Binding::thread_x && binding <= Binding::lane;
+}
+const char* binding_name(Binding binding);
+
+struct LoopData {
+  std::string name;
+  Expr extent;  // int64, for the whole tensor
+  bool reduces = false;
+  Binding binding = Binding::serial;
+};
+
+/// whole = outer * extent(inner) + inner. A split makes the two parts; a fuse makes the whole.
+struct Relation {
+  bool is_split = true;
+  int whole = 0, outer = 0, inner = 0;
+  Tail tail = Tail::guard;
+};
+
+struct Prefetch {
+  Tensor tensor;
+  int loop = 0;
+  int distance = 0;
+};
+
+enum class Level { inlined, root, attached };
+
+/// An output of a stage that the schedule needs.
+struct Result {
+  Tensor tensor;
+  std::string name;  // unique in the graph
+};
+
+struct Stage {
+  Stage(const Tensor& tensor, std::string name);
+
+  /// Starts the loops afresh, for another definition of the same values.
+  void redefine(std::shared_ptr<const Node> node);
+  /// The same for a reduction of the results of its own `loop` over terms. That loop, and those
+  /// over elements, stay as they are.
+  void redefine_over(int loop, std::shared_ptr<const Node> node);
+  /// These take loops of the nest, and return those that replace them.
+  std::pair<int, int> split(int loop, const Expr& factor, Tail tail);
+  int fuse(int outer, int inner);
+
+  bool is_hand_written() const { return definition->is<HandWritten>(); }
+  bool reads(const Tensor& other) const {
+    return std::count(definition->reads.begin(), definition->reads.end(), other) > 0;
+  }
+
+  /// The number by which directives know a loop. No other loop ever has it.
+  int handle_of(int loop) const;
+  /// The position of a loop in the nest, or -1.
+  int depth_of(int loop) const;
+  /// The loops of the nest that came from `loop`, the most significant first.
+  std::vector<int> leaves_of(int loop) const;
+
+  Tensor tensor;  // its node's first output, by which the stage is known
+  std::shared_ptr<const Node> definition;
+  std::string name;  // unique in the graph
+
+  std::vector<Result> results;  // that one first
+
+  std::vector<LoopData> loops;  // every loop there has been; the first are the definition's axes
+  std::vector<int> handles;     // the loop that each stands for, or -1 if that is gone
+  std::vector<Relation> relations;
+  std::vector<int> nest;  // outermost first
+  bool is_scheduled = false;
+
+  Level level = Level::inlined;
+  std::optional<Tensor> parent;
+  int parent_loop = 0;
+  Memory memory = Memory::automatic;
+  int row_pitch = 0;
+
+  std::vector<Prefetch> prefetches;
+  int min_blocks = 0;
+  int bytes_in_flight = 128;
+  bool is_broadcast = false;
+  bool combines_in_warps = false, is_privatized = false;
+  /// For each scan that it spreads over blocks, by id: the inclusive scan of the blocks' totals.
+  std::map<std::string, Tensor> scan_prefixes;
+
+ private:
+  int add_loop(LoopData loop);
+};
+
+}  // namespace heddle::stages

@@ -1,0 +1,143 @@
+// Chooses which stages share a kernel, from the definitions alone.
+#include <algorithm>
+
+#include "dsl/ir/folds.h"
+#include "dsl/stages/limit_inlining.h"
+#include "dsl/stages/scans.h"
+#include "schedules/default/row_update.h"
+#include "schedules/default/stage_reads.h"
+#include "schedules/schedule_state.h"
+
+namespace heddle {
+namespace {
+
+using schedules::Access;
+using stages::Level;
+
+constexpr int kMostTermsPerVector = 4;
+// Of the reductions that are written out inside each other, multiplied.
+constexpr int kMostNestedTerms = 64;
+// Spent on combining one element's terms. They wait for each other, and each lane has its own.
+constexpr int kMostCombiningOperations = 256;
+
+class Placer : schedules::StageReads {
+ public:
+  Placer(Schedule& schedule, const stages::StageGraph& graph)
+      : StageReads(graph), s_(schedule), graph_(graph) {}
+
+  void map_row_updates() {
+    for (const Tensor& y : tensors()) {
+      const auto update = schedules::find_row_update(graph_, stage(y));
+      if (!update) continue;
+      schedules::map_row_update(s_, y, *update);
+      for (const auto* parts : {&update->shared, &update->inlined}) {
+        for (const Tensor& part : *parts) placed_.insert(graph::id_of(part));
+      }
+    }
+  }
+
+  // A fold is too dear to repeat for each element that reads it.
+  void store_reused_folds() {
+    for (const Tensor& tensor : tensors()) {
+      if (stage(tensor).level != Level::inlined || placed_.count(graph::id_of(tensor)) > 0 ||
+          ir::folds_in(stage(tensor).definition->body).empty()) {
+        continue;
+      }
+      s_[tensor].compute_root();
+      if (is_read_once_per_element(tensor)) s_[tensor].compute_inline();
+    }
+  }
+
+  // A short sum, such as a stencil's, is written out in its one reader.
+  void inline_short_reductions() {
+    for (const Tensor& tensor : tensors()) {
+      const std::optional<int> terms = graph::few_terms(*stage(tensor).definition);
+      if (!terms || schedules::is_total(stage(tensor)) || stage(tensor).is_scheduled) continue;
+      const graph::TracedReducer& reducer = *stage(tensor).definition->reducer();
+      if (*terms * stages::operations_in(ir::bundle_of(reducer.combining())) >
+          kMostCombiningOperations)
+        continue;
+      const bool is_cheap = *terms <= kMostTermsPerVector && is_same_for_all_lanes(tensor);
+      if (!graph_.is_output(tensor) && fits_its_readers(tensor) &&
+          (is_cheap || is_read_once_per_element(tensor))) {
+        s_[tensor].compute_inline();
+      } else if (graph_.is_output(tensor) || !runs_along_rows(tensor) ||
+                 *terms <= kMostTermsPerVector) {
+        s_[s_.cache_write(tensor, Memory::automatic)].compute_inline();
+      }
+    }
+  }
+
+ private:
+  std::vector<Tensor> tensors() const {
+    std::vector<Tensor> all;
+    all.reserve(graph_.stages.size());
+    for (const stages::Stage& each : graph_.stages) all.push_back(each.tensor);
+    return all;
+  }
+
+  // Stacked poolings would otherwise all be written out in the last.
+  bool fits_its_readers(const Tensor& reduction) {
+    const auto terms_of = [](const stages::Stage& each) {
+      return graph::few_terms(*each.definition).value_or(1);
+    };
+    int inner = 1;
+    for (const stages::Stage* part : stages::with_inlined(graph_, stage(reduction))) {
+      if (const auto known = nested_terms_.find(graph::id_of(part->tensor));
+          known != nested_terms_.end())
+        inner = std::max(inner, known->second);
+    }
+    const int terms = nested_terms_[graph::id_of(reduction)] = inner * terms_of(stage(reduction));
+    const std::vector<const stages::Stage*> readers = graph_.readers_of(reduction);
+    return std::all_of(readers.begin(), readers.end(), [&](const stages::Stage* reader) {
+      return terms * terms_of(*reader) <= kMostNestedTerms;
+    });
+  }
+
+  bool is_read_once_per_element(const Tensor& tensor) const {
+    const stages::Stage* reader = only_reader(tensor);
+    if (reader == nullptr) return false;
+    const std::vector<Tensor> streams = pattern(reader->tensor).streams();
+    return std::count(streams.begin(), streams.end(), tensor) > 0;
+  }
+
+  // Each reader then needs one value of it for a whole vector.
+  bool is_same_for_all_lanes(const Tensor& tensor) const {
+    for (const stages::Stage* reader : graph_.readers_of(tensor)) {
+      if (!reader->definition->body.defined()) return false;
+      const int axis = innermost_loop(reader->tensor);
+      for (const Access& read : reads_of(tensor, *reader)) {
+        if (axis >= 0 && pattern(reader->tensor).moves_with(read, axis)) return false;
+      }
+    }
+    return true;
+  }
+
+  Schedule& s_;
+  const stages::StageGraph& graph_;
+  std::set<std::string> placed_;
+  std::map<std::string, int> nested_terms_;
+};
+
+}  // namespace
+
+Schedule default_schedule(const std::vector<Tensor>& outputs, const Knobs& knobs) {
+  Schedule schedule(outputs, knobs);
+  stages::StageGraph& graph = ScheduleAccess::state(schedule).graph;
+  Placer placer(schedule, graph);
+  stages::limit_inlining(graph, stages::kInliningThatPays);
+  placer.map_row_updates();
+  placer.store_reused_folds();
+  placer.inline_short_reductions();
+  // What reads a reduction that is now written out repeats its producers too.
+  stages::limit_inlining(graph, stages::kInliningThatBuilds);
+  stages::inline_fusible_scans(graph);
+  map_and_fuse(schedule);
+  return schedule;
+}
+
+Schedule default_schedule(const Tensor& output, const Knobs& knobs) {
+  return default_schedule(std::vector{output}, knobs);
+}
+
+}  // namespace heddle

@@ -1,0 +1,107 @@
+#include <algorithm>
+
+#include "schedules/default/mappings.h"
+
+namespace heddle::schedules {
+namespace {
+
+// Orders the nest as the other axes and then the scanned ones, and fuses each group.
+std::pair<std::optional<Loop>, Loop> rows_and_terms(Stage& stage, const std::vector<int>& scanned) {
+  std::vector<Loop> terms;
+  for (const int axis : scanned) terms.push_back(stage.axis(axis));
+  std::vector<Loop> rows;
+  for (const Loop& loop : stage.loops()) {
+    if (std::none_of(terms.begin(), terms.end(),
+                     [&](const Loop& term) { return term.id == loop.id; }))
+      rows.push_back(loop);
+  }
+  std::vector<Loop> order = rows;
+  order.insert(order.end(), terms.begin(), terms.end());
+  stage.reorder(order);
+  return {rows.empty() ? std::nullopt : std::optional(stage.fuse(rows)), stage.fuse(terms)};
+}
+
+}  // namespace
+
+void map_scan_rows(Schedule& s, const Tensor& y, const ScanShape& scan) {
+  Stage stage = s[y];
+  const auto [rows, terms] = rows_and_terms(stage, scan.axes);
+  const std::optional<int64_t> length = known_value(stage.extent(terms));
+  // A smaller block spends fewer instructions on the scan, which is what bounds a compaction or an
+  // unaligned row, and idles fewer threads on a row that turns out short.
+  const bool is_unaligned = rows && lanes_dividing(length, scan.lanes) < scan.lanes / 2;
+  const bool is_small = scan.compacts || is_unaligned || (!length && !scan.across_blocks);
+  const int block_threads =
+      s.knob("threads", is_small ? std::vector{256, 128, 512} : std::vector{512, 128, 256});
+  // A second vector's gather would have to wait for the first one's store.
+  const int vectors = s.knob("vectors", scan.gathers ? std::vector{1, 2, 4} : std::vector{2, 1, 4});
+  const int threads = threads_for(length, scan.lanes, block_threads);
+  const auto [rest, vector] = stage.split(terms, scan.lanes);
+  const auto [steps, thread] = stage.split(rest, threads);
+  const auto [rounds, step] =
+      stage.split(steps, known_value(stage.extent(steps)) == 1 ? 1 : vectors);
+  stage.unroll(step).bind(thread, thread_x).vectorize(vector);
+  // A gather waits for the scan, so only other blocks can keep memory busy meanwhile. With few
+  // streams there are registers for a full multiprocessor.
+  constexpr int kThreadsPerMultiprocessor = 2048;
+  if (scan.gathers && scan.across_blocks && vectors == 1 && scan.streams.size() <= 2 &&
+      threads == 512)
+    stage.launch_bounds(kThreadsPerMultiprocessor / threads);
+  if (rows) {
+    const auto [block, row] = stage.split(*rows, scan.across_blocks ? 1 : block_threads / threads);
+    stage.reorder({block, rounds, row}).bind(block, block_y).bind(row, thread_y);
+  }
+  if (scan.across_blocks) {
+    stage.bind(rounds, block_x);
+    prefetch_streams(s, rounds, scan.streams, int64_t{vectors} * threads * scan.lanes);
+  } else if (s.knob("prefetch_rounds", {1, 0}) > 0) {
+    for (const Tensor& stream : scan.streams) stage.prefetch(stream, rounds, 1);
+  }
+}
+
+void map_scan_columns(Schedule& s, const Tensor& y, const ScanShape& scan) {
+  constexpr int kBlockThreads = 256;
+  constexpr int kRoundsPerTile = 16;
+  Stage stage = s[y];
+  const auto [columns, terms] = rows_and_terms(stage, scan.axes);
+  const int width = threads_for(known_value(stage.extent(*columns)), scan.lanes, 32);
+  const auto [rest, vector] = stage.split(*columns, scan.lanes);
+  const auto [block, column] = stage.split(rest, width);
+  const auto [rounds, row] = stage.split(terms, kBlockThreads / width);
+  stage.reorder({rounds, row, column, vector});
+  stage.bind(block, block_x).bind(row, thread_y).bind(column, thread_x).vectorize(vector);
+  if (scan.across_blocks) stage.bind(stage.split(rounds, kRoundsPerTile).outer, block_y);
+}
+
+void map_tile_rows(Schedule& s, const Tensor& totals, int lanes) {
+  constexpr int kWarps = 4;
+  constexpr int64_t kEnoughTiles = 1024;
+  Stage stage = s[totals];
+  // With so few, a kernel takes as long as one tile, so a whole block loads each.
+  const bool is_few =
+      known_value(element_count(totals.shape())).value_or(kEnoughTiles) < kEnoughTiles;
+  const int threads =
+      is_few ? threads_for(known_value(stage.extent(stage.reduce_axis())), lanes, 256) : 32;
+  const auto [block, row] = stage.split(stage.fuse_all(), is_few ? 1 : kWarps);
+  const Loop rounds =
+      stage.reduce_across(stage.reduce_axis(), is_few ? thread_x : lane, threads, lanes);
+  const int64_t unrolled = std::min<int64_t>(known_value(stage.extent(rounds)).value_or(8), 8);
+  stage.bind(block, block_x)
+      .bind(row, is_few ? thread_y : warp)
+      .unroll(stage.split(rounds, static_cast<int>(unrolled)).inner);
+}
+
+void map_scan_of_tiles(Schedule& s, const Tensor& prefix) {
+  constexpr int kLanes = 16;
+  Stage stage = s[prefix];
+  const auto [rows, tiles] = rows_and_terms(stage, {prefix.rank() - 1});
+  const int threads = threads_for(known_value(stage.extent(tiles)), kLanes, 512);
+  const auto [rest, vector] = stage.split(tiles, kLanes);
+  const auto [rounds, thread] = stage.split(rest, threads);
+  if (rows) stage.bind(*rows, block_x);
+  // One block does all this while the GPU waits, so its loads should not wait for each other.
+  stage.unroll(stage.split(rounds, known_value(stage.extent(rounds)) == 1 ? 1 : 2).inner);
+  stage.bind(thread, thread_x).vectorize(vector);
+}
+
+}  // namespace heddle::schedules

@@ -1,0 +1,111 @@
+#include <algorithm>
+
+#include "schedules/default/mappings.h"
+
+namespace heddle::schedules {
+namespace {
+
+// With few threads, a kernel takes as long as one of them. Each then takes less, and loads further
+// ahead.
+bool has_few_threads(const Stage& stage, int lanes) {
+  constexpr int64_t kEnoughThreads = 100'000;
+  Shape extents;
+  for (const Loop& loop : stage.loops()) extents.push_back(stage.extent(loop));
+  return known_value(element_count(extents)).value_or(INT64_MAX) / lanes < kEnoughThreads;
+}
+
+int fold_lanes(Schedule& s, Stage& stage, int lanes) {
+  const bool is_small = has_few_threads(stage, lanes);
+  stage.bytes_in_flight(s.knob(
+      "bytes_in_flight", is_small ? std::vector{256, 32, 64, 128} : std::vector{128, 32, 64, 256}));
+  if (lanes == 1) return 1;
+  const int vectors =
+      s.knob("fold_vectors", is_small ? std::vector{1, 2, 4} : std::vector{2, 1, 4});
+  return lanes_dividing(known_value(stage.extent(stage.loops().back())), lanes * vectors);
+}
+
+int fold_threads(Schedule& s) {
+  return s.knob("fold_threads", {128, 32, 64, 256, 512});
+}
+
+// The data may leave most groups empty. Starting a block for each would cost more than they do.
+void bind_blocks(Schedule& s, Stage& stage, const Loop& tiles, bool may_be_idle) {
+  if (may_be_idle) {
+    stage.grid_stride(tiles, s.knob("blocks", {16'384, 4096, 65'536}));
+  } else {
+    stage.bind(tiles, block_x);
+  }
+}
+
+}  // namespace
+
+void map_folds(Schedule& s, const Tensor& y, int lanes, bool may_be_idle) {
+  Stage stage = s[y];
+  std::vector<Loop> loops = stage.loops();
+  if (loops.empty()) return;
+  lanes = fold_lanes(s, stage, lanes);
+  if (lanes > 1) {
+    const auto [column, vector] = stage.split(loops.back(), lanes);
+    stage.vectorize(vector);
+    loops.back() = column;
+  }
+  const auto [tiles, thread] = stage.split(stage.fuse(loops), fold_threads(s));
+  stage.bind(thread, thread_x);
+  bind_blocks(s, stage, tiles, may_be_idle);
+}
+
+void map_row_update(Schedule& s, const Tensor& y, const RowUpdate& update) {
+  constexpr int kWarp = 32;
+  constexpr int kMostRounds = 4;
+  Stage stage = s[y];
+  const std::optional<int64_t> width = known_value(stage.extent(stage.axis(1)));
+  const int lanes = fold_lanes(s, stage, update.lanes);
+  // Threads past the end of a row would idle, while too few only take more rounds.
+  const int most = s.knob("row_threads",
+                          width ? std::vector{512, 4, 8, 16, 32, 128} : std::vector{8, 4, 16, 32});
+  int threads = width ? threads_for(width, lanes, std::min(most, kWarp)) : most;
+  while (threads < most && int64_t{threads} * lanes < width.value_or(0)) threads += kWarp;
+  const bool is_short = width && *width <= int64_t{kMostRounds} * threads * lanes;
+  const auto spread = [&](Stage part, const Loop& columns) {
+    const auto [rest, vector] = part.split(columns, lanes);
+    const auto [round, thread] = part.split(rest, threads);
+    part.bind(thread, thread_x).vectorize(vector);
+    if (is_short) part.unroll(round);
+  };
+
+  const int block_threads = fold_threads(s);
+  const auto [tiles, row] =
+      stage.split(stage.axis(0), threads > kWarp ? 1 : block_threads / threads);
+  stage.bind(row, thread_y);
+  bind_blocks(s, stage, tiles, true);
+  spread(stage, stage.axis(1));
+  for (const Tensor& part : update.inlined) s[part].compute_inline();
+  // A row that is too long for registers is gathered again by each stage that needs it.
+  for (const Tensor& shared : is_short ? update.shared : std::vector<Tensor>())
+    spread(s[shared].compute_at(row).store_in(Memory::registers), s[shared].axis(1));
+  for (const Tensor& reduction : update.reductions)
+    spread(s[reduction].compute_at(row), s[reduction].reduce_axis());
+  for (const Tensor& value : update.broadcasts) s[value].compute_at(row).broadcast();
+}
+
+void map_atomic_adds(Schedule& s, const Tensor& y, int lanes) {
+  constexpr int64_t kMostPrivateBytes = 32 * 1024;
+  Stage stage = s[y];
+  if (stage.loops().size() > 1)
+    lanes = lanes_dividing(known_value(stage.extent(stage.loops().back())), lanes);
+  const bool may_reorder = y.type().bits() >= 32 && !stage.loops().empty();
+  const bool is_small =
+      known_value(element_count(y.shape())).value_or(INT32_MAX) * y.type().bytes() <=
+      kMostPrivateBytes;
+  if (may_reorder && s.knob("combine_in_warps", {0, 1}) != 0) stage.combine_in_warps();
+  if (!may_reorder || !is_small || s.knob("privatize", {1, 0}) == 0) {
+    map_flat(s, y, lanes, {});
+    return;
+  }
+  const auto [rest, vector] = stage.split(stage.fuse_all(), lanes);
+  const auto [steps, thread] = stage.split(rest, 512);
+  const auto [tiles, step] = stage.split(steps, 4);
+  stage.unroll(step).bind(thread, thread_x).vectorize(vector).privatize().grid_stride(tiles, 512);
+}
+
+}  // namespace heddle::schedules

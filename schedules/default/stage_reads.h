@@ -1,0 +1,31 @@
+// Questions about who reads a stage and how, which both halves of the default schedule ask.
+#pragma once
+
+#include "schedules/default/access_pattern.h"
+
+namespace heddle::schedules {
+
+/// It may turn out to come from the tiles of its scan, so it is mapped last.
+inline bool is_total(const stages::Stage& stage) {
+  const auto* reduction = stage.definition->as<graph::Reduction>();
+  return reduction != nullptr && !reduction->total_of.empty();
+}
+
+class StageReads {
+ public:
+  explicit StageReads(const stages::StageGraph& graph) : graph_(graph) {}
+
+  const stages::Stage& stage(const Tensor& tensor) const { return *graph_.find(tensor); }
+  AccessPattern pattern(const Tensor& tensor) const { return {graph_, stage(tensor)}; }
+  std::vector<Access> reads_of(const Tensor& tensor, const stages::Stage& reader) const;
+  /// Null unless one stage reads it, in one place.
+  const stages::Stage* only_reader(const Tensor& tensor) const;
+  int innermost_loop(const Tensor& y) const;
+  /// Whether a reduction's neighbouring terms are neighbours in memory.
+  bool runs_along_rows(const Tensor& reduction) const;
+
+ private:
+  const stages::StageGraph& graph_;
+};
+
+}  // namespace heddle::schedules
