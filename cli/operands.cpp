@@ -37,11 +37,11 @@ Operands::Operands(const Entry& op, const Request& request, const std::string& p
   const std::vector<Tensor> declared = given_placeholders(op, request);
   for (const std::string& name : op.tensors) {
     if (!op.needs(name) && !file.has(name)) continue;
-    const StoredArray& given = stored.emplace_back(file.get(name));
+    const std::optional<Tensor> own = registry::find_named(declared, name);
+    const StoredArray& given = stored.emplace_back(file.get(name, own && own->type() == u8));
     check_dtype(op, options, name, given, stored[0]);
     const Shape shape(given.array.shape().begin(), given.array.shape().end());
-    placeholders.push_back(registry::find_named(declared, name)
-                               .value_or(placeholder(name, shape, given.array.type())));
+    placeholders.push_back(own.value_or(placeholder(name, shape, given.array.type())));
     inputs.emplace_back(given.array);
   }
   tunable = heddle::tunable(op, options);

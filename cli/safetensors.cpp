@@ -20,10 +20,11 @@ constexpr uint64_t kMostHeaderBytes = 100'000'000;  // the format's own limit
 // A type's first entry is its name.
 const std::vector<std::pair<std::string, Type>>& known_dtypes() {
   static const std::vector<std::pair<std::string, Type>> table{
-      {"BF16", bf16},      {"F16", f16},        {"F32", f32},      {"F64", f64},    {"I8", i8},
-      {"I16", i16},        {"I32", i32},        {"I64", i64},      {"U8", u8},      {"U16", u16},
-      {"U32", u32},        {"U64", u64},        {"BOOL", boolean}, {"F8_E4M3", u8}, {"F8_E5M2", u8},
-      {"F8_E4M3FNUZ", u8}, {"F8_E5M2FNUZ", u8}, {"F8_E8M0", u8},   {"C64", u64}};
+      {"BF16", bf16},      {"F16", f16},        {"F32", f32},        {"F64", f64},
+      {"I8", i8},          {"I16", i16},        {"I32", i32},        {"I64", i64},
+      {"U8", u8},          {"U16", u16},        {"U32", u32},        {"U64", u64},
+      {"BOOL", boolean},   {"F8_E4M3", f8e4m3}, {"F8_E5M2", f8e5m2}, {"F8_E4M3FNUZ", u8},
+      {"F8_E5M2FNUZ", u8}, {"F8_E8M0", u8},     {"C64", u64}};
   return table;
 }
 
@@ -99,7 +100,7 @@ void TensorFile::read_header(std::string_view header) {
   }
 }
 
-StoredArray TensorFile::get(const std::string& name) const {
+StoredArray TensorFile::get(const std::string& name, bool as_bytes) const {
   if (!has(name)) {
     constexpr size_t kLongestList = 200;
     const std::string names = join(entries_, ", ", [](const auto& entry) { return entry.first; });
@@ -119,7 +120,9 @@ StoredArray TensorFile::get(const std::string& name) const {
     refuse("is damaged: ", name, " is ", entry.dtype, "[", join(entry.shape, ","), "], but has ",
            entry.last - entry.first, " bytes");
   }
-  const Array array(type->second, entry.shape);
+  const Array array(
+      as_bytes && type->second.is_float() && type->second.bits() == 8 ? Type(u8) : type->second,
+      entry.shape);
   std::memcpy(array.data(), bytes_.data() + data_start_ + entry.first, bytes);
   return {array, entry.dtype};
 }

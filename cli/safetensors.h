@@ -8,7 +8,7 @@
 namespace heddle::cli {
 
 /// An array with its name for the element type in a file. Types that Heddle cannot compute with,
-/// such as F8_E4M3, are held as unsigned integers of their width.
+/// such as F8_E8M0, are held as unsigned integers of their width.
 struct StoredArray {
   Array array;
   std::string dtype;
@@ -24,7 +24,8 @@ class TensorFile {
   explicit TensorFile(std::string path);
 
   bool has(const std::string& name) const { return entries_.count(name) > 0; }
-  StoredArray get(const std::string& name) const;
+  /// `as_bytes` holds fp8 as u8, like a type that Heddle cannot compute with.
+  StoredArray get(const std::string& name, bool as_bytes = false) const;
 
  private:
   struct Entry {

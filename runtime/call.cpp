@@ -178,7 +178,8 @@ void Call::check_overlaps(const Scratch& scratch) {
       refuse(i, "is written, but its strides give several elements one address");
     }
     for (size_t j = 0; j < parameters.size(); ++j) {
-      if (j != i && tensor_at(j) != nullptr && bytes.overlaps(values_.footprint(j).bytes())) {
+      if (j != i && tensor_at(j) != nullptr && bytes.overlaps(values_.footprint(j).bytes()) &&
+          may_share_memory(*tensor_at(i), *tensor_at(j))) {
         refuse(i, "is written, but overlaps argument ", j, " (", parameters[j].name, ")");
       }
     }

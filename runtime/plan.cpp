@@ -104,6 +104,8 @@ std::string dtype_name(DLDataType dtype) {
     case kDLUInt: return cat("u", bits, lanes);
     case kDLFloat: return cat("f", bits, lanes);
     case kDLBfloat: return cat("bf", bits, lanes);
+    case kDLFloat8_e4m3fn: return cat("f8e4m3", lanes);
+    case kDLFloat8_e5m2: return cat("f8e5m2", lanes);
     case kDLBool: return cat("bool", lanes);
     default: return cat("DLPack type ", int{dtype.code}, " of ", bits, " bits", lanes);
   }

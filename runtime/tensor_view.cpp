@@ -5,6 +5,53 @@
 
 namespace heddle::rt {
 
+namespace {
+
+// Whether some sum of steps, each taken up to its count of times, lies in a range.
+class StepSums {
+ public:
+  void add(const DLTensor& tensor) {
+    for (int axis = 0; axis < tensor.ndim; ++axis) {
+      const int64_t bytes =
+          std::abs(saturating_mul(stride_of(tensor, axis), tensor.dtype.bits / 8));
+      if (bytes == 0 || tensor.shape[axis] == 1) continue;
+      Step* const end = steps_.data() + size_;
+      Step* at = std::find_if(steps_.data(), end, [&](const Step& s) { return s.bytes <= bytes; });
+      if (at == end || at->bytes != bytes) {
+        std::move_backward(at, end, end + 1);
+        *at = {bytes, 0};
+        ++size_;
+      }
+      at->count += tensor.shape[axis] - 1;
+    }
+  }
+
+  bool may_reach(int64_t least, int64_t most, size_t first = 0) {
+    if (first == size_) return least <= 0 && most >= 0;
+    int64_t rest = 0;
+    for (size_t i = first + 1; i < size_; ++i)
+      rest = saturating_add(rest, saturating_mul(steps_[i].bytes, steps_[i].count));
+    const auto [bytes, count] = steps_[first];
+    const int64_t short_by = saturating_add(least, -rest);
+    for (int64_t times = short_by > 0 ? (short_by - 1) / bytes + 1 : 0;
+         most >= 0 && times <= std::min(count, most / bytes); ++times) {
+      if (--tries_ < 0 || may_reach(least - times * bytes, most - times * bytes, first + 1))
+        return true;
+    }
+    return false;
+  }
+
+ private:
+  struct Step {
+    int64_t bytes, count;
+  };
+  std::array<Step, 2 * HEDDLE_MAX_RANK> steps_{};  // the longest first
+  size_t size_ = 0;
+  int tries_ = 100'000;
+};
+
+}  // namespace
+
 int64_t stride_of(const DLTensor& tensor, int axis) {
   if (tensor.strides != nullptr) return tensor.strides[axis];
   int64_t stride = 1;
@@ -67,6 +114,15 @@ bool may_overlap_itself(const DLTensor& tensor) {
     if (covered >= distance(axis)) return true;
   }
   return false;
+}
+
+// An element of `a` lies some steps above its lowest, and one of `b` some steps below its highest.
+bool may_share_memory(const DLTensor& a, const DLTensor& b) {
+  StepSums sums;
+  sums.add(a);
+  sums.add(b);
+  const int64_t span = saturating_add(bytes_of(b).last, -bytes_of(a).first);
+  return sums.may_reach(span - a.dtype.bits / 8 - b.dtype.bits / 8 + 1, span - 1);
 }
 
 }  // namespace heddle::rt

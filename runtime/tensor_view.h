@@ -45,4 +45,8 @@ Footprint footprint_of(const DLTensor& tensor, const std::vector<uint8_t>& layou
 /// False if the strides nest, so that each element has an address of its own.
 bool may_overlap_itself(const DLTensor& tensor);
 
+/// Whether two tensors, neither of them empty, have a byte in common. It errs towards yes where
+/// their strides are so tangled that the answer would take long.
+bool may_share_memory(const DLTensor& a, const DLTensor& b);
+
 }  // namespace heddle::rt

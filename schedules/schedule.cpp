@@ -124,15 +124,10 @@ Tensor Schedule::cache_read(const Tensor& source, Memory memory,
 Tensor Schedule::cache_write(const Tensor& tensor, Memory memory) {
   stages::Stage& stage = (*this)[tensor].data();
   check_untouched(stage, "cache_write");
-  const auto work = std::make_shared<graph::Node>(*stage.definition);
-  graph::Output& output = work->outputs[0];
-  output.name += "_cache";
-  output.id = graph::fresh_id(output.name);
-  output.made_by.reset();
-  Tensor cache = graph::tensor_of(work);
-  stage.redefine(copy_of(tensor.name(), cache).node().shared_from_this());
-  state_->graph.insert(cache, state_->graph.position_of(tensor)).memory = memory;
-  return cache;
+  const std::shared_ptr<const graph::Node> copy = stage.copy_of_work();
+  state_->graph.redefine(tensor, *copy);
+  state_->graph.find(copy->reads[0])->memory = memory;
+  return copy->reads[tensor.output()];
 }
 
 Tensor Schedule::rfactor(const Loop& loop) {
@@ -155,8 +150,8 @@ Tensor Schedule::rfactor(const Loop& loop) {
   }
   const stages::Factored factored = stages::rfactor(stage, id);
   view.data().redefine_over(id, factored.total.node().shared_from_this());
-  state_->graph.insert(factored.partial, state_->graph.position_of(loop.stage));
-  return factored.partial;
+  state_->graph.insert_all(factored.partial, state_->graph.position_of(loop.stage));
+  return factored.partial[0];
 }
 
 Schedule& Schedule::specialize(const Expr& condition) {

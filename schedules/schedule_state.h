@@ -34,6 +34,11 @@ void map_unscheduled(Schedule& schedule);
 
 /// The same, but a kernel may take in its row reductions, and the schedule may be specialized.
 void map_and_fuse(Schedule& schedule);
+/// Maps a RowSort whose rows fit a block, at once or after tiles of them. Otherwise it returns
+/// false, and leaves a Map of what radix sorts give. Where it can, the kernel also computes
+/// `reductions`, which have one result for each row.
+bool map_or_replace_sort(Schedule& schedule, const Tensor& sorted, std::vector<Tensor> reductions,
+                         bool may_specialize);
 /// Adds the stages that a scan needs when one of its loops is bound to blocks.
 void split_scans(Schedule& schedule);
 

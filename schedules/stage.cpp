@@ -188,7 +188,7 @@ Loop Stage::reduce_across(const Loop& loop, GpuAxis axis, int threads, int vecto
 Stage& Stage::compute_inline() {
   const graph::Node& node = *data().definition;
   const bool can = node.is<graph::Map>() || node.is<graph::Scan>() || graph::few_terms(node);
-  if (!can || graph_->is_output(tensor_)) {
+  if (!can || graph_->has_output(data())) {
     refuse("stage ", data().name,
            " cannot be inlined: only elementwise stages, scans and reductions of ",
            "at most 64 terms can, and no output");
@@ -205,7 +205,7 @@ Stage& Stage::compute_root() {
 Stage& Stage::compute_at(const Loop& loop) {
   stages::Stage& stage = data();
   const stages::Stage* parent = graph_->find(loop.stage);
-  if (graph_->is_output(tensor_)) {
+  if (graph_->has_output(stage)) {
     refuse("stage ", stage.name, " is an output, so it is computed at the root; use cache_write");
   }
   if (parent == nullptr || parent <= &stage) {
@@ -230,8 +230,9 @@ Stage& Stage::row_pitch(int elements) {
 }
 
 Stage& Stage::broadcast() {
-  if (!data().definition->is<graph::Map>())
-    refuse("stage ", data().name, " cannot be broadcast: only an elementwise stage can");
+  if (!data().definition->is<graph::Map>() || data().definition->outputs.size() > 1)
+    refuse("stage ", data().name,
+           " cannot be broadcast: only an elementwise stage can, of one result");
   data().is_broadcast = true;
   return *this;
 }

@@ -21,14 +21,11 @@ std::set<std::string> words_of(const char* text) {
 bool is_reserved(const std::string& name) {
   static const auto names = words_of(
       "add_combined add_to assert ballot bf16 bit_cast block_index convert divide each_lane either "
-      "euclidean_div "
-      "euclidean_mod f16 from_lanes gather have_same_bits i16 i64 i8 invert lane_of lanes_before "
-      "load "
-      "max min offsetof old opaque prefetch ramp read report_unless scatter scatter_add select "
-      "shared_at "
-      "shuffle splat store sync_block sync_group thread_index u16 u32 u64 u8 "
-      "wait_for_earlier_kernels "
-      "wrapping_add wrapping_mul wrapping_sub write");
+      "euclidean_div euclidean_mod f16 from_fp8 from_lanes gather have_same_bits i16 i64 i8 invert "
+      "lane_of lanes_before load max min offsetof old opaque prefetch ramp read report_unless "
+      "scatter scatter_add select shared_at shuffle sort_across splat store sync_block sync_group "
+      "thread_index to_fp8 u16 u32 u64 u8 wait_for_earlier_kernels wrapping_add wrapping_mul "
+      "wrapping_sub write");
   return is_keyword(name) || names.count(name) > 0 || is_math_function(name) ||
          is_integer_function(name);
 }
@@ -65,8 +62,10 @@ std::string role_of(const Expr& value) {
 
 bool is_math_function(const std::string& name) {
   static const auto names = words_of(
-      "abs acos acosh asin asinh atan atan2 atanh ceil cos cosh erf exp fast_exp2 fast_inverse "
-      "fast_inverse_sqrt floor fmod fused_multiply_add log pow round sin sinh sqrt tan tanh trunc");
+      "abs acos acosh asin asinh atan atan2 atanh ceil cos cosh erf erfc exp exp2 expm1 fast_exp2 "
+      "fast_inverse "
+      "fast_inverse_sqrt floor fmod fused_multiply_add log log1p log2 pow round sin sinh sqrt tan "
+      "tanh trunc");
   return names.count(name) > 0;
 }
 

@@ -23,7 +23,7 @@ std::string shortest(T value) {
 
 std::string float_text(Type type, double value) {
   if (is_half(type)) {
-    return cat(type_text(type), "{0x", std::hex, round_to_half(value, type.is_bfloat() ? 7 : 10),
+    return cat(type_text(type), "{0x", std::hex, round_to_half(value, fraction_bits(type)),
                std::dec, " /* ", value, " */}");
   }
   if (std::isfinite(value))
@@ -234,6 +234,12 @@ std::string ExprPrinter::intrinsic(const Call& op, Intrinsic which) {
                  without_splat(v[1], false), ")");
     }
     case Intrinsic::ballot: return function(cat("ballot<", width_of(&op), ">"), v);
+    case Intrinsic::to_fp8:
+    case Intrinsic::from_fp8: return function(cat(name_of(which), "<", number_of(&op), ">"), v);
+    case Intrinsic::sort_across:
+      return function(cat("sort_across<", number_of(&op, 1), ", ", number_of(&op, 2), ", ",
+                          number_of(&op, 3), ">"),
+                      v);
     case Intrinsic::prelude: return function(text_of(&op), v);
     case Intrinsic::fma: return function("fused_multiply_add", v);
     case Intrinsic::fast_exp2:

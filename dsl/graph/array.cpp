@@ -14,7 +14,7 @@ namespace {
 
 constexpr int64_t kAlignment = 256;  // as cudaMalloc's, so that every target takes the same variant
 
-// Calls `body` with a zero of the C++ type that holds `type`, which is no 16-bit float.
+// Calls `body` with a zero of the C++ type that holds `type`, which is no narrow float.
 template <typename Body>
 auto with_native_type(Type type, const Body& body) {
   if (type.is_float()) return type.bits() == 32 ? body(float{}) : body(double{});
@@ -24,10 +24,6 @@ auto with_native_type(Type type, const Body& body) {
     case 4: return type.is_int() ? body(int32_t{}) : body(uint32_t{});
     default: return type.is_int() ? body(int64_t{}) : body(uint64_t{});
   }
-}
-
-int fraction_bits(Type half) {
-  return half.is_bfloat() ? 7 : 10;
 }
 
 void check_sizes(const Array::Sizes& shape) {
@@ -119,6 +115,7 @@ void* Array::address(int64_t position) const {
 double Array::get(int64_t position) const {
   const void* at = address(position);
   if (is_half(type_)) return half_value(*static_cast<const uint16_t*>(at), fraction_bits(type_));
+  if (is_fp8(type_)) return fp8_value(*static_cast<const uint8_t*>(at), fraction_bits(type_));
   return with_native_type(type_, [&](auto zero) {
     return static_cast<double>(*static_cast<const decltype(zero)*>(at));
   });
@@ -128,6 +125,10 @@ void Array::set(int64_t position, double value) const {
   void* at = address(position);
   if (is_half(type_)) {
     *static_cast<uint16_t*>(at) = round_to_half(value, fraction_bits(type_));
+    return;
+  }
+  if (is_fp8(type_)) {
+    *static_cast<uint8_t*>(at) = round_to_fp8(value, fraction_bits(type_));
     return;
   }
   with_native_type(type_, [&](auto zero) {

@@ -18,6 +18,25 @@ void check_name(const std::string& name) {
   }
 }
 
+void check_element_type(Type type, const std::string& subject) {
+  const int bits = type.bits();
+  const bool sized = bits == 8 || bits == 16 || bits == 32 || bits == 64;
+  if (!type.is_scalar() || type.is_handle() || (type.is_bfloat() && bits > 16) ||
+      (!sized && !type.is_bool())) {
+    refuse(subject, ": ", type, " is not an element type");
+  }
+}
+
+std::vector<Type> checked_types(const Values& values, const std::string& subject) {
+  if (values.empty()) refuse(subject, ": its function returned no value");
+  std::vector<Type> types;
+  for (const Expr& value : values) {
+    if (!value.defined()) refuse(subject, ": its function returned an undefined Expr");
+    check_element_type(types.emplace_back(value.type()), subject);
+  }
+  return types;
+}
+
 int checked_axis(int axis, int rank, const std::string& subject) {
   if (axis < -rank || axis >= rank) {
     refuse(subject, ": axis ", axis, " is out of range for rank ", rank);
@@ -34,6 +53,32 @@ Layout checked_layout(const Layout& layout, size_t rank, const std::string& subj
            " axes once");
   }
   return layout;
+}
+
+std::vector<Requirement> have_one_shape(const std::string& subject,
+                                        const std::vector<Tensor>& tensors) {
+  if (tensors.empty()) refuse(subject, " needs at least one tensor");
+  const Tensor& first = tensors[0];
+  std::vector<Requirement> all;
+  for (auto other = tensors.begin() + 1; other != tensors.end(); ++other) {
+    if (other->rank() != first.rank()) {
+      refuse(subject, ": ", other->name(), " has rank ", other->rank(), ", but ", first.name(),
+             " has ", first.rank());
+    }
+    for (int axis = 0; axis < first.rank(); ++axis) {
+      all.push_back({other->size(axis) == first.size(axis),
+                     cat(subject, ": ", other->name(), " has size {} on axis ", axis, ", but ",
+                         first.name(), " has {}"),
+                     {other->size(axis), first.size(axis)}});
+    }
+  }
+  return all;
+}
+
+TupleReducer as_tuple(const Reducer& reducer, const std::string& subject) {
+  if (!reducer.enter || !reducer.identity || !reducer.combine || !reducer.result)
+    refuse(subject, ": its reducer needs all of enter, identity, combine and result");
+  return TupleReducer::of(reducer);
 }
 
 void check_now(const Requirement& requirement) {

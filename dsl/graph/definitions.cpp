@@ -4,7 +4,7 @@
 
 #include "dsl/ir/folds.h"
 #include "dsl/ir/host_values.h"
-#include "dsl/ir/intrinsics.h"
+#include "dsl/ir/narrow_floats.h"
 
 namespace heddle::graph {
 
@@ -56,7 +56,8 @@ void check_variables(const Node& node) {
 }  // namespace
 
 void set_body(Node& node, const Expr& body) {
-  node.body = with_signed_zeros(with_random_numbers(inline_foreign_funcs(body, node.name()), node));
+  node.body = with_signed_zeros(
+      with_random_numbers(inline_foreign_funcs(without_fp8(body), node.name()), node));
   check_variables(node);
   node.reads = tensors_in(evaluated_in(node));
 }
@@ -64,8 +65,10 @@ void set_body(Node& node, const Expr& body) {
 std::vector<Expr> evaluated_in(const Node& node) {
   std::vector<Expr> all{node.body};
   if (node.reducer() == nullptr) return all;
-  for (const std::vector<Expr>& part :
-       {term_state(node, variable("term", node.body.type())), node.reducer()->combining()}) {
+  Values terms;
+  for (const Type type : body_types(node))
+    terms.push_back(variable(cat("term", terms.size()), type));
+  for (const Values& part : {term_state(node, as_one(terms)), node.reducer()->combining()}) {
     std::copy_if(part.begin(), part.end(), std::back_inserter(all),
                  [](const Expr& e) { return !reads_in(e).empty(); });
   }
@@ -109,6 +112,10 @@ bool same_expr(const Expr& a, const Expr& b) {
   return graph_equal(a, b);
 }
 
+std::vector<Type> body_types(const Node& node) {
+  return checked_types(values_of(node.body), node.name());
+}
+
 Reducer::State term_state(const Node& node, const Expr& term) {
   const bool is_scan = node.is<Scan>();
   Expr position;
@@ -117,7 +124,7 @@ Reducer::State term_state(const Node& node, const Expr& term) {
     position =
         position.defined() ? position * node.domain[axis] + node.axes[axis] : node.axes[axis];
   }
-  return node.reducer()->enter(term, position.defined() ? position : 0);
+  return node.reducer()->enter(values_of(term), position.defined() ? position : 0);
 }
 
 Reducer::State identity_state(const Node& node) {
@@ -149,7 +156,7 @@ Expr element_of(const Node& node) {
     for (Expr& value : term) value = at_index(node, value, index);
     total = node.reducer()->combine(total, term);
   }
-  return node.reducer()->result(total);
+  return as_one(node.reducer()->results(total));
 }
 
 Expr pack_entries(const std::vector<Placed>& entries) {

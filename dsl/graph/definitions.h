@@ -20,12 +20,16 @@ std::shared_ptr<Node> with_reads_of(const Node& node, const Tensor& from, const 
 bool depends_on(const Expr& e, const Halide::Var& axis);
 bool same_expr(const Expr& a, const Expr& b);
 
-/// The state of the node's term, and of no terms.
+/// The types of the values of its body, as they are stored.
+std::vector<Type> body_types(const Node& node);
+
+/// The state of the node's term, or tuple of terms, and of no terms.
 Reducer::State term_state(const Node& node, const Expr& term);
 Reducer::State identity_state(const Node& node);
 /// The number of a reduction's terms, if it is a constant small enough to write them all out.
 std::optional<int> few_terms(const Node& node);
 /// The node's element as one expression of its spatial axes: a map, or a reduction of few terms.
+/// It is a tuple if there are several outputs.
 Expr element_of(const Node& node);
 /// A placement's entries as one expression, which has the type of the first one's value.
 Expr pack_entries(const std::vector<Placed>& entries);

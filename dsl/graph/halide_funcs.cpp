@@ -40,7 +40,7 @@ void define_placement(Halide::Func& func, const Node& node, size_t output) {
   over.where(is_stored);
   const std::vector<Halide::Var> pure(own.shape.size());
   const std::optional<Tensor>& background = node.as<Placement>()->starts[output].background;
-  func(pure) = background ? background->func()(pure) : make_zero(own.type);
+  func(pure) = background ? background->func()(pure) : make_zero(stored_type(own.type));
   const Expr value = node.adds_atomically() ? Expr(func(place)) + entry.value : entry.value;
   func.function().define_update(place, {common_subexpression_elimination(value)}, over.domain());
 }
@@ -50,7 +50,7 @@ std::vector<Halide::Var> pure_variables(const Node& node) {
 }
 
 // A scan's Func has the plainest form: each element reduces the terms before it.
-void define_combination(Halide::Func& func, const Node& node) {
+void define_reduction(Halide::Func& func, const Node& node, size_t output) {
   const std::vector<Halide::Var> pure = pure_variables(node);
   Index index = node.coordinates();
   const bool is_scan = node.is<Scan>();
@@ -60,7 +60,10 @@ void define_combination(Halide::Func& func, const Node& node) {
   if (is_scan) {
     Expr is_before = make_bool(!node.scanned().is_exclusive);
     for (int axis = end; axis-- > first;) {
-      is_before = index[axis] < node.axes[axis] || (index[axis] == node.axes[axis] && is_before);
+      const Expr own = node.axes[axis];
+      if (node.scanned().is_reversed) index[axis] = node.domain[axis] - 1 - index[axis];
+      is_before = (node.scanned().is_reversed ? index[axis] > own : index[axis] < own) ||
+                  (index[axis] == own && is_before);
     }
     over.where(is_before);
   }
@@ -76,7 +79,7 @@ void define_combination(Halide::Func& func, const Node& node) {
   }
   state.define_update(here, node.reducer()->combine(so_far, term), over.domain());
   for (size_t i = 0; i < term.size(); ++i) so_far[i] = Call::make(state, here, static_cast<int>(i));
-  func(pure) = node.reducer()->result(so_far);
+  func(pure) = node.reducer()->results(so_far)[output];
 }
 
 }  // namespace
@@ -85,23 +88,24 @@ Halide::Func func_for(const Node& node, size_t output) {
   const Output& own = node.outputs[output];
   const size_t rank = own.shape.size();
   if (node.is<Input>()) {
-    Halide::ImageParam image(own.type, static_cast<int>(rank), own.id);
+    Halide::ImageParam image(stored_type(own.type), static_cast<int>(rank), own.id);
     if (rank > 0) image.dim(0).set_stride(Expr());
     return image;
   }
   Halide::Func func{Function(own.id)};
-  if (node.is<Sort>() || calls(node.body, Intrinsic::fold)) {
+  if (node.is<Sort>() || node.is<RowSort>() || calls(node.body, Intrinsic::fold)) {
     // Reads name a tensor by its Func, so even one that Halide cannot compute has one.
     func(std::vector<Halide::Var>(rank)) =
-        Call::make(own.type, "only_heddle_computes_" + own.name, {}, Call::Extern);
+        Call::make(stored_type(own.type), "only_heddle_computes_" + own.name, {}, Call::Extern);
   } else if (node.is<Placement>()) {
     define_placement(func, node, output);
   } else if (node.reducer() != nullptr) {
-    define_combination(func, node);
+    define_reduction(func, node, output);
   } else if (const auto* written = node.as<HandWritten>()) {
     func(pure_variables(node)) = written->pipeline(pure_variables(node));
   } else {
-    func(pure_variables(node)) = common_subexpression_elimination(without_checks(node.body));
+    func(pure_variables(node)) =
+        common_subexpression_elimination(without_checks(values_of(node.body)[output]));
   }
   return func;
 }

@@ -22,7 +22,52 @@ Expr over_one_plus_exp(const Expr& numerator, const Expr& x) {
   return Halide::cast(x.type(), Halide::cast(f32, numerator) * Halide::fast_inverse(1 + power));
 }
 
+Expr of_libm(const char* name, const Values& arguments) {
+  const Type type = arguments[0].type();
+  return ir::pure_call(type, cat(name, "_f", type.bits()), arguments);
+}
+
+Expr with_sign_of(const Expr& magnitude, const Expr& sign) {
+  const Type bits = Halide::UInt(sign.type().bits());
+  const Expr bit = ir::make_const(bits, uint64_t{1} << (bits.bits() - 1));
+  return Halide::reinterpret(sign.type(), (Halide::reinterpret(bits, magnitude) & ~bit) |
+                                              (Halide::reinterpret(bits, sign) & bit));
+}
+
+// Of arguments that are all f32, or all f64.
+Expr in_wide_floats(detail::Function function, const Values& v) {
+  using detail::Function;
+  const Expr& x = v[0];
+  switch (function) {
+    case Function::rsqrt: return x.type() == f32 ? Halide::fast_inverse_sqrt(x) : 1 / sqrt(x);
+    case Function::log1p: return of_libm("log1p", v);
+    case Function::expm1: return of_libm("expm1", v);
+    case Function::exp2: return of_libm("exp2", v);
+    case Function::log2: return of_libm("log2", v);
+    case Function::erf: return of_libm("erf", v);
+    case Function::erfc: return of_libm("erfc", v);
+    case Function::softplus: return max(x, 0) + of_libm("log1p", {exp(-abs(x))});
+    // 1 + erf would cancel to nothing in the negative tail.
+    case Function::gelu: return x * (0.5 * of_libm("erfc", {x * -M_SQRT1_2}));
+    case Function::fmod: return of_libm("fmod", v);
+    default: return with_sign_of(x, v[1]);
+  }
+}
+
 }  // namespace
+
+Expr detail::applied(Function function, const std::vector<Written>& arguments) {
+  Values v = fitted("a math function", arguments);
+  Type type = v[0].type();
+  for (const Expr& other : v) type = other.type().bits() > type.bits() ? other.type() : type;
+  if (!type.is_float() && function == Function::fmod) return mod_round_to_zero(v[0], v[1]);
+  if (!type.is_float() ||
+      (type.bits() < 32 && type != v.back().type() && type.bits() == v.back().type().bits()))
+    type = f32;
+  for (size_t i = 0; i < v.size(); ++i)
+    v[i] = heddle::cast(type == f64 ? f64 : f32, arguments[i].value);
+  return heddle::cast(type, in_wide_floats(function, v));
+}
 
 Expr constant(Type type, double value) {
   const bool is_whole = value == std::trunc(value) && (!type.is_bool() || value == 0 || value == 1);
@@ -48,34 +93,6 @@ Expr approx_exp(const Expr& x) {
   float_type(x, "approx_exp");
   return ir::call_to(ir::Intrinsic::fast_exp2, f32,
                      {Halide::cast(f32, x) * static_cast<float>(M_LOG2E)});
-}
-
-// The mixing steps are those of SplitMix64, and below of MurmurHash3's 32-bit finalizer.
-Expr random_word(const std::vector<Expr>& keys) {
-  Expr state = Halide::cast(u64, 0);
-  for (const Expr& key : keys) {
-    state += Halide::cast(u64, key) + Expr(uint64_t{0x9E3779B97F4A7C15});
-    state = (state ^ state >> 30) * Expr(uint64_t{0xBF58476D1CE4E5B9});
-    state = (state ^ state >> 27) * Expr(uint64_t{0x94D049BB133111EB});
-    state = state ^ state >> 31;
-  }
-  return Halide::cast(u32, state);
-}
-
-Expr random_word(const Expr& stream, const Expr& counter) {
-  Expr state = Halide::cast(u32, stream) + Halide::cast(u32, counter) * Expr(0x9E3779B9U);
-  state = (state ^ state >> 16) * Expr(0x85EBCA6BU);
-  state = (state ^ state >> 13) * Expr(0xC2B2AE35U);
-  return state ^ state >> 16;
-}
-
-Expr round_stochastically(const Expr& value, const Expr& word) {
-  if (value.type() != f32 || word.type() != u32)
-    refuse("round_stochastically takes an f32 and a u32");
-  const Expr raised = Halide::reinterpret(u32, value) + (word >> 16);
-  // A carry could turn a NaN into a number.
-  const Expr bits = Halide::select(Halide::is_nan(value), Expr(0x7FFFU), raised >> 16);
-  return Halide::reinterpret(bf16, Halide::cast(u16, bits));
 }
 
 Expr sigmoid(const Expr& x) {

@@ -4,6 +4,7 @@
 
 #include "dsl/graph/definitions.h"
 #include "dsl/ir/host_values.h"
+#include "dsl/ir/intrinsics.h"
 
 namespace heddle::graph {
 namespace {
@@ -31,11 +32,6 @@ Shape checked_sizes(const std::string& name, const Shape& sizes,
   return checked;
 }
 
-void finish_reducer(Node& node) {
-  node.outputs[0].type = node.reducer()->result(node.reducer()->identity()).type();
-  set_body(node, node.body);
-}
-
 }  // namespace
 
 const TracedReducer* Node::reducer() const {
@@ -51,15 +47,6 @@ Placement::Start start_of(const Tensor& tensor) {
 std::string fresh_id(const std::string& name) {
   static std::atomic<uint64_t> next{0};
   return cat(name, "$t", next++);
-}
-
-void check_element_type(Type type, const std::string& subject) {
-  const int bits = type.bits();
-  const bool sized = bits == 8 || bits == 16 || bits == 32 || bits == 64;
-  const bool known = type.is_bfloat() ? bits == 16 : !type.is_float() || bits > 8;
-  if (!type.is_scalar() || type.is_handle() || !known || (!sized && !type.is_bool())) {
-    refuse(subject, ": ", type, " is not an element type");
-  }
 }
 
 Output make_output(const std::string& name, const Shape& shape, const Layout& layout,
@@ -84,25 +71,68 @@ std::shared_ptr<Node> start_node(Output first, const Shape& domain) {
   return node;
 }
 
-void define_body(Node& node, const IndexFunction<Expr>& body) {
+std::vector<Type> define_body(Node& node, const IndexFunction<Values>& body) {
   check_arity(body.arity(), node.axes.size(), node.name());
-  rethrowing_halide_errors(node.name(), [&] {
-    const Expr value = body(node.coordinates());
-    if (!value.defined()) refuse(node.name(), ": its function returned an undefined Expr");
-    check_element_type(value.type(), node.name());
-    set_body(node, value);
+  return rethrowing_halide_errors(node.name(), [&] {
+    const Values values = body(node.coordinates());
+    std::vector<Type> types = checked_types(values, node.name());
+    set_body(node, ir::as_one(values));
+    return types;
   });
-  node.outputs[0].type = node.body.type();
 }
 
-void define_reduction(Node& node, const Reducer& reducer, const std::string& total_of) {
-  node.payload = Reduction{TracedReducer(node.name(), reducer, node.body.type()), total_of};
-  finish_reducer(node);
+void define_outputs(Node& node, const std::vector<Type>& types) {
+  node.outputs.resize(types.size(), Output(node.outputs[0]));
+  for (size_t i = 0; i < types.size(); ++i) {
+    Output& output = node.outputs[i];
+    output.type = types[i];
+    if (i == 0) continue;
+    output.name = cat(node.name(), "_", i);
+    output.id = fresh_id(output.name);
+  }
 }
 
-void define_scan(Node& node, const Reducer& reducer, const ScannedAxes& axes) {
-  node.payload = Scan{TracedReducer(node.name(), reducer, node.body.type()), axes};
-  finish_reducer(node);
+void define_combination(Node& node, decltype(Node::payload) payload) {
+  node.payload = std::move(payload);
+  define_outputs(node, node.reducer()->result_types());
+  set_body(node, node.body);
+}
+
+std::vector<Tensor> tensors_of(const std::shared_ptr<const Node>& node) {
+  std::vector<Tensor> tensors;
+  for (size_t i = 0; i < node->outputs.size(); ++i) tensors.push_back(tensor_of(node, i));
+  return tensors;
+}
+
+IndexFunction<Values> as_list(const IndexFunction<Expr>& function, size_t axes,
+                              const std::string& subject) {
+  check_arity(function.arity(), axes, subject);
+  return [=](const Index& i) { return Values{function(i)}; };
+}
+
+std::vector<Tensor> compute_all(Output first, const Shape& shape,
+                                const IndexFunction<Values>& elements, const Map& payload) {
+  const auto node = start_node(std::move(first), shape);
+  define_outputs(*node, define_body(*node, elements));
+  node->payload = payload;
+  return tensors_of(node);
+}
+
+Values elements_at(const std::vector<Tensor>& tensors, const Index& index) {
+  Values elements;
+  for (const Tensor& tensor : tensors) elements.push_back(tensor(index));
+  return elements;
+}
+
+Expr RowSort::word(size_t which, Type type) {
+  return ir::variable(cat("sorted.word", which), type);
+}
+
+Values RowSort::results_of(const Values& words) const {
+  ir::Substitution given;
+  for (size_t i = 0; i < words.size(); ++i)
+    given[word(i, words[i].type()).as<ir::Variable>()->name] = words[i];
+  return ir::operands_of(ir::with_values(ir::bundle_of(results), given));
 }
 
 void record(const std::shared_ptr<Operator>& op, const std::vector<Tensor>& outputs) {

@@ -1,7 +1,7 @@
 // The graph: each node is one primitive, and computes one tensor or several from those it reads.
 #pragma once
 
-#include <heddle/tensor.h>
+#include <heddle/argument.h>
 
 #include <algorithm>
 #include <optional>
@@ -25,7 +25,7 @@ struct LaneExchange {
   Expr source;   // the lane whose value it takes; undefined for a ballot
 };
 
-/// Each element is the body.
+/// Each element is the body, which is a tuple if there are several outputs.
 struct Map {
   bool is_materialized = false;  // it starts at the root, not inlined
   std::optional<LaneExchange> exchange = {};
@@ -40,7 +40,7 @@ struct Reduction {
 /// The axes [first, end) that a scan runs through, in row-major order.
 struct ScannedAxes {
   int first = 0, end = 0;
-  bool is_exclusive = false;
+  bool is_exclusive = false, is_reversed = false;
 };
 
 /// Each element combines the body up to its own place.
@@ -72,6 +72,18 @@ struct HandWritten {
   std::vector<std::string> images;  // the names by which it knows the node's `reads`
 };
 
+/// The body is a tuple of unsigned words. They are put in rising order along one axis, by the first
+/// word and then the second. The outputs hold the first few places of each such row.
+struct RowSort {
+  int axis = 0;
+  /// Only these bits of the first word need sorting: those after them rise along the axis already.
+  int key_shift = 0, key_bits = 0;
+  Values results;  // one for each output, of the variables `word`
+
+  static Expr word(size_t which, Type type);
+  Values results_of(const Values& words) const;
+};
+
 struct Output {
   std::string name;
   std::string id;  // no other has it; Halide knows the tensor by it
@@ -81,6 +93,7 @@ struct Output {
   std::vector<Requirement> requirements;
   /// Set once, by the operator that returns this tensor and before it does.
   mutable std::shared_ptr<const Operator> made_by = {};
+  mutable bool is_unnamed = false;  // likewise; Heddle chose its name
 };
 
 struct Node : std::enable_shared_from_this<Node> {
@@ -94,7 +107,7 @@ struct Node : std::enable_shared_from_this<Node> {
     return std::get_if<Kind>(&payload);
   }
 
-  /// Of its first output. Only a Placement has more.
+  /// Of its first output. Only a Placement's outputs may differ in shape.
   const std::string& name() const { return outputs[0].name; }
   const std::string& id() const { return outputs[0].id; }
   Type type() const { return outputs[0].type; }
@@ -116,7 +129,7 @@ struct Node : std::enable_shared_from_this<Node> {
   std::vector<Requirement> requirements;  // on the domain
   Expr body;                              // of the axes; an Input, Sort or HandWritten has none
   std::vector<Tensor> reads;
-  std::variant<Input, Map, Reduction, Scan, Placement, Sort, HandWritten> payload;
+  std::variant<Input, Map, Reduction, Scan, Placement, Sort, HandWritten, RowSort> payload;
 };
 
 inline const Output& output_of(const Tensor& tensor) {
@@ -130,20 +143,37 @@ Placement::Start start_of(const Tensor& tensor);
 
 /// A name that no other Func or ImageParam has.
 std::string fresh_id(const std::string& name);
-void check_element_type(Type type, const std::string& subject);
 
 /// Checks all of these. Its type is still to be set.
 Output make_output(const std::string& name, const Shape& shape, const Layout& layout,
                    const std::vector<Requirement>& requirements = {});
 /// A node is built in steps: this, then its body, then its payload, and last `tensor_of`.
 std::shared_ptr<Node> start_node(Output first, const Shape& domain);
-/// Sets the body, the tensors that it reads, and the first output's type.
-void define_body(Node& node, const IndexFunction<Expr>& body);
+/// Sets the body and the tensors that it reads, and returns the types of its values.
+std::vector<Type> define_body(Node& node, const IndexFunction<Values>& body);
+/// Gives the node an output of each type, like its first in all else.
+void define_outputs(Node& node, const std::vector<Type>& types);
 /// Sets the payload of a Reduction or a Scan, and what follows from its reducer.
-void define_reduction(Node& node, const Reducer& reducer, const std::string& total_of = {});
-void define_scan(Node& node, const Reducer& reducer, const ScannedAxes& axes);
+void define_combination(Node& node, decltype(Node::payload) payload);
 
 /// An output of a finished node, which expressions can then read.
 Tensor tensor_of(const std::shared_ptr<const Node>& node, size_t output = 0);
+std::vector<Tensor> tensors_of(const std::shared_ptr<const Node>& node);
+
+/// A function that gives one value, as one that gives a list of them. Refuses, in the name of
+/// `subject`, one that does not take `axes` coordinates.
+IndexFunction<Values> as_list(const IndexFunction<Expr>& function, size_t axes,
+                              const std::string& subject);
+/// A Map with an output for each value.
+std::vector<Tensor> compute_all(Output first, const Shape& shape,
+                                const IndexFunction<Values>& elements, const Map& payload = {});
+
+/// A Reduction with an output for each result. `domain` is the shape of `first`.
+std::vector<Tensor> reduce_all(Output first, Shape domain, const Shape& over,
+                               const TupleReducer& reducer, const IndexFunction<Values>& terms);
+Values elements_at(const std::vector<Tensor>& tensors, const Index& index);
+
+/// Numbers the arguments that share a name which Heddle chose.
+std::vector<Argument> with_distinct_names(std::vector<Argument> arguments);
 
 }  // namespace heddle::graph

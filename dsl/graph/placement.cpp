@@ -4,10 +4,33 @@
 
 #include "dsl/graph/definitions.h"
 #include "dsl/ir/host_values.h"
+#include "dsl/ir/ir.h"
 
 namespace heddle {
 
 using namespace graph;
+
+namespace {
+
+Placed with_check(Placed entry, OutOfRange outside, const Destination& to, const Expr& position) {
+  if (outside == OutOfRange::dropped) return entry;
+  check_entry(to.name, entry, to.shape.size());
+  Expr inside = ir::const_true();
+  for (size_t axis = 0; axis < to.shape.size(); ++axis)
+    inside = ir::both(inside, check_coordinate(to.name, entry.index, axis, position, to.shape));
+  entry.condition = if_then_else(entry.condition, inside, ir::const_false());
+  return entry;
+}
+
+}  // namespace
+
+Expr check_coordinate(const std::string& name, const Index& index, size_t axis,
+                      const Expr& position, const Shape& shape) {
+  const auto read = as_read(index[axis]);
+  const std::string subject =
+      cat(name, ": ", read ? read->tensor.name() : cat("coordinate ", axis));
+  return check_index(subject, index[axis], position, shape[axis]);
+}
 
 void check_entry(const std::string& name, const Placed& entry, size_t rank) {
   const auto is_integer = [](const Expr& e) {
@@ -68,11 +91,9 @@ std::vector<Tensor> place_all(const std::vector<Destination>& destinations, cons
                type_name(output.type));
       }
     }
-    return pack_entries(placed);
+    return Values{pack_entries(placed)};
   });
-  std::vector<Tensor> tensors;
-  for (size_t i = 0; i < destinations.size(); ++i) tensors.push_back(tensor_of(node, i));
-  return tensors;
+  return tensors_of(node);
 }
 
 Tensor place_one(const Destination& destination, const Shape& domain,
@@ -83,28 +104,42 @@ Tensor place_one(const Destination& destination, const Shape& domain,
 }
 
 Tensor place(const std::string& name, const Shape& shape, const Shape& domain,
-             const IndexFunction<Placed>& entry, const Expr& fill) {
-  Tensor placed = place_one({name, shape}, domain, entry);
+             const IndexFunction<Placed>& entry, const Expr& fill, OutOfRange outside) {
+  check_arity(entry.arity(), domain.size(), name);
+  Destination destination{name, shape};
+  const auto checked = [&](const Index& i) {
+    return with_check(entry(i), outside, destination, row_major_position(i, domain));
+  };
+  Tensor placed = place_one(destination, domain, checked);
   if (!fill.defined()) return placed;
-  const Tensor filled = compute(name + "_fill", shape,
-                                [&](const Index&) { return heddle::cast(placed.type(), fill); });
-  return place_one({name, shape, {}, filled}, domain, entry);
+  destination.background = compute(name + "_fill", shape,
+                                   [&](const Index&) { return heddle::cast(placed.type(), fill); });
+  return place_one(destination, domain, checked);
 }
 
 Tensor place_into(const std::string& name, const Tensor& base, const Shape& domain,
-                  const IndexFunction<Placed>& entry) {
-  return place_one(copy_of(name, base), domain, entry);
+                  const IndexFunction<Placed>& entry, OutOfRange outside) {
+  check_arity(entry.arity(), domain.size(), name);
+  const auto entries = [&](const Index& i) { return std::vector{entry(i)}; };
+  return place_into(name, std::vector{base}, domain, entries, outside)[0];
 }
 
 std::vector<Tensor> place_into(const std::string& name, const std::vector<Tensor>& bases,
                                const Shape& domain,
-                               const IndexFunction<std::vector<Placed>>& entries) {
+                               const IndexFunction<std::vector<Placed>>& entries,
+                               OutOfRange outside) {
+  check_arity(entries.arity(), domain.size(), name);
   std::vector<Destination> destinations;
   destinations.reserve(bases.size());
   for (const Tensor& base : bases)
     destinations.push_back(
         copy_of(destinations.empty() ? name : cat(name, "_", base.name()), base));
-  return place_all(destinations, domain, entries);
+  return place_all(destinations, domain, [&](const Index& i) {
+    std::vector<Placed> placed = entries(i);
+    for (size_t k = 0; k < std::min(placed.size(), destinations.size()); ++k)
+      placed[k] = with_check(placed[k], outside, destinations[k], row_major_position(i, domain));
+    return placed;
+  });
 }
 
 }  // namespace heddle

@@ -27,6 +27,9 @@ std::vector<Tensor> place_all(const std::vector<Destination>& destinations, cons
 Tensor place_one(const Destination& destination, const Shape& domain,
                  const IndexFunction<Placed>& entry, Placing placing = Placing::stores);
 
+/// check_index for one coordinate of the entry at `position`.
+Expr check_coordinate(const std::string& name, const Index& index, size_t axis,
+                      const Expr& position, const Shape& shape);
 /// Refuses an entry that does not fit a tensor of this rank.
 void check_entry(const std::string& name, const Placed& entry, size_t rank);
 

@@ -61,7 +61,7 @@ Expr read_of(const Tensor& tensor, const Index& index) {
   if (!tensor.node().is<Input>()) return Call::make(function, reversed);
   // A placeholder's Func only wraps its ImageParam, which is read directly.
   const Halide::Parameter& image = function.values()[0].as<Call>()->param;
-  return Call::make(tensor.type(), image.name(), reversed, Call::Image, function.get_contents(), 0,
+  return Call::make(image.type(), image.name(), reversed, Call::Image, function.get_contents(), 0,
                     {}, image);
 }
 

@@ -10,6 +10,7 @@ struct Read {
   Index index;
 };
 
+/// It has the stored type of the tensor.
 Expr read_of(const Tensor& tensor, const Index& index);
 std::optional<Read> as_read(const Expr& e);
 std::vector<Read> reads_in(const Expr& e);

@@ -4,7 +4,7 @@
 
 #include "dsl/graph/node.h"
 #include "dsl/graph/reads.h"
-#include "dsl/ir/ir.h"
+#include "dsl/ir/narrow_floats.h"
 
 namespace heddle {
 
@@ -71,7 +71,7 @@ Expr Tensor::operator()(const Index& index) const {
     }
     narrow.push_back(Halide::cast(i32, coordinate));
   }
-  return read_of(*this, narrow);
+  return ir::from_stored(type(), read_of(*this, narrow));
 }
 
 Expr Tensor::read_or(const Index& index, const Expr& otherwise) const {
@@ -97,18 +97,24 @@ Tensor placeholder(const std::string& name, const Shape& shape, Type type, const
 
 Tensor compute(const std::string& name, const Shape& shape, const IndexFunction<Expr>& element,
                const Layout& layout, const std::vector<Requirement>& requirements) {
-  const auto node = start_node(make_output(name, shape, layout, requirements), shape);
-  define_body(*node, element);
-  node->payload = Map{};
-  return tensor_of(node);
+  Output output = make_output(name, shape, layout, requirements);
+  return compute_all(std::move(output), shape, as_list(element, shape.size(), name))[0];
 }
 
 Tensor materialize(const std::string& name, const Shape& shape,
                    const IndexFunction<Expr>& element) {
-  const auto node = start_node(make_output(name, shape, {}), shape);
-  define_body(*node, element);
-  node->payload = Map{true};
-  return tensor_of(node);
+  Output output = make_output(name, shape, {});
+  return compute_all(std::move(output), shape, as_list(element, shape.size(), name), Map{true})[0];
+}
+
+Tensor detail::unnamed(Tensor tensor) {
+  output_of(tensor).is_unnamed = true;
+  return tensor;
+}
+
+std::vector<Tensor> detail::unnamed(std::vector<Tensor> tensors) {
+  for (const Tensor& tensor : tensors) unnamed(tensor);
+  return tensors;
 }
 
 Expr if_then_else(const Expr& condition, const Expr& then_value, const Expr& else_value) {

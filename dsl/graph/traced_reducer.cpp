@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "dsl/ir/ir.h"
 #include "dsl/ir/messages.h"
+#include "dsl/ir/narrow_floats.h"
 
 namespace heddle::graph {
 
@@ -35,10 +35,9 @@ std::vector<Type> types_of(const State& state) {
   return types;
 }
 
-State variables_like(const State& state, const char* name) {
+State variables_of(const std::vector<Type>& types, const char* name) {
   State variables;
-  for (const Expr& value : state)
-    variables.push_back(variable(cat(name, variables.size()), value.type()));
+  for (const Type type : types) variables.push_back(variable(cat(name, variables.size()), type));
   return variables;
 }
 
@@ -53,38 +52,47 @@ State each_with(const State& state, const Substitution& values) {
 
 }  // namespace
 
-TracedReducer::TracedReducer(const std::string& user, const Reducer& reducer, Type term_type)
+TracedReducer::TracedReducer(const std::string& user, const TupleReducer& reducer,
+                             const std::vector<Type>& term_types)
     : is_commutative_(reducer.is_commutative) {
-  if (!reducer.enter || !reducer.identity || !reducer.combine || !reducer.result)
-    refuse(user, ": its reducer needs all of enter, identity, combine and result");
+  if (!reducer.identity || !reducer.combine)
+    refuse(user, ": its reducer needs an identity and a way to combine");
   const auto check_types = [&](const State& state) {
     if (state.empty() || types_of(state) != types_of(entered_) ||
         !std::all_of(state.begin(), state.end(), std::mem_fn(&Expr::defined)))
       refuse(user, ": its reducer's enter, identity and combine must give the same types");
   };
   rethrowing_halide_errors(user, [&] {
-    check_types(entered_ = reducer.enter(variable(kTerm, term_type), variable(kPosition)));
-    check_types(identity_ = reducer.identity(types_of(entered_)));
-    const State earlier = variables_like(entered_, kEarlier),
-                later = variables_like(entered_, kLater);
+    const Values terms = variables_of(term_types, kTerm);
+    check_types(entered_ = reducer.enter ? reducer.enter(terms, variable(kPosition)) : terms);
+    const std::vector<Type> types = types_of(entered_);
+    check_types(identity_ = reducer.identity(types));
+    const State earlier = variables_of(types, kEarlier), later = variables_of(types, kLater);
     check_types(combined_ = reducer.combine(earlier, later));
-    result_ = reducer.result(earlier);
-    if (!result_.defined()) refuse(user, ": its reducer's result is an undefined Expr");
+    results_ = reducer.result ? reducer.result(earlier) : earlier;
+    if (results_.empty() ||
+        !std::all_of(results_.begin(), results_.end(), std::mem_fn(&Expr::defined)))
+      refuse(user, ": its reducer's result is an undefined Expr");
+    result_types_ = types_of(results_);
 
     // Judged by what it does, since a program may copy a built-in reducer and change a part.
     const auto is_alike = [&](const BuiltIn& built_in) {
       return built_in.values == earlier.size() &&
              graph_equal(bundle_of(built_in.make().combine(earlier, later)),
                          bundle_of(combined_)) &&
-             graph_equal(built_in.make().result(earlier), result_);
+             graph_equal(built_in.make().result(earlier), as_one(results_));
     };
     tag_ = static_cast<Tag>(std::find_if(kBuiltIns.begin(), kBuiltIns.end(), is_alike) -
                             kBuiltIns.begin());
+    for (State* part : {&entered_, &identity_, &combined_, &results_})
+      *part = operands_of(without_fp8(bundle_of(*part)));
   });
 }
 
-State TracedReducer::enter(const Expr& term, const Expr& position) const {
-  return each_with(entered_, {{kTerm, term}, {kPosition, position}});
+State TracedReducer::enter(const Values& terms, const Expr& position) const {
+  Substitution values{{kPosition, position}};
+  add_values(kTerm, terms, values);
+  return each_with(entered_, values);
 }
 
 State TracedReducer::combine(const State& earlier, const State& later) const {
@@ -94,10 +102,10 @@ State TracedReducer::combine(const State& earlier, const State& later) const {
   return each_with(combined_, values);
 }
 
-Expr TracedReducer::result(const State& state) const {
+Values TracedReducer::results(const State& state) const {
   Substitution values;
   add_values(kEarlier, state, values);
-  return with_values(result_, values);
+  return each_with(results_, values);
 }
 
 const char* TracedReducer::name() const {
@@ -110,25 +118,39 @@ bool TracedReducer::takes_positions() const {
 
 std::vector<Expr> TracedReducer::combining() const {
   std::vector<Expr> all = combined_;
-  all.push_back(result_);
+  all.insert(all.end(), results_.begin(), results_.end());
   all.insert(all.end(), identity_.begin(), identity_.end());
   return all;
 }
 
 TracedReducer TracedReducer::with_each(const std::function<Expr(const Expr&)>& change) const {
   TracedReducer changed = *this;
-  for (State* state : {&changed.entered_, &changed.identity_, &changed.combined_}) {
+  for (State* state :
+       {&changed.entered_, &changed.identity_, &changed.combined_, &changed.results_}) {
     for (Expr& value : *state) value = change(value);
   }
-  changed.result_ = change(result_);
   return changed;
 }
 
-Reducer TracedReducer::as_reducer() const {
-  return {[*this](const Expr& term, const Expr& position) { return enter(term, position); },
+TupleReducer TracedReducer::as_reducer() const {
+  TupleReducer whole = of_states();
+  whole.enter = [*this](const Values& terms, const Expr& position) {
+    return enter(operands_of(without_fp8(bundle_of(terms))), position);
+  };
+  whole.result = [*this](const State& state) {
+    Values typed = results(state);
+    for (size_t i = 0; i < typed.size(); ++i) typed[i] = from_stored(result_types_[i], typed[i]);
+    return typed;
+  };
+  return whole;
+}
+
+TupleReducer TracedReducer::of_states() const {
+  return {{},
           [*this](const std::vector<Type>&) { return identity_; },
           [*this](const State& earlier, const State& later) { return combine(earlier, later); },
-          [*this](const State& state) { return result(state); }, is_commutative_};
+          {},
+          is_commutative_};
 }
 
 }  // namespace heddle::graph

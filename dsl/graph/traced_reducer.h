@@ -13,12 +13,16 @@ class TracedReducer {
   enum class Tag { sum, prod, max, min, argmax, custom };
 
   /// Refuses, in the name of `user`, a reducer whose parts do not fit together.
-  TracedReducer(const std::string& user, const Reducer& reducer, Type term_type);
+  TracedReducer(const std::string& user, const TupleReducer& reducer,
+                const std::vector<Type>& term_types);
 
-  State enter(const Expr& term, const Expr& position) const;
+  /// These give stored types.
+  State enter(const Values& terms, const Expr& position) const;
   const State& identity() const { return identity_; }
   State combine(const State& earlier, const State& later) const;
-  Expr result(const State& state) const;
+  Values results(const State& state) const;
+  /// As the user's function gave them.
+  const std::vector<Type>& result_types() const { return result_types_; }
 
   Tag tag() const { return tag_; }
   const char* name() const;
@@ -30,12 +34,14 @@ class TracedReducer {
   std::vector<Expr> combining() const;
 
   TracedReducer with_each(const std::function<Expr(const Expr&)>& change) const;
-  /// For terms of the same type.
-  Reducer as_reducer() const;
+  /// For terms of the same types.
+  TupleReducer as_reducer() const;
+  /// It takes states as its terms, and gives one as its results, so states can be stored.
+  TupleReducer of_states() const;
 
  private:
-  State entered_, identity_, combined_;
-  Expr result_;
+  State entered_, identity_, combined_, results_;
+  std::vector<Type> result_types_;
   bool is_commutative_;
   Tag tag_ = Tag::custom;
 };

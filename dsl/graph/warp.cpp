@@ -1,6 +1,7 @@
 #include <heddle/warp.h>
 
-#include "dsl/graph/node.h"
+#include "dsl/graph/reads.h"
+#include "dsl/ir/narrow_floats.h"
 
 namespace heddle {
 
@@ -32,10 +33,11 @@ Tensor exchange(const char* name, const Tensor& x, int axis,
   const int lanes = lanes_of(x, axis, name);
   axis = checked_axis(axis, x.rank(), name);
   const auto node = start_node(make_output(name, x.shape(), x.layout()), x.shape());
+  node->outputs[0].type = x.type();
   define_body(*node, [&](const Index& i) {
     const Expr lane = Halide::cast(i32, source(i, lanes));
-    node->payload = Map{false, LaneExchange{axis, x(i), lane}};
-    return x(with_lane(i, axis, Halide::unsafe_promise_clamped(lane, 0, lanes - 1)));
+    node->payload = Map{false, LaneExchange{axis, read_of(x, i), ir::without_fp8(lane)}};
+    return Values{x(with_lane(i, axis, Halide::unsafe_promise_clamped(lane, 0, lanes - 1)))};
   });
   return tensor_of(node);
 }
@@ -75,13 +77,14 @@ Tensor ballot(const Tensor& x, int axis) {
   const int lanes = lanes_of(x, axis, "ballot");
   axis = checked_axis(axis, x.rank(), "ballot");
   const auto node = start_node(make_output("ballot", x.shape(), x.layout()), x.shape());
+  node->outputs[0].type = u32;
   define_body(*node, [&](const Index& i) {
-    node->payload = Map{false, LaneExchange{axis, is_set(x(i)), {}}};
+    node->payload = Map{false, LaneExchange{axis, ir::without_fp8(is_set(x(i))), {}}};
     Expr votes = Halide::cast(u32, 0);
     for (int lane = 0; lane < lanes; ++lane) {
       votes = votes | Halide::cast(u32, is_set(x(with_lane(i, axis, lane)))) << lane;
     }
-    return votes;
+    return Values{votes};
   });
   return tensor_of(node);
 }

@@ -21,15 +21,16 @@ std::optional<long double> value_of(const Expr& e) {
   return std::nullopt;
 }
 
-double rounded(Type type, long double value) {
-  if (type.bits() == 64) return static_cast<double>(value);
-  if (type.bits() == 32) return static_cast<float>(value);
+Expr rounded(Type type, long double value) {
+  if (type.bits() == 64) return make_const(type, static_cast<double>(value));
+  if (type.bits() == 32) return make_const(type, static_cast<float>(value));
   // Where a double is inexact, it must not look like a tie.
   auto near = static_cast<double>(value);
   if (std::isfinite(near) && near != value && static_cast<float>(near) == near)
     near = std::nextafter(near, value > near ? HUGE_VAL : -HUGE_VAL);
-  const int fraction_bits = type.is_bfloat() ? 7 : 10;
-  return half_value(round_to_half(near, fraction_bits), fraction_bits);
+  const int fraction = fraction_bits(type);
+  if (is_fp8(type)) return ir::bits_as(type, Expr(round_to_fp8(near, fraction)));
+  return make_const(type, half_value(round_to_half(near, fraction), fraction));
 }
 
 Expr truncated(Type type, long double value) {
@@ -44,7 +45,7 @@ Expr truncated(Type type, long double value) {
 Expr detail::cast(Type type, const Expr& e) {
   const auto value = e.defined() && type.is_scalar() ? value_of(e) : std::nullopt;
   if (value && type.is_bool()) return ir::make_bool(*value != 0);
-  if (value && type.is_float()) return make_const(type, rounded(type, *value));
+  if (value && type.is_float()) return rounded(type, *value);
   if (value && e.type().is_float() && !type.is_handle()) return truncated(type, *value);
   return Halide::cast(type, e);
 }

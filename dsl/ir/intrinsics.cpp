@@ -21,6 +21,9 @@ constexpr std::array kTraits{
     Traits{Intrinsic::check, "check", 1},
     Traits{Intrinsic::entry, "entry"},
     Traits{Intrinsic::entries, "entries"},
+    Traits{Intrinsic::tuple, "tuple"},
+    Traits{Intrinsic::to_fp8, "to_fp8", 1},
+    Traits{Intrinsic::from_fp8, "from_fp8", 1},
     Traits{Intrinsic::fma, "fma"},
     Traits{Intrinsic::fast_exp2, "fast_exp2"},
     Traits{Intrinsic::fold, "fold", 1},
@@ -34,6 +37,9 @@ constexpr std::array kTraits{
     Traits{Intrinsic::atomic_add, "atomic_add", 1, kHasEffects},
     Traits{Intrinsic::all_reduce, "all_reduce", 1, kHasEffects},
     Traits{Intrinsic::scan, "scan", 1, kHasEffects},
+    Traits{Intrinsic::sort, "sort", 1, kHasEffects},
+    Traits{Intrinsic::other_result, "other_result", 2, kHasEffects},
+    Traits{Intrinsic::sort_across, "sort_across", 4, kHasEffects},
     Traits{Intrinsic::shuffle, "shuffle", 1, kHasEffects},
     Traits{Intrinsic::ballot, "ballot", 1, kHasEffects},
     Traits{Intrinsic::sync, "sync", 1, kHasEffects},
@@ -131,6 +137,14 @@ int64_t number_of(const Call* call, size_t attribute) {
 
 std::string text_of(const Call* call, size_t attribute) {
   return attributes_of(call).at(attribute).as<StringImm>()->value;
+}
+
+Expr as_one(const Values& values) {
+  return values.size() == 1 ? values[0] : call_to(Intrinsic::tuple, values[0].type(), values);
+}
+
+Values values_of(const Expr& e) {
+  return intrinsic_of(e) == Intrinsic::tuple ? operands_of(e) : Values{e};
 }
 
 Expr load_call(Type type, const std::string& buffer, const Expr& offset, const Expr& mask) {

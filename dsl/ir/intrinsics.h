@@ -14,6 +14,9 @@ enum class Intrinsic {
   check,      // (condition, details...) [message]: check_data
   entry,      // (value, condition, coordinates...) of a placement
   entries,    // (entry...), one for each output
+  tuple,      // (values...): the terms of a reducer, or the elements of several outputs
+  to_fp8,     // (f32) [fraction bits]: the bits of the nearest finite value, or of NaN
+  from_fp8,   // (u8) [fraction bits]
   fma,        // (a, b, c)
   fast_exp2,  // (x)
 
@@ -35,9 +38,13 @@ enum class Intrinsic {
   // width is that of the aligned group of lanes that takes part.
   all_reduce,  // (state...) [collective]
   scan,        // (lane, is_first, seed..., term...) [collective]
-  shuffle,     // (value, source lane in the group) [width]
-  ballot,      // (predicate) [width]
-  sync,        // () [width]; above 32 it is the whole block
+  sort,        // (lane, words...) [collective]
+  // Each of those three gives its first result. This gives another, of the call just before it.
+  other_result,  // (anything that has the same lanes...) [collective, which]
+  sort_across,   // (shared array if any, words) [width, threads, words of a key, block size]
+  shuffle,       // (value, source lane in the group) [width]
+  ballot,        // (predicate) [width]
+  sync,          // () [width]; above 32 it is the whole block
 
   // Functions of the prelude.
   prelude,         // (arguments...) [function]
@@ -84,6 +91,10 @@ size_t attribute_count(const Call* call);
 std::vector<Expr> attributes_of(const Call* call);
 int64_t number_of(const Call* call, size_t attribute = 0);
 std::string text_of(const Call* call, size_t attribute = 0);
+
+/// One value as it is, and several as a tuple, which has the type of the first.
+Expr as_one(const Values& values);
+Values values_of(const Expr& e);
 
 Expr load_call(Type type, const std::string& buffer, const Expr& offset, const Expr& mask);
 Expr hidden(const Expr& value);

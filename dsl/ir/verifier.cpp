@@ -115,7 +115,7 @@ class Verifier : public IRGraphVisitor {
       forbid(kAccesses,
              which == Intrinsic::load || which == Intrinsic::store || which <= Intrinsic::entries);
       forbid(kFoldLoops, which >= Intrinsic::fold && which <= Intrinsic::fold_done);
-      forbid(kShuffles, which == Intrinsic::all_reduce || which == Intrinsic::scan);
+      forbid(kShuffles, which >= Intrinsic::all_reduce && which <= Intrinsic::other_result);
       forbid(kOpened, which >= Intrinsic::sealed_add && !may_overflow(opened(op)));
       for (const Expr& attribute : attributes_of(op))
         expect(is_const(attribute), "an attribute of ", name_of(*which), " is no constant");

@@ -44,8 +44,8 @@ void check_arguments(const StageGraph& graph, const std::vector<Argument>& argum
 
 void add_tensor(Signature& signature, const Argument& argument, uint32_t index) {
   const Tensor& tensor = named_by(argument);
-  const Storage storage{argument.name,   tensor.type(), tensor.shape(),
-                        tensor.layout(), true,          argument.output.has_value()};
+  const Storage storage{argument.name, stored_type(tensor.type()), tensor.shape(), tensor.layout(),
+                        true,          argument.output.has_value()};
   for (const auto& named : {argument.input, argument.output}) {
     if (named) signature.storage[id_of(*named)] = storage;
   }

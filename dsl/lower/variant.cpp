@@ -25,7 +25,8 @@ Variant::Variant(const Signature& signature, const Specialization& specializatio
   for (auto stage = graph_.stages.rbegin(); stage != graph_.stages.rend(); ++stage) {
     if (stage->level != Level::root) continue;
     for (const auto& [tensor, name] : stage->results) {
-      const Storage own{name + ".tmp", tensor.type(), tensor.shape(), tensor.layout(), false, true};
+      const Storage own{
+          name + ".tmp", stored_type(tensor.type()), tensor.shape(), tensor.layout(), false, true};
       const auto [stored, is_new] = storage_.emplace(id_of(tensor), own);
       if (const auto background = start_of(tensor).background)
         storage_[id_of(*background)] = stored->second;

@@ -14,6 +14,7 @@
 #include "dsl/stages/fingerprint.h"
 #include "dsl/stages/in_place.h"
 #include "dsl/stages/nest_text.h"
+#include "dsl/stages/staged_rows.h"
 #include "runtime/link.h"
 
 namespace heddle {
@@ -134,7 +135,12 @@ class Compiler {
                   true,
                   {Assumption::alignment, Assumption::positive, Assumption::small}});
     }
-    add(graph, {"general", Offsets::wide, false, false, {}});
+    const std::optional<Variant> last = add(graph, {"general", Offsets::wide, false, false, {}});
+    if (!last) return;
+    Expr takes_it = ir::const_true();
+    for (const Requirement& guard : last->guards()) takes_it = ir::both(takes_it, guard.condition);
+    if (ir::depends_on_parameters_only(takes_it))
+      gets_further_ = ir::both(gets_further_, !takes_it);
   }
 
   std::optional<Variant> add(const Specialization& graph, VariantKind kind) {
@@ -151,7 +157,8 @@ class Compiler {
       }
       variants_.push_back(std::move(planned));
       for (const Variant::Step& step : variant.steps()) launched_.insert(step.root);
-      const Expr bytes = Halide::select(graph.condition, variant.workspace_bytes(), ir::wide(0));
+      const Expr bytes = Halide::select(ir::both(gets_further_, graph.condition),
+                                        variant.workspace_bytes(), ir::wide(0));
       workspace_bytes_ = ir::folded(Halide::max(workspace_bytes_, bytes));
       return variant;
     } catch (const lower::NeverTaken& never) {
@@ -239,19 +246,25 @@ class Compiler {
   std::set<const Stage*> launched_;
   std::vector<std::vector<lower::CpuKernel>> cpu_kernels_;
   Expr workspace_bytes_ = ir::wide(0);
+  Expr gets_further_ = ir::const_true();  // no graph so far is sure to take the call
   std::string last_refusal_;
 };
 
 }  // namespace
 
-Module compile(std::vector<Specialization> graphs, const std::vector<Argument>& arguments,
+Module compile(std::vector<Specialization> graphs, const std::vector<Argument>& given,
                const Target& target, Variants variants) {
+  const std::vector<Argument> arguments = graph::with_distinct_names(given);
   if (target.kind == Target::Kind::cpu) {
     graphs = {{Halide::cast(boolean, 1), lower::schedule_for_cpu(graphs.back().graph, arguments)}};
   } else {
     codegen::check_arch(target.arch);
+    for (const Specialization& each : std::exchange(graphs, {})) {
+      stages::check_schedule(each.graph);
+      for (Specialization& staged : stages::with_rows_staged(each, arguments))
+        graphs.push_back(std::move(staged));
+    }
     for (auto& [condition, graph] : graphs) {
-      stages::check_schedule(graph);
       for (const Tensor& copy : stages::protect_old_values(graph, graph, arguments))
         map_copy(*graph.find(copy));
     }

@@ -10,7 +10,7 @@ enum class Variants { all, for_dense_tensors };
 
 /// Lowers each variant of each graph, and compiles them for the target. The last graph is taken
 /// when no other's condition holds.
-Module compile(std::vector<stages::Specialization> graphs, const std::vector<Argument>& arguments,
+Module compile(std::vector<stages::Specialization> graphs, const std::vector<Argument>& given,
                const Target& target, Variants variants = Variants::all);
 
 /// The arguments of Module::run, and new arrays for the outputs: those of Module::call.

@@ -109,7 +109,7 @@ class Fingerprint {
   }
 
   void add(const Scan& scan) {
-    line(scan.axes.first, scan.axes.end, scan.axes.is_exclusive);
+    line(scan.axes.first, scan.axes.end, scan.axes.is_exclusive, scan.axes.is_reversed);
     add(scan.reducer);
   }
 
@@ -121,6 +121,9 @@ class Fingerprint {
   }
 
   void add(const Sort& sort) { line(of(sort.key_count), sort.ignored_bits); }
+  void add(const RowSort& sort) {
+    line(sort.axis, sort.key_shift, sort.key_bits, of(sort.results));
+  }
   void add(const HandWritten& written) { add_pipeline(written.pipeline.function()); }
 
   void add(const TracedReducer& reducer) {
@@ -163,7 +166,7 @@ class Fingerprint {
     for (const Prefetch& prefetch : stage.prefetches)
       line(id(prefetch.tensor), prefetch.loop, prefetch.distance);
     std::set<int> prefixes;  // the map's order is that of names with numbers in them
-    for (const auto& [scan, prefix] : stage.scan_prefixes) prefixes.insert(id(prefix));
+    for (const auto& [scan, prefix] : stage.scan_prefixes) prefixes.insert(id(prefix[0]));
     line(join(prefixes, ","));
   }
 

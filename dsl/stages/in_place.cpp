@@ -10,6 +10,7 @@
 #include "dsl/ir/host_values.h"
 #include "dsl/ir/ir.h"
 #include "dsl/stages/nest_text.h"
+#include "dsl/stages/staged_rows.h"
 
 namespace heddle::stages {
 
@@ -75,7 +76,9 @@ class Overwrite {
       if (reader->is_hand_written()) return reader;
       for (const Read& read : reads_through_inlined(graph_, *reader)) {
         if (read.tensor == input_ &&
-            !(reader == &writer_ ? is_own_element(read.index) : is_own_row(*reader, read.index)))
+            !(reader == &writer_ ? is_own_element(read.index)
+                                 : is_own_row(*reader, read.index) ||
+                                       is_staged_row(graph_, writer_, *reader, read.index)))
           return reader;
       }
     }
@@ -142,7 +145,7 @@ class Overwrite {
   bool is_used_by_own_row(const Stage& stage, int axes) const {
     for (const Stage* reader : graph_.readers_of(stage.tensor)) {
       for (const Read& read : reads_through_inlined(graph_, *reader)) {
-        if (read.tensor == stage.tensor &&
+        if (stage.computes(read.tensor) &&
             !starts_alike(read.index, reader->definition->coordinates(), axes,
                           *reader->definition)) {
           return false;
@@ -166,7 +169,7 @@ class Precedence {
   explicit Precedence(const StageGraph& graph) : graph_(graph), earlier_(graph.stages.size()) {
     for (const Stage& stage : graph.stages) {
       for (const Tensor& read : stage.definition->reads) add(graph.find(read), stage);
-      for (const auto& [scan, prefix] : stage.scan_prefixes) add(graph.find(prefix), stage);
+      for (const auto& [scan, prefix] : stage.scan_prefixes) add(graph.find(prefix[0]), stage);
       for (const Result& result : stage.results) {
         if (const auto background = start_of(result.tensor).background)
           add(graph.find(*background), stage);
@@ -239,7 +242,8 @@ std::vector<Tensor> protect_old_values(StageGraph& graph, const StageGraph& give
     bool is_safe = overwrite.racing_stage() == nullptr;
     const StageGraph unfused(graph.outputs);
     if (!is_safe && Overwrite(given, argument).racing_stage() != nullptr &&
-        Overwrite(unfused, argument).racing_stage() != nullptr) {
+        Overwrite(unfused, argument).racing_stage() != nullptr &&
+        axes_outside_rows(unfused, argument).empty()) {
       overwrite.refuse_race();
     }
     for (const Stage* reader : overwrite.other_readers())

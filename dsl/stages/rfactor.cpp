@@ -10,47 +10,11 @@ namespace heddle::stages {
 
 using namespace ir;
 
-PackedState::PackedState(const Node& node) {
-  int bits = 0;
-  for (const Expr& value : identity_state(node)) {
-    types_.push_back(value.type());
-    bits += value.type().bits();
-  }
-  if (bits > 64) {
-    refuse("stage ", node.name(), ": its reducer's state has ", bits,
-           " bits, but only 64 can be stored between kernels; keep its terms within one block");
-  }
-}
-
-Expr PackedState::pack(const Reducer::State& state) const {
-  if (state.size() == 1) return state[0];
-  Expr packed = make_zero(u64);
-  int shift = 0;
-  for (const Expr& value : state) {
-    packed = packed | cast(u64, Halide::reinterpret(Halide::UInt(value.type().bits()), value))
-                          << shift;
-    shift += value.type().bits();
-  }
-  return packed;
-}
-
-Reducer::State PackedState::unpack(const Expr& value) const {
-  if (types_.size() == 1) return {value};
-  Reducer::State state;
-  int shift = 0;
-  for (const Type type : types_) {
-    const Expr bits = (value >> shift) & Expr(~uint64_t{0} >> (64 - type.bits()));
-    state.push_back(Halide::reinterpret(type, cast(Halide::UInt(type.bits()), bits)));
-    shift += type.bits();
-  }
+Reducer::State state_if(const Expr& is_term, const Node& node, const Index& index) {
+  Reducer::State state = operands_of(at_index(node, bundle_of(term_state(node, node.body)), index));
+  for (size_t i = 0; is_term.defined() && i < state.size(); ++i)
+    state[i] = if_then_else(is_term, state[i], identity_state(node)[i]);
   return state;
-}
-
-Reducer PackedState::reducer(const TracedReducer& original) const {
-  Reducer on_states = original.as_reducer();
-  on_states.enter = [*this](const Expr& term, const Expr&) { return unpack(term); };
-  on_states.result = [*this](const Reducer::State& state) { return pack(state); };
-  return on_states;
 }
 
 Factored rfactor(const Stage& stage, int loop) {
@@ -100,21 +64,20 @@ Factored rfactor(const Stage& stage, int loop) {
     return coordinates;
   };
 
-  // Each term enters the reducer here, with its original position, and travels on as a packed
-  // state.
-  const PackedState packed(node);
-  const Reducer to_states = packed.reducer(*node.reducer());
-  Reducer of_states = to_states;
+  // Each term enters the reducer here, with its original position, and travels on as a state.
+  const TupleReducer to_states = node.reducer()->of_states();
+  TupleReducer of_states = to_states;
   of_states.result = node.reducer()->as_reducer().result;
   const auto term = [&](const Index& index) {
-    const Expr state = at_index(node, packed.pack(term_state(node, node.body)), original(index));
-    return if_then_else(is_term, state, packed.pack(identity_state(node)));
+    const Index coordinates = original(index);
+    return state_if(is_term, node, coordinates);
   };
   // The new axis lies outermost, so that the elements keep their neighbours.
   Layout layout = node.layout();
   layout.insert(layout.begin(), node.rank());
-  const Tensor partial = reduce(node.name() + "_partial", shape, over, to_states, term, layout);
-  return {partial, reduce(node.name(), partial, -1, of_states)};
+  const std::vector<Tensor> partial =
+      reduce(node.name() + "_partial", shape, over, to_states, term, layout);
+  return {partial, reduce(node.name(), partial, -1, of_states)[0]};
 }
 
 }  // namespace heddle::stages

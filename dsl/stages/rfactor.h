@@ -4,27 +4,17 @@
 
 namespace heddle::stages {
 
-/// A reducer's state as one value, so that it can be stored between kernels.
-class PackedState {
- public:
-  /// Refuses a state of more than 64 bits.
-  explicit PackedState(const Node& node);
-
-  Expr pack(const Reducer::State& state) const;
-  Reducer::State unpack(const Expr& value) const;
-  /// `original`, taking and giving packed states.
-  Reducer reducer(const TracedReducer& original) const;
-
- private:
-  std::vector<Type> types_;
-};
-
 struct Factored {
-  Tensor partial;  // the stage's axes, then one for the factored loop
-  Tensor total;    // the stage's values, from those
+  /// One for each value of the state: the stage's axes, then one for the factored loop.
+  std::vector<Tensor> partial;
+  Tensor total;  // the first of the stage's results, from those
 };
 
 /// Splits a reduction in two at one of its loops over terms, with no proof asked of its reducer.
 Factored rfactor(const Stage& stage, int loop);
+
+/// The state of the term at `index` where `is_term` holds, or is undefined, and else that of no
+/// terms.
+Reducer::State state_if(const Expr& is_term, const Node& node, const Index& index);
 
 }  // namespace heddle::stages

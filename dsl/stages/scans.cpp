@@ -23,7 +23,10 @@ std::vector<ScanUse> uses_in(const StageGraph& graph, const Stage& stage, const 
     const Stage* producer = graph.find(read.tensor);
     if (producer != nullptr && is_scan(*producer) &&
         (producer->level == Level::inlined || producer == entered)) {
-      uses.push_back({producer, read.index});
+      const auto is_same = [&](const ScanUse& use) {
+        return use.scan == producer && same_expr(bundle_of(use.index), bundle_of(read.index));
+      };
+      if (std::none_of(uses.begin(), uses.end(), is_same)) uses.push_back({producer, read.index});
     }
   }
   return uses;
@@ -38,7 +41,7 @@ std::vector<ScanUse> scans_in(const StageGraph& graph, const Stage& stage) {
 std::optional<std::vector<int>> scanned_axes_in(const Stage& stage, const Node& scan,
                                                 const Index& index) {
   const Node& node = *stage.definition;
-  if (stage.level != Level::root || node.is<Reduction>()) return std::nullopt;
+  if (stage.level != Level::root || node.is<Reduction>() || node.is<RowSort>()) return std::nullopt;
   std::vector<int> axes;
   // The other axes too: a scan reads its terms whatever the conditions around its use.
   for (int axis = 0; axis < scan.rank(); ++axis) {
@@ -59,7 +62,7 @@ std::optional<std::vector<int>> scanned_axes_in(const Stage& stage, const Node& 
 
 void inline_fusible_scans(StageGraph& graph) {
   for (Stage& scan : graph.stages) {
-    if (!is_scan(scan) || graph.is_output(scan.tensor)) continue;
+    if (!is_scan(scan) || graph.has_output(scan)) continue;
     const std::vector<const Stage*> readers = graph.readers_of(scan.tensor);
     const std::vector<ScanUse> uses =
         readers.size() == 1 ? uses_in(graph, *readers[0], &scan) : std::vector<ScanUse>();
@@ -152,7 +155,7 @@ bool is_compaction(const StageGraph& graph, const Stage& stage) {
   if (ranks == nullptr || !is_scan(*ranks) || ranks->level != Level::inlined) return false;
   const Node& scan = *ranks->definition;
   const Expr term = written_out(graph, at_index(scan, term_state(scan, scan.body)[0], read->index));
-  return scan.scanned().is_exclusive &&
+  return scan.scanned().is_exclusive && !scan.scanned().is_reversed &&
          scan.scanned().end - scan.scanned().first ==
              static_cast<int>(stage.definition->domain.size()) &&
          scan.reducer()->tag() == TracedReducer::Tag::sum &&

@@ -65,6 +65,19 @@ void Stage::redefine_over(int loop, std::shared_ptr<const Node> node) {
   for (int& each : handles) each = kept.count(each) > 0 ? kept[each] : -1;
 }
 
+std::shared_ptr<const Node> Stage::copy_of_work() const {
+  const auto work = std::make_shared<Node>(*definition);
+  for (Output& output : work->outputs) {
+    output.name += "_cache";
+    output.id = fresh_id(output.name);
+    output.made_by.reset();
+  }
+  const std::vector<Tensor> results = tensors_of(work);
+  const Output copy = make_output(tensor.name(), work->shape(), work->layout());
+  const auto elements = [&](const Index& i) { return elements_at(results, i); };
+  return compute_all(copy, work->shape(), elements)[0].node().shared_from_this();
+}
+
 int Stage::add_loop(LoopData loop) {
   const int added = static_cast<int>(loops.size());
   loops.push_back(std::move(loop));

@@ -72,11 +72,15 @@ struct Stage {
   /// The same for a reduction of the results of its own `loop` over terms. That loop, and those
   /// over elements, stay as they are.
   void redefine_over(int loop, std::shared_ptr<const Node> node);
+  /// A definition that only copies the same values from new tensors, which do the work.
+  std::shared_ptr<const Node> copy_of_work() const;
   /// These take loops of the nest, and return those that replace them.
   std::pair<int, int> split(int loop, const Expr& factor, Tail tail);
   int fuse(int outer, int inner);
 
   bool is_hand_written() const { return definition->is<HandWritten>(); }
+  /// Whether `other` is an output of its node.
+  bool computes(const Tensor& other) const { return &other.node() == &tensor.node(); }
   bool reads(const Tensor& other) const {
     return std::count(definition->reads.begin(), definition->reads.end(), other) > 0;
   }
@@ -98,7 +102,7 @@ struct Stage {
   std::vector<int> handles;     // the loop that each stands for, or -1 if that is gone
   std::vector<Relation> relations;
   std::vector<int> nest;  // outermost first
-  bool is_scheduled = false;
+  bool is_scheduled = false, is_mapped_by_default = false;
 
   Level level = Level::inlined;
   std::optional<Tensor> parent;
@@ -111,8 +115,9 @@ struct Stage {
   int bytes_in_flight = 128;
   bool is_broadcast = false;
   bool combines_in_warps = false, is_privatized = false;
-  /// For each scan that it spreads over blocks, by id: the inclusive scan of the blocks' totals.
-  std::map<std::string, Tensor> scan_prefixes;
+  /// For each scan that it spreads over blocks, by id: the inclusive scan of the blocks' totals,
+  /// with a tensor for each value of the state.
+  std::map<std::string, std::vector<Tensor>> scan_prefixes;
 
  private:
   int add_loop(LoopData loop);

@@ -2,7 +2,7 @@
 
 #include <unordered_set>
 
-#include "dsl/ir/ir.h"
+#include "dsl/ir/intrinsics.h"
 
 namespace heddle::stages {
 
@@ -60,7 +60,7 @@ void StageGraph::collect(const Tensor& tensor) {
   if (is_first) {
     for (const Tensor& read : node.reads) collect(read);
     // Another output may turn out to be needed, and its background then goes before this stage.
-    for (size_t other = 1; other < node.outputs.size(); ++other) {
+    for (size_t other = 1; node.is<Placement>() && other < node.outputs.size(); ++other) {
       if (const auto& base = node.as<Placement>()->starts[other].base) collect(*base);
     }
   } else if (find(node.id()) == nullptr) {
@@ -73,6 +73,7 @@ void StageGraph::collect(const Tensor& tensor) {
   if (!is_first) {
     const size_t position = positions_[id_of(tensor)] = positions_.at(node.id());
     stages[position].results.push_back({tensor, unique_name(tensor.name())});
+    if (is_output(tensor)) stages[position].level = Level::root;
     return;
   }
   insert(tensor, stages.size());
@@ -93,6 +94,11 @@ Stage* StageGraph::find(const Tensor& tensor) {
 
 bool StageGraph::is_output(const Tensor& tensor) const {
   return std::find(outputs.begin(), outputs.end(), tensor) != outputs.end();
+}
+
+bool StageGraph::has_output(const Stage& stage) const {
+  return std::any_of(outputs.begin(), outputs.end(),
+                     [&](const Tensor& output) { return stage.computes(output); });
 }
 
 std::string StageGraph::unique_name(const std::string& name) {
@@ -117,6 +123,19 @@ Stage& StageGraph::insert(const Tensor& tensor, size_t position) {
   return stage;
 }
 
+void StageGraph::insert_all(const std::vector<Tensor>& tensors, size_t position) {
+  const auto known = static_cast<ptrdiff_t>(stages.size());
+  for (const Tensor& tensor : tensors) collect(tensor);
+  std::rotate(stages.begin() + static_cast<ptrdiff_t>(position), stages.begin() + known,
+              stages.end());
+  note_positions(position);
+}
+
+void StageGraph::redefine(const Tensor& tensor, const Node& definition) {
+  find(tensor)->redefine(definition.shared_from_this());
+  insert_all(definition.reads, position_of(tensor));
+}
+
 void StageGraph::reorder(std::vector<Stage> sorted) {
   stages = std::move(sorted);
   note_positions(0);
@@ -134,13 +153,13 @@ std::vector<const Stage*> StageGraph::readers_of(const Tensor& tensor) const {
   std::vector<const Stage*> readers;
   const Stage* own = find(tensor);
   if (own != nullptr && is_inlined(*own)) return readers;
-  std::unordered_set<const Output*> carriers{&output_of(tensor)};
-  const auto carries = [&](const Tensor& read) { return carriers.count(&output_of(read)) > 0; };
+  std::unordered_set<const Node*> carriers{&tensor.node()};
+  const auto carries = [&](const Tensor& read) { return carriers.count(&read.node()) > 0; };
   for (const Stage& stage : stages) {
     if (std::none_of(stage.definition->reads.begin(), stage.definition->reads.end(), carries))
       continue;
     if (is_inlined(stage)) {
-      carriers.insert(&output_of(stage.tensor));
+      carriers.insert(&stage.tensor.node());
     } else {
       readers.push_back(&stage);
     }
@@ -191,8 +210,9 @@ Expr written_out(const StageGraph& graph, const Expr& e) {
     if (producer == nullptr || !is_written_out(*producer)) return Expr();
     Expr& element = known[node];
     const Node& definition = *producer->definition;
-    if (!element.defined())
-      element = replace(at_index(definition, element_of(definition), read->index), write_out);
+    if (element.defined()) return element;
+    const Expr own = values_of(element_of(definition))[read->tensor.output()];
+    element = replace(at_index(definition, own, read->index), write_out);
     return element;
   };
   return replace(e, write_out);

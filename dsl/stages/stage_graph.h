@@ -16,12 +16,18 @@ struct StageGraph {
   Stage* find(const Tensor& tensor);
   size_t position_of(const Tensor& tensor) const { return positions_.at(id_of(tensor)); }
   bool is_output(const Tensor& tensor) const;
+  bool has_output(const Stage& stage) const;
   /// Adds a stage before `position`.
   Stage& insert(const Tensor& tensor, size_t position);
+  /// The same for these tensors, and for all that they need and the graph lacks.
+  void insert_all(const std::vector<Tensor>& tensors, size_t position);
+  /// Gives the stage of `tensor` another definition of the same values, and adds what that reads.
+  void redefine(const Tensor& tensor, const Node& definition);
   /// Takes the same stages, in another order.
   void reorder(std::vector<Stage> sorted);
 
-  /// The stages that are not inlined and read `tensor`, directly or through inlined ones.
+  /// The stages that are not inlined and read `tensor`, or another result of its stage, directly
+  /// or through inlined ones.
   std::vector<const Stage*> readers_of(const Tensor& tensor) const;
   /// The tensors that are not inlined and that `stage` reads, likewise.
   std::vector<Tensor> sources_of(const Stage& stage) const;

@@ -53,7 +53,7 @@ class Mapper : schedules::StageReads {
       if (next == graph_.stages.rend()) return;
       const Tensor y = next->tensor;
       map_root(y);
-      graph_.find(y)->is_scheduled = true;
+      graph_.find(y)->is_scheduled = graph_.find(y)->is_mapped_by_default = true;
     }
   }
 
@@ -85,7 +85,8 @@ class Mapper : schedules::StageReads {
     const auto map = is_along_rows ? schedules::map_scan_rows : schedules::map_scan_columns;
     const Expr is_few = ir::product(others) < (is_along_rows ? 256 : 256 * 128);
     const Expr is_long = ir::product(terms) > (is_along_rows ? 16'384 : 1024);
-    if (known_value(is_few) != 0 && known_value(is_long) != 0 && can_be_split(y)) {
+    if (known_value(is_few) != 0 && known_value(is_long) != 0 &&
+        stages::scans_in(graph_, stage(y)).size() == 1) {
       shape.across_blocks = true;
       if (!known_value(is_few) && fuses_) {
         map(s_.specialize(is_few && is_long), y, shape);
@@ -93,18 +94,6 @@ class Mapper : schedules::StageReads {
       }
     }
     map(s_, y, shape);
-  }
-
-  // Its scans' states must fit between kernels.
-  bool can_be_split(const Tensor& y) const {
-    const std::vector<stages::ScanUse> scans = stages::scans_in(graph_, stage(y));
-    return scans.size() == 1 && state_bits(*scans[0].scan->definition) <= 64;
-  }
-
-  static int state_bits(const graph::Node& node) {
-    int bits = 0;
-    for (const Expr& value : graph::identity_state(node)) bits += value.type().bits();
-    return bits;
   }
 
   // So few results that a block to each would leave the GPU idle.
@@ -121,8 +110,7 @@ class Mapper : schedules::StageReads {
     // rfactor numbers the terms in 32 bits, which several symbolic axes could pass.
     const bool is_countable = node.domain.size() == node.shape().size() + 1 ||
                               terms_of(node).value_or(INT64_MAX) <= 1 << 30;
-    return pieces >= 4 && state_bits(node) <= 64 && is_countable ? std::optional(pieces)
-                                                                 : std::nullopt;
+    return pieces >= 4 && is_countable ? std::optional(pieces) : std::nullopt;
   }
 
   // The reductions that only `y` needs, each of them once for a row that y's first axes name.
@@ -131,7 +119,7 @@ class Mapper : schedules::StageReads {
     for (auto other = graph_.stages.rbegin(); other != graph_.stages.rend(); ++other) {
       const Tensor& r = other->tensor;
       if (!is_reduction(*other) || is_total(*other) || other->level != Level::root ||
-          other->is_scheduled || graph_.is_output(r) || r == y || r.rank() == 0 ||
+          other->is_scheduled || graph_.has_output(*other) || r == y || r.rank() == 0 ||
           r.rank() > y.rank() || (!inside.empty() && r.rank() != inside[0].rank()) ||
           !runs_along_rows(r) || pieces_wanted(r) ||
           !std::is_sorted(y.layout().begin(), y.layout().end()) ||
@@ -171,7 +159,8 @@ class Mapper : schedules::StageReads {
       for (const Tensor& stream : reads.streams()) {
         if (is_global(stream) &&
             std::count(rows.streams.begin(), rows.streams.end(), stream) == 0 &&
-            std::count(reductions.begin(), reductions.end(), stream) == 0) {
+            std::none_of(reductions.begin(), reductions.end(),
+                         [&](const Tensor& r) { return stage(r).computes(stream); })) {
           rows.streams.push_back(stream);
         }
       }
@@ -240,7 +229,17 @@ class Mapper : schedules::StageReads {
                          node.is<graph::Placement>());
   }
 
+  bool map_sort(const Tensor& y) {
+    const int last = y.rank() - 1;
+    std::vector<Tensor> inside = fuses_ ? row_reductions_of(y) : std::vector<Tensor>();
+    if (!inside.empty() &&
+        (inside[0].rank() != last || stage(y).definition->as<graph::RowSort>()->axis != last))
+      inside.clear();
+    return map_or_replace_sort(s_, y, inside, fuses_);
+  }
+
   void map_root(const Tensor& y) {
+    if (stage(y).definition->is<graph::RowSort>() && map_sort(y)) return;
     const std::vector<ir::Fold> folds =
         ir::folds_in(stages::written_out(graph_, stage(y).definition->body));
     const std::vector<stages::ScanUse> scans = stages::scans_in(graph_, stage(y));

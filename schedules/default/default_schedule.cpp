@@ -58,11 +58,11 @@ class Placer : schedules::StageReads {
           kMostCombiningOperations)
         continue;
       const bool is_cheap = *terms <= kMostTermsPerVector && is_same_for_all_lanes(tensor);
-      if (!graph_.is_output(tensor) && fits_its_readers(tensor) &&
+      const bool is_output = graph_.has_output(stage(tensor));
+      if (!is_output && fits_its_readers(tensor) &&
           (is_cheap || is_read_once_per_element(tensor))) {
         s_[tensor].compute_inline();
-      } else if (graph_.is_output(tensor) || !runs_along_rows(tensor) ||
-                 *terms <= kMostTermsPerVector) {
+      } else if (is_output || !runs_along_rows(tensor) || *terms <= kMostTermsPerVector) {
         s_[s_.cache_write(tensor, Memory::automatic)].compute_inline();
       }
     }
@@ -98,7 +98,8 @@ class Placer : schedules::StageReads {
     const stages::Stage* reader = only_reader(tensor);
     if (reader == nullptr) return false;
     const std::vector<Tensor> streams = pattern(reader->tensor).streams();
-    return std::count(streams.begin(), streams.end(), tensor) > 0;
+    return std::any_of(streams.begin(), streams.end(),
+                       [&](const Tensor& stream) { return stage(tensor).computes(stream); });
   }
 
   // Each reader then needs one value of it for a whole vector.

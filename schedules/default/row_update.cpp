@@ -42,7 +42,8 @@ std::vector<const stages::Stage*> stages_of_rows(const stages::StageGraph& graph
       return reader->reads(stage->tensor);
     };
     if ((node.is<graph::Map>() || node.is<graph::Reduction>()) && node.rank() > 0 &&
-        node.domain.size() <= 2 && !stage->is_scheduled && !graph.is_output(stage->tensor) &&
+        node.outputs.size() == 1 && node.domain.size() <= 2 && !stage->is_scheduled &&
+        !graph.is_output(stage->tensor) &&
         std::equal(node.domain.begin(), node.domain.end(), domain.begin(), graph::same_expr) &&
         std::any_of(inside.begin(), inside.end(), is_reader) &&
         std::all_of(graph.stages.begin(), graph.stages.end(), fits)) {

@@ -13,8 +13,8 @@
 namespace heddle {
 namespace {
 
-// The scan's other axes, then its tiles.
-Tensor tile_totals(const graph::Node& scan, const Expr& tile, const stages::PackedState& packed) {
+// The scan's other axes, then its tiles, for each value of the state.
+std::vector<Tensor> tile_totals(const graph::Node& scan, const Expr& tile) {
   const int first = scan.scanned().first;
   const Shape scanned(scan.shape().begin() + first, scan.shape().begin() + scan.scanned().end);
   const Expr count = element_count(scanned);
@@ -33,13 +33,16 @@ Tensor tile_totals(const graph::Node& scan, const Expr& tile, const stages::Pack
     Index index(i.begin(), i.end() - 2);
     const Index within = unravel(position, scanned);
     index.insert(index.begin() + first, within.begin(), within.end());
-    const Expr state =
-        graph::at_index(scan, packed.pack(graph::term_state(scan, scan.body)), index);
-    if (known_value(ir::wide(count) % tile) == 0) return state;
-    return if_then_else(position < count, state, packed.pack(graph::identity_state(scan)));
+    const bool has_tail = known_value(ir::wide(count) % tile) != 0;
+    return stages::state_if(has_tail ? position < count : Expr(), scan, index);
   };
   // A reducer that does not commute gets a schedule that keeps the order.
-  Reducer reducer = packed.reducer(*scan.reducer());
+  TupleReducer reducer = scan.reducer()->of_states();
+  if (scan.scanned().is_reversed) {
+    reducer.combine = [combine = reducer.combine](const Values& a, const Values& b) {
+      return combine(b, a);
+    };
+  }
   reducer.is_commutative = true;
   return reduce(scan.name() + "_tiles", shape, {tile}, reducer, term, layout);
 }
@@ -62,10 +65,11 @@ void map_tile_totals(Schedule& s, const stages::StageGraph& graph, const Tensor&
 void split_scan(Schedule& s, stages::StageGraph& graph, const Tensor& reader, const Tensor& scanned,
                 const Expr& tile) {
   const std::shared_ptr<const graph::Node> scan = graph.find(scanned)->definition;
-  const stages::PackedState packed(*scan);
-  const Tensor totals = tile_totals(*scan, tile, packed);
-  const Tensor prefix =
-      heddle::scan(scan->name() + "_prefix", totals, -1, packed.reducer(*scan->reducer()));
+  const std::vector<Tensor> totals = tile_totals(*scan, tile);
+  const bool is_reversed = scan->scanned().is_reversed;
+  const std::vector<Tensor> prefix =
+      heddle::scan(scan->name() + "_prefix", totals, -1, scan->reducer()->of_states(),
+                   is_reversed ? ScanOptions().reversed() : ScanOptions());
   const auto is_its_total = [&](const stages::Stage& stage) {
     const auto* reduction = stage.definition->as<graph::Reduction>();
     return reduction != nullptr && reduction->total_of == graph::id_of(scanned);
@@ -75,18 +79,18 @@ void split_scan(Schedule& s, stages::StageGraph& graph, const Tensor& reader, co
                                          return stage.tensor == scanned || is_its_total(stage);
                                        }) -
                           graph.stages.begin();
-  graph.insert(prefix, position);
-  graph.insert(totals, position);
+  graph.insert_all(prefix, position);
   graph.find(reader)->scan_prefixes.emplace(graph::id_of(scanned), prefix);
-  map_tile_totals(s, graph, totals, !scan->reducer()->is_commutative());
-  schedules::map_scan_of_tiles(s, prefix);
+  map_tile_totals(s, graph, totals[0], !scan->reducer()->is_commutative());
+  schedules::map_scan_of_tiles(s, prefix[0]);
 
   for (stages::Stage& total : graph.stages) {
     if (!is_its_total(total) || total.is_scheduled) continue;
     const auto last = [&](Index i) {
-      i.push_back(prefix.size(-1) - 1);
-      return scan->reducer()->result(
-          packed.unpack(prefix.read_or(i, packed.pack(graph::identity_state(*scan)))));
+      i.push_back(is_reversed ? 0 : prefix[0].size(-1) - 1);
+      Reducer::State state = graph::identity_state(*scan);
+      for (size_t k = 0; k < state.size(); ++k) state[k] = prefix[k].read_or(i, state[k]);
+      return total.definition->reducer()->results(state)[0];
     };
     total.redefine(
         compute(total.tensor.name(), total.tensor.shape(), last).node().shared_from_this());

@@ -2,13 +2,21 @@
 
 #include <algorithm>
 
+#include "dsl/ir/ir.h"
+
 namespace heddle::schedules {
 
 std::vector<Access> StageReads::reads_of(const Tensor& tensor, const stages::Stage& reader) const {
-  std::vector<Access> reads = pattern(reader.tensor).accesses();
-  reads.erase(std::remove_if(reads.begin(), reads.end(),
-                             [&](const Access& a) { return a.tensor != tensor; }),
-              reads.end());
+  const AccessPattern all = pattern(reader.tensor);
+  std::vector<Access> reads;
+  for (const Access& access : all.accesses()) {
+    const auto is_there = [&](const Access& known) {
+      return graph::same_expr(ir::bundle_of(known.index), ir::bundle_of(access.index));
+    };
+    if (&access.tensor.node() == &tensor.node() &&
+        std::none_of(reads.begin(), reads.end(), is_there))
+      reads.push_back(access);
+  }
   return reads;
 }
 

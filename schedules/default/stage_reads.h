@@ -17,6 +17,7 @@ class StageReads {
 
   const stages::Stage& stage(const Tensor& tensor) const { return *graph_.find(tensor); }
   AccessPattern pattern(const Tensor& tensor) const { return {graph_, stage(tensor)}; }
+  /// Of the tensor, or of another result of its stage. Each place counts once.
   std::vector<Access> reads_of(const Tensor& tensor, const stages::Stage& reader) const;
   /// Null unless one stage reads it, in one place.
   const stages::Stage* only_reader(const Tensor& tensor) const;

@@ -16,6 +16,10 @@ T read(const char* element) {
   return value;
 }
 
+bool is_float(DLDataType dtype) {
+  return dtype.code != kDLInt && dtype.code != kDLUInt && dtype.code != kDLBool;
+}
+
 }  // namespace
 
 Expected::Expected(std::string bytes, DLDataType dtype, double tolerance)
@@ -34,7 +38,9 @@ Expected::Expected(std::string bytes, DLDataType dtype, double tolerance)
 
 // NaN for an integer, which must have the very same bits.
 double Expected::value_at(const char* element) const {
-  if (dtype_.code != kDLFloat && dtype_.code != kDLBfloat) return NAN;
+  if (!is_float(dtype_)) return NAN;
+  if (dtype_.bits == 8)
+    return fp8_value(read<uint8_t>(element), dtype_.code == kDLFloat8_e4m3fn ? 3 : 2);
   if (dtype_.bits == 16)
     return half_value(read<uint16_t>(element), dtype_.code == kDLBfloat ? 7 : 10);
   return dtype_.bits == 32 ? read<float>(element) : read<double>(element);
@@ -43,13 +49,12 @@ double Expected::value_at(const char* element) const {
 std::optional<std::string> Expected::difference(const char* got) const {
   constexpr size_t kBlock = 256;
   const size_t width = dtype_.bits / 8;
-  const bool is_float = dtype_.code == kDLFloat || dtype_.code == kDLBfloat;
   for (size_t block = 0; block < size(); block += kBlock) {
     const size_t end = std::min(block + kBlock, size());
     if (std::memcmp(got + block, &bytes_[block], end - block) == 0) continue;
     for (size_t at = block; at < end; at += width) {
       if (std::memcmp(got + at, &bytes_[at], width) == 0) continue;
-      if (!is_float) return cat("element ", at / width, " differs");
+      if (!is_float(dtype_)) return cat("element ", at / width, " differs");
       const double is = value_at(got + at);
       const double want = value_at(&bytes_[at]);
       const bool is_close =

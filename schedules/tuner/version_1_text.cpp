@@ -75,8 +75,8 @@ Fields fields_of(const Node& node, size_t which) {
     Reducer::State other;
     for (const Expr& value : term)
       other.push_back(variable(cat("other.", other.size()), value.type()));
-    fields.combining = {
-        reducer->identity(), reducer->combine(term, other), {reducer->result(other)}};
+    fields.combining = {reducer->identity(), reducer->combine(term, other),
+                        reducer->results(other)};
   }
   if (const auto* written = node.as<HandWritten>()) fields.pipeline = written->pipeline;
   return fields;
@@ -94,7 +94,8 @@ std::vector<stages::Stage> stages_of(const StageGraph& graph) {
     const bool is_first = tensor.output() == 0;
     for (const Tensor& read : is_first ? node.reads : std::vector{graph.find(tensor)->tensor})
       reach(read);
-    for (size_t other = 1; is_first && other < node.outputs.size(); ++other) {
+    for (size_t other = 1; is_first && node.is<Placement>() && other < node.outputs.size();
+         ++other) {
       if (const auto& base = node.as<Placement>()->starts[other].base) reach(*base);
     }
     if (const std::optional<Tensor> background = start_of(tensor).background) {
@@ -154,7 +155,7 @@ class Text {
     for (const Prefetch& prefetch : stage.prefetches)
       line(id(prefetch.tensor), prefetch.loop, prefetch.distance);
     std::set<int> prefixes;
-    for (const auto& [scan, prefix] : stage.scan_prefixes) prefixes.insert(id(prefix));
+    for (const auto& [scan, prefix] : stage.scan_prefixes) prefixes.insert(id(prefix[0]));
     line(join(prefixes, ","));
   }
 

@@ -104,6 +104,16 @@ class Pad(InFolder):
         self.check(result.cuda().view(1, 2, 5, 7), x, 2)
 
 
+class Fp8(InFolder):
+    def test_takes_and_gives_pytorchs_types(self):
+        for name, dtype in ("f8e4m3", torch.float8_e4m3fn), ("f8e5m2", torch.float8_e5m2):
+            cumsum = heddle.load(self.compile("cumsum", f"x={name}[n,2]", dim=1))
+            x = randn(1000, 2).to(dtype)
+            result = cumsum(x)
+            self.assertEqual(result.dtype, dtype)
+            self.assertTrue(torch.equal(result.float(), x.float().cumsum(1).to(dtype).float()))
+
+
 class OtherLibraries(InFolder):
     def setUp(self):
         super().setUp()

@@ -52,10 +52,22 @@ class CommandLine(InFolder):
         )
 
     def test_moves_types_that_it_cannot_compute_with(self):
-        self.write({"x": {"dtype": "F8_E4M3", "shape": [2], "data_offsets": [0, 2]}}, b"ab")
-        self.assert_refused(self.run_pad("--set=pads=1,1", "--set=value=1"), "F8_E4M3")
+        self.write({"x": {"dtype": "F8_E8M0", "shape": [2], "data_offsets": [0, 2]}}, b"ab")
+        self.assert_refused(self.run_pad("--set=pads=1,1", "--set=value=1"), "F8_E8M0")
         self.assertEqual(self.run_pad("--set=pads=1,1", "--set=mode=circular").returncode, 0)
-        self.assertRegex(self.output.read_bytes(), b'"F8_E4M3".*baba$')
+        self.assertRegex(self.output.read_bytes(), b'"F8_E8M0".*baba$')
+
+    def test_computes_with_fp8(self):
+        for dtype, one_and_a_half in ("F8_E4M3", b"<"), ("F8_E5M2", b">"):
+            self.write({"x": {"dtype": dtype, "shape": [2], "data_offsets": [0, 2]}}, b"ab")
+            self.assertEqual(self.run_pad("--set=pads=1,0", "--set=value=1.5").returncode, 0)
+            self.assertIn(f'"{dtype}"'.encode(), self.output.read_bytes())
+            self.assertTrue(self.output.read_bytes().endswith(one_and_a_half + b"ab"))
+
+    def test_moves_fp8_as_bytes_if_it_is_declared_so(self):
+        self.write({"x": {"dtype": "F8_E4M3", "shape": [2], "data_offsets": [0, 2]}}, b"ab")
+        self.assertEqual(self.run_pad("--set=pads=1,0", "--arg=x=u8[n]").returncode, 0)
+        self.assertRegex(self.output.read_bytes(), b'"F8_E4M3".*\0ab$')
 
     def test_fills_with_an_integer_that_no_double_holds(self):
         save_file({"x": np.zeros(0, np.int64)}, self.input)

@@ -11,9 +11,9 @@ from support import ROOT
 LAYERS = [
     (["runtime"], ""),
     (["dsl/support"], ""),
-    (["dsl/ir"], "types"),
+    (["dsl/ir"], "literals types"),
     (["dsl/graph"], "argument array fold halide_pipeline math reduce scan tensor warp"),
-    (["dsl/ops"], "accumulate embedding ops registry segments"),
+    (["dsl/ops"], "accumulate algebra embedding ops registry segments unnamed"),
     (["dsl/stages"], "mapping"),
     (["dsl/lower"], ""),
     (["dsl/codegen", "dsl/execute", "dsl/module"], "module"),

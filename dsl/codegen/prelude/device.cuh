@@ -200,6 +200,31 @@ HEDDLE_FUNCTION u32 pair_max(u32 a, u32 b) {
   HEDDLE_ON_PAIR("max.NaN", " %0, %1, %2", "r"(a), "r"(b));
 }
 
+// Two fp8 in 16 bits, from floats and to a pair of f16.
+#if __CUDA_ARCH__ >= 890
+#define HEDDLE_CONVERTS_FP8
+template <int kF>
+HEDDLE_FUNCTION u16 fp8_pair_of(float low, float high) {
+  u16 pair;
+  if constexpr (kF == 3) {
+    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
+  } else {
+    asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
+  }
+  return pair;
+}
+template <int kF>
+HEDDLE_FUNCTION u32 halves_of_fp8(u16 pair) {
+  u32 halves;
+  if constexpr (kF == 3) {
+    asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(halves) : "h"(pair));
+  } else {
+    asm("cvt.rn.f16x2.e5m2x2 %0, %1;" : "=r"(halves) : "h"(pair));
+  }
+  return halves;
+}
+#endif
+
 // Before sm_90, bf16 has no other arithmetic than fma. A product plus -0 is that product.
 template <int kF>
 HEDDLE_FUNCTION u32 pair_add(u32 a, u32 b) {

@@ -39,6 +39,25 @@ using Finish = std::function<Expr(const Expr& old, const Expr& result, const Exp
 Tensor combine_into(const std::string& name, const Tensor& x, const Entries& entries,
                     const Reducer& reducer, const Finish& finish);
 
+/// Placed, Entries and Finish for several values at once.
+struct PlacedTuple {
+  Expr condition;
+  Index index;
+  Values values;
+};
+struct TupleEntries {
+  Shape domain;
+  IndexFunction<PlacedTuple> entry;
+  Expr count = {};
+  std::optional<Grouping> grouping = {};
+};
+using TupleFinish =
+    std::function<Values(const Values& old, const Values& results, const Expr& entries)>;
+/// Into several tensors of one shape, with one sort and one pass over the entries.
+std::vector<Tensor> combine_into(const std::string& name, const std::vector<Tensor>& tensors,
+                                 const TupleEntries& given, const TupleReducer& reducer,
+                                 const TupleFinish& finish);
+
 /// The grouping of entries by their place in a tensor of this shape.
 Grouping group_entries(const std::string& name, const Shape& shape, const Entries& entries);
 

@@ -11,6 +11,11 @@ Expr constant(Type type, double value);
 
 /// a * b + c in one float type, rounded once.
 Expr fma(const Expr& a, const Expr& b, const Expr& c);
+template <typename B, typename C>
+detail::IfAnyLiteral<B, C> fma(const Expr& a, const B& b, const C& c) {
+  const Values v = detail::fitted("fma", {a, b, c});
+  return fma(v[0], v[1], v[2]);
+}
 
 /// e^x in f32 from the GPU's ex2 instruction: a relative error of 2^-22 + 2^-23 |x|, and 0 for
 /// results below 2^-126. It is meant for results that end in 16 bits.
@@ -27,5 +32,46 @@ Expr round_stochastically(const Expr& value, const Expr& word);
 /// These have the type of x. For bf16 and f16 they work in f32 and round once.
 Expr sigmoid(const Expr& x);
 Expr silu(const Expr& x);
+
+namespace detail {
+enum class Function { rsqrt, log1p, expm1, exp2, log2, erf, erfc, softplus, gelu, fmod, copysign };
+Expr applied(Function function, const std::vector<Written>& arguments);
+Expr random_bits(const Expr& seed, const Expr& counter);
+}  // namespace detail
+
+// The functions below are templates only so that a program's own function of that name wins.
+
+/// An f32 in [0, 1), a multiple of 2^-24, that depends only on these two integers.
+template <typename = void>
+Expr random_uniform(const Expr& seed, const Expr& counter) {
+  return cast(f32, detail::random_bits(seed, counter) >> 8) * 0x1p-24F;
+}
+
+// Like sigmoid, these keep the type of a float. An integer gives an f32.
+#define HEDDLE_FUNCTION_OF_ONE(name)                     \
+  template <typename = void>                             \
+  Expr name(const Expr& x) {                             \
+    return detail::applied(detail::Function::name, {x}); \
+  }
+HEDDLE_FUNCTION_OF_ONE(rsqrt)
+HEDDLE_FUNCTION_OF_ONE(log1p)
+HEDDLE_FUNCTION_OF_ONE(expm1)
+HEDDLE_FUNCTION_OF_ONE(exp2)
+HEDDLE_FUNCTION_OF_ONE(log2)
+HEDDLE_FUNCTION_OF_ONE(erf)  // as heddle::erf; Halide's own takes only an f32
+HEDDLE_FUNCTION_OF_ONE(erfc)
+HEDDLE_FUNCTION_OF_ONE(softplus)
+HEDDLE_FUNCTION_OF_ONE(gelu)
+#undef HEDDLE_FUNCTION_OF_ONE
+
+/// The remainder with the sign of `a`, as in C. Integers stay integers.
+template <typename = void>
+Expr fmod(const detail::Written& a, const detail::Written& b) {
+  return detail::applied(detail::Function::fmod, {a, b});
+}
+template <typename = void>
+Expr copysign(const detail::Written& magnitude, const detail::Written& sign) {
+  return detail::applied(detail::Function::copysign, {magnitude, sign});
+}
 
 }  // namespace heddle

@@ -23,6 +23,8 @@ struct Segments {
   Expr length(const Expr& segment) const;
   /// The segment that holds a position: -1 before the first, and `size` after the last.
   Expr owner(const Expr& position) const;
+  /// For each position, whether a segment starts there, or the last one has ended.
+  Tensor firsts() const;
 };
 
 /// Segments from int32 or int64 offsets, which are checked: one that runs backwards or past
@@ -36,6 +38,11 @@ Segments segments_of(const std::string& name, const Tensor& offsets, const Expr&
 Tensor reduce_segments(const std::string& name, const Segments& segments, const Shape& row,
                        const Reducer& reducer, const IndexFunction<Expr>& term,
                        const std::function<Expr(const Expr& position)>& takes = {});
+/// The same with several terms, and a tensor for each result.
+std::vector<Tensor> reduce_segments(const std::string& name, const Segments& segments,
+                                    const Shape& row, const TupleReducer& reducer,
+                                    const IndexFunction<Values>& terms,
+                                    const std::function<Expr(const Expr& position)>& takes = {});
 
 /// Entries, grouped by key in a stable order. With no more keys than entries, group g has key g and
 /// may be empty. Otherwise there is a group for each key that occurs, and `count` says how many.
@@ -49,6 +56,8 @@ struct Grouping {
   /// To store a grouping, make these a module's outputs.
   std::vector<Tensor> tensors() const { return {keys, order, starts, count}; }
   Segments segments() const;
+  /// For each key and one more, the first position of its entries, however many entries there are.
+  Tensor offsets() const;
   /// Whatever the tensors hold, these are in range.
   Expr key(const Expr& group) const;
   Expr entry(const Expr& position) const;

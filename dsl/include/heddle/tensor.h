@@ -1,6 +1,7 @@
 // Tensors, and the ways to define one. Nothing here says how or where it is computed.
 #pragma once
 
+#include <heddle/literals.h>
 #include <heddle/types.h>
 
 #include <functional>
@@ -60,6 +61,10 @@ class Tensor {
   /// The element, or `otherwise` if the index is outside the tensor. Coordinates may come from the
   /// data, and int64 ones are judged on all their bits.
   Expr read_or(const Index& index, const Expr& otherwise) const;
+  template <typename T>
+  detail::IfWideLiteral<T> read_or(const Index& index, T otherwise) const {
+    return read_or(index, Expr(detail::Written(otherwise).value));
+  }
 
   /// The same values as a Halide Func. Its dimensions run the other way: the last axis is first.
   Halide::Func func() const { return func_; }
@@ -67,15 +72,102 @@ class Tensor {
   /// The node that computes it, and which of that node's outputs it is.
   const graph::Node& node() const { return *node_; }
   size_t output() const { return output_; }
+  /// Whether both are the same tensor. `eq` and `ne` compare elements.
   bool operator==(const Tensor& other) const {
     return node_ == other.node_ && output_ == other.output_;
   }
   bool operator!=(const Tensor& other) const { return !(*this == other); }
 
+  // Tensor algebra, with PyTorch's meanings. algebra.h has the operators and the math functions.
+
+  /// One axis, several, or all if none is given. A negative axis counts from the end.
+  struct Axes {
+    Axes() noexcept {}  // NOLINT(modernize-use-equals-default): it is a default argument below
+    Axes(int axis) : list{axis} {}
+    Axes(std::initializer_list<int> axes) : list(axes) {}
+    Axes(std::vector<int> axes) : list(std::move(axes)) {}
+    Axes(bool keepdim) = delete;
+
+    std::vector<int> list;
+  };
+  struct Operand;
+  struct Sorted;
+
+  static Tensor full(const Shape& shape, const Operand& value, Type type = f32,
+                     const Layout& layout = {});
+  static Tensor arange(const Expr& end, Type type = i64);
+  static Tensor arange(const Expr& start, const Expr& end, int step = 1, Type type = i64);
+  /// random_uniform of `seed` and each element's row-major position.
+  static Tensor uniform(const Shape& shape, const Expr& seed);
+  static Tensor stack(const std::vector<Tensor>& parts, int axis = 0);
+
+  Tensor to(Type type) const;
+  Tensor eq(const Operand& other) const;
+  Tensor ne(const Operand& other) const;
+  Tensor minimum(const Operand& other) const;
+  Tensor maximum(const Operand& other) const;
+  Tensor clamp(const Operand& least, const Operand& most) const;
+  Tensor floor_divide(const Operand& other) const;
+  template <typename = void>
+  friend Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
+    return condition.chooses(a, b);
+  }
+
+  /// These work in fp32 or wider, and round once.
+  Tensor sum(const Axes& axes = {}, bool keepdim = false) const;
+  Tensor mean(const Axes& axes = {}, bool keepdim = false) const;
+  Tensor var(const Axes& axes = {}, bool keepdim = false, int correction = 1) const;
+  Tensor logsumexp(const Axes& axes = {}, bool keepdim = false) const;
+  Tensor softmax(const Axes& axes) const;
+  /// The values alone, as from PyTorch's amax and amin.
+  Tensor max(const Axes& axes = {}, bool keepdim = false) const;
+  Tensor min(const Axes& axes = {}, bool keepdim = false) const;
+  /// The first place, as an i64 that counts through the axes in row-major order.
+  Tensor argmax(const Axes& axes = {}, bool keepdim = false) const;
+  Tensor argmin(const Axes& axes = {}, bool keepdim = false) const;
+
+  /// Equal elements keep their order. NaN is greatest.
+  Sorted sort(int axis = -1, bool descending = false) const;
+  /// The first `k` of such a sort.
+  Sorted topk(const Expr& k, int axis = -1, bool largest = true) const;
+
+  /// One size may be -1, for what is left.
+  Tensor reshape(const Shape& shape) const;
+  /// As Python's start:end:step. Negative bounds count from the end.
+  Tensor slice(int axis, const Expr& start, const Expr& end = INT32_MAX, int step = 1) const;
+  std::vector<Tensor> split(const Shape& sizes, int axis = 0) const;
+  /// Parts of this size and perhaps a shorter last one, of an axis whose size is a constant.
+  std::vector<Tensor> split(int size, int axis = 0) const;
+  Tensor flip(const Axes& axes) const;
+  Tensor roll(const Expr& shift, int axis) const;
+  /// A size of -1 stays as it is.
+  Tensor expand(const Shape& shape) const;
+  Tensor unsqueeze(int axis) const;
+
  private:
+  Tensor chooses(const Operand& a, const Operand& b) const;
+
   std::shared_ptr<const graph::Node> node_;
   size_t output_;
   Halide::Func func_;
+};
+
+/// A tensor, or a number that stands for each element: a literal, a Size, a Scalar or another Expr.
+struct Tensor::Operand {
+  Operand(const Tensor& tensor) : tensor(tensor) {}
+  template <typename T, typename = std::enable_if_t<detail::kIsValue<T>>>
+  Operand(const T& number) : number(detail::Written(number).value) {
+    static_assert(!std::is_same_v<T, bool>,
+                  "a == b asks whether a and b are the same tensor; a.eq(b) compares elements");
+  }
+
+  std::optional<Tensor> tensor;
+  Expr number;
+};
+
+struct Tensor::Sorted {
+  Tensor values;
+  Tensor indices;  // i64
 };
 
 /// A function of the coordinates, which takes either one Index or one Expr for each axis.
@@ -129,5 +221,16 @@ Tensor materialize(const std::string& name, const Shape& shape, const IndexFunct
 
 /// Like Halide's select, but only the chosen side reads memory, so the other may be out of range.
 Expr if_then_else(const Expr& condition, const Expr& then_value, const Expr& else_value);
+template <typename A, typename B>
+detail::IfAnyLiteral<A, B> if_then_else(const Expr& condition, const A& a, const B& b) {
+  const Values sides = detail::fitted("if_then_else", {a, b});
+  return if_then_else(condition, sides[0], sides[1]);
+}
+
+namespace detail {
+/// Marks a new tensor whose name Heddle chose. Arguments that share such a name are numbered.
+Tensor unnamed(Tensor tensor);
+std::vector<Tensor> unnamed(std::vector<Tensor> tensors);
+}  // namespace detail
 
 }  // namespace heddle

@@ -18,6 +18,8 @@ using Halide::Type;
 using Shape = std::vector<Expr>;
 /// One int32 coordinate for each axis.
 using Index = std::vector<Expr>;
+/// Several values at one place, such as the state of a loop.
+using Values = std::vector<Expr>;
 /// The axes in memory order, outermost first: {0, 2, 3, 1} is channels-last. Empty is row-major.
 using Layout = std::vector<int>;
 
@@ -26,6 +28,10 @@ constexpr halide_type_t bf16{halide_type_bfloat, 16};
 constexpr halide_type_t f16{halide_type_float, 16};
 constexpr halide_type_t f32{halide_type_float, 32};
 constexpr halide_type_t f64{halide_type_float, 64};
+/// PyTorch's float8_e4m3fn and float8_e5m2. Halide has no such types, so they take two that it
+/// leaves unused.
+constexpr halide_type_t f8e4m3{halide_type_bfloat, 8};
+constexpr halide_type_t f8e5m2{halide_type_float, 8};
 constexpr halide_type_t i8{halide_type_int, 8};
 constexpr halide_type_t i16{halide_type_int, 16};
 constexpr halide_type_t i32{halide_type_int, 32};

@@ -9,6 +9,7 @@
 #include "dsl/lower/sort.h"
 #include "dsl/stages/in_place.h"
 #include "dsl/stages/limit_inlining.h"
+#include "dsl/stages/row_sorts.h"
 #include "dsl/stages/scans.h"
 
 namespace heddle::lower {
@@ -93,6 +94,9 @@ Halide::Target cpu_target() {
 
 StageGraph schedule_for_cpu(const StageGraph& given, const std::vector<Argument>& arguments) {
   StageGraph graph(given.outputs);
+  for (const Stage& stage : StageGraph(graph).stages) {
+    if (stage.definition->is<RowSort>()) sort_by_radix(graph, stage.tensor);
+  }
   limit_inlining(graph, kInliningThatPays);
   inline_fusible_scans(graph);
   protect_old_values(graph, given, arguments);

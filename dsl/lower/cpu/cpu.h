@@ -28,6 +28,9 @@ Stmt expand_cpu_atomics(const Stmt& s);
 /// Opens the sealed operations, in forms that Halide's back end cannot get wrong.
 Stmt open_for_cpu(const Stmt& s);
 
+/// Writes the conversions of fp8 in integer arithmetic.
+Stmt expand_fp8(const Stmt& s);
+
 /// Rewrites floating-point operations so that Halide's CPU code gives what the GPU gives.
 Stmt match_gpu_floats(const Stmt& s);
 

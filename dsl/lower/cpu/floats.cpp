@@ -57,8 +57,11 @@ Expr library_call(const Call* op) {
   if (op->name == "pow_f32" || op->name == "pow_f64") return libm("pow", {unknown(v[0]), v[1]});
   // Where it sees that the divisor is not 0, it takes a remainder never to be NaN.
   if (op->name == "fmod_f32" || op->name == "fmod_f64") return libm("fmod", {v[0], unknown(v[1])});
-  for (const std::string name : {"erf", "exp", "log"}) {
+  for (const std::string name : {"exp", "log"}) {
     if (op->name == name + "_f32") return libm(name, v);
+  }
+  for (const std::string name : {"erf", "erfc", "exp2", "expm1", "log1p", "log2"}) {
+    if (op->name == cat(name, "_f", op->type.bits())) return libm(name, v);
   }
   if (op->is_intrinsic(Call::abs)) {
     const Type bits = Halide::UInt(op->type.bits());
@@ -95,7 +98,7 @@ Expr after_casts(const Expr& e) {
 }  // namespace
 
 Stmt match_gpu_floats(const Stmt& s) {
-  const Stmt exact = rewrite(expand_casts(rewrite(s, before_casts)), after_casts);
+  const Stmt exact = rewrite(expand_casts(rewrite(expand_fp8(s), before_casts)), after_casts);
   return replace(common_subexpression_elimination(exact),
                  [](const Expr& e) { return strictify_float(e); });
 }

@@ -44,19 +44,22 @@ class CarryScans : public IRMutator {
   Expr expanded(const Expr& root, Steps& steps) {
     if (!contains<Call>(root, is_collective)) return root;
     return rewrite(substitute_in_all_lets(root), [&](const Expr& e) {
+      if (const Call* other = as_call(e, Intrinsic::other_result))
+        return results_.at(number_of(other)).at(number_of(other, 1));
       const Call* call = as_call(e, Intrinsic::scan);
       if (call == nullptr) return Expr();
-      Expr& result = results_[number_of(call)];
-      if (!result.defined()) result = advance(*call, steps);
-      return result;
+      Values& results = results_[number_of(call)];
+      if (results.empty()) results = advance(*call, steps);
+      return results[0];
     });
   }
 
-  Expr advance(const Call& call, Steps& steps) {
+  Values advance(const Call& call, Steps& steps) {
     const Collective& scan = collectives_.at(number_of(&call));
+    const TracedReducer& reducer = scan.reducer.value();
     auto [is_first, before, term] = scan_operands(call);
     // One long fp32 sum would stop growing at 2^24 terms, which the GPU's tiles do not.
-    const bool widens = scan.reducer.tag() == TracedReducer::Tag::sum && term[0].type() == f32;
+    const bool widens = reducer.tag() == TracedReducer::Tag::sum && term[0].type() == f32;
     std::vector<std::string> carries;
     for (size_t i = 0; i < term.size(); ++i) {
       if (widens)
@@ -68,16 +71,17 @@ class CarryScans : public IRMutator {
       before[i] = steps.let(carries.back() + ".before", select(is_first, before[i], carried));
     }
     Reducer::State after =
-        widens ? std::vector{before[0] + term[0]} : scan.reducer.combine(before, term);
+        widens ? std::vector{before[0] + term[0]} : reducer.combine(before, term);
     for (size_t i = 0; i < after.size(); ++i) after[i] = steps.let(carries[i] + ".after", after[i]);
     for (size_t i = 0; i < after.size(); ++i)
       steps.add(make_store(carries[i], cast(carries_[carries[i]], after[i]), 0));
-    return cast(call.type, scan.reducer.result(scan.is_exclusive ? before : after));
+    const Reducer::State& state = scan.is_exclusive ? before : after;
+    return widens ? Values{cast(f32, state[0])} : reducer.results(state);
   }
 
   const std::vector<Collective>& collectives_;
   std::map<std::string, Type> carries_;
-  std::map<int64_t, Expr> results_;
+  std::map<int64_t, Values> results_;
 };
 
 }  // namespace

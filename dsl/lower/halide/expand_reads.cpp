@@ -6,7 +6,7 @@
 #include "dsl/ir/folds.h"
 #include "dsl/lower/halide/seal.h"
 #include "dsl/stages/nest_text.h"
-#include "dsl/stages/rfactor.h"
+#include "dsl/stages/row_sorts.h"
 #include "dsl/stages/scans.h"
 
 namespace heddle::lower {
@@ -33,10 +33,35 @@ class Expander : public IRGraphMutator {
     return sealer_.is_finished(e) ? e : IRGraphMutator::mutate(e);
   }
 
-  Expr element(const Node& node, const Index& index) {
-    if (node.is<Scan>()) return outermost().scanned(node, index);
+  Expr element(const Node& node, size_t output, const Index& index) {
+    if (node.is<Scan>())
+      return result_of(outermost().scanned(node, index), output, node.outputs[output].type);
     const Expr exchanged = exchange(node, index);
-    return exchanged.defined() ? exchanged : mutate(at_index(node, element_of(node), index));
+    if (exchanged.defined()) return exchanged;
+    return mutate(at_index(node, values_of(element_of(node))[output], index));
+  }
+
+  // Places past the end of a row come last.
+  Values sorted(const Node& node) {
+    const Stage& stage = context_.stage;
+    const SortLoops loops = sort_loops(graph_, stage);
+    const Expr length = node.domain[node.as<RowSort>()->axis];
+    context_.variant.require(
+        {length <= Expr(loops.capacity),
+         cat("the rows of ", stage.name, " have at most ", loops.capacity, " elements, not {}"),
+         {length}});
+    Values args{own_lane()};
+    for (const Expr& word : values_of(node.body)) {
+      args.push_back(select(sealer_.trusted(context_.coordinates.guard(false)), mutate(word),
+                            word.type().max()));
+    }
+    Collective collective{{}, {}, {}, false, loops.vector.has_value()};
+    if (loops.threads) add_threads(collective, *loops.threads);
+    const Expr first = call_to(Intrinsic::sort, args[1].type(), args, {added(collective)});
+    Values words;
+    while (words.size() + 1 < args.size())
+      words.push_back(result_of(first, words.size(), first.type()));
+    return node.as<RowSort>()->results_of(words);
   }
 
  private:
@@ -92,29 +117,50 @@ class Expander : public IRGraphMutator {
     return call_to(Intrinsic::report_unless, boolean, args);
   }
 
+  // It keeps a collective from looking the same in all lanes.
+  Expr own_lane() const {
+    const Stage& stage = context_.stage;
+    const bool is_vector =
+        !stage.nest.empty() && stage.loops[stage.nest.back()].binding == Binding::vectorized;
+    return is_vector ? context_.coordinates.value_of(stage.nest.back()) : 0;
+  }
+
+  void add_threads(Collective& collective, int loop) const {
+    const LoopData& threads = context_.stage.loops[loop];
+    if (is_const_one(threads.extent)) return;
+    collective.across.push_back(threads.binding);
+    collective.extents.push_back(constant_value(threads.extent).value());
+  }
+
+  int added(const Collective& collective) const {
+    context_.collectives.push_back(collective);
+    return static_cast<int>(context_.collectives.size()) - 1;
+  }
+
   // Every thread takes part in a scan, whatever the conditions around its use.
   Expr scanned(const Node& scan, const Index& index) {
     Expr& known = reads_[read_of(graph_.find(scan.id())->tensor, index)];
     if (known.defined()) return known;
     const Stage& stage = context_.stage;
+    const ScannedAxes& axes = scan.scanned();
     const ScanLoops loops = scan_loops(graph_, stage, scan, index);
     const auto value_of = [&](int loop) { return context_.coordinates.value_of(loop); };
     Expr is_first = const_true();
-    for (const int loop : loops.serial) is_first = both(is_first, value_of(loop) == 0);
-    const bool is_vector =
-        !stage.nest.empty() && stage.loops[stage.nest.back()].binding == Binding::vectorized;
-    std::vector<Expr> args{is_vector ? value_of(stage.nest.back()) : 0, sealer_.trusted(is_first)};
+    for (const int loop : loops.serial) {
+      const Expr start = axes.is_reversed ? folded(cast(i32, stage.loops[loop].extent) - 1) : 0;
+      is_first = both(is_first, value_of(loop) == start);
+    }
+    std::vector<Expr> args{own_lane(), sealer_.trusted(is_first)};
 
     const Reducer::State identity = identity_state(scan);
     Reducer::State seed = identity;
-    if (loops.block) {
+    for (size_t i = 0; loops.block && i < seed.size(); ++i) {
+      const Tensor& prefix = stage.scan_prefixes.at(scan.id())[i];
       Index before = index;
-      before.erase(before.begin() + scan.scanned().first, before.begin() + scan.scanned().end);
-      before.push_back(value_of(*loops.block) - 1);
-      const PackedState packed(scan);
-      const Expr prefix = stage.scan_prefixes.at(scan.id())(before);
-      seed = packed.unpack(
-          if_then_else(is_first && before.back() >= 0, prefix, packed.pack(identity)));
+      before.erase(before.begin() + axes.first, before.begin() + axes.end);
+      before.push_back(axes.is_reversed ? value_of(*loops.block) + 1 : value_of(*loops.block) - 1);
+      const Expr exists = axes.is_reversed ? before.back() < prefix.size(-1) : before.back() >= 0;
+      seed[i] = if_then_else(is_first && exists, prefix(before), identity[i]);
     }
     for (const Expr& value : seed) args.push_back(mutate(value));
     const Reducer::State term = term_state(scan, scan.body);
@@ -123,17 +169,15 @@ class Expander : public IRGraphMutator {
                             mutate(at_index(scan, term[i], index)), identity[i]));
     }
 
-    Collective collective{
-        sealed_reducer(scan), {}, {}, scan.scanned().is_exclusive, loops.vector.has_value(),
-        !loops.serial.empty()};
-    for (const int loop : loops.threads) {
-      if (is_const_one(stage.loops[loop].extent)) continue;
-      collective.across.push_back(stage.loops[loop].binding);
-      collective.extents.push_back(constant_value(stage.loops[loop].extent).value());
-    }
-    context_.collectives.push_back(collective);
-    return known = call_to(Intrinsic::scan, scan.type(), args,
-                           {static_cast<int>(context_.collectives.size()) - 1});
+    Collective collective{sealed_reducer(scan),
+                          {},
+                          {},
+                          axes.is_exclusive,
+                          loops.vector.has_value(),
+                          !loops.serial.empty(),
+                          axes.is_reversed};
+    for (const int loop : loops.threads) add_threads(collective, loop);
+    return known = call_to(Intrinsic::scan, stored_type(scan.type()), args, {added(collective)});
   }
 
   Expr expand_choice(const Call* choice) {
@@ -164,8 +208,8 @@ class Expander : public IRGraphMutator {
   Expr expand(const Read& read) {
     const Stage* producer = graph_.find(read.tensor);
     if (producer == nullptr || producer->level == Level::root) return load(read);
-    if (producer->level == Level::attached) return read_inside(*producer, read.index);
-    return element(*producer->definition, read.index);
+    if (producer->level == Level::attached) return read_inside(read.tensor, read.index);
+    return element(*producer->definition, read.tensor.output(), read.index);
   }
 
   Expr load(Read read) const {
@@ -177,17 +221,17 @@ class Expander : public IRGraphMutator {
         load_call(storage.type, storage.buffer(), offset, both(guard, condition_)));
   }
 
-  Expr read_inside(const Stage& producer, Index index) const {
-    for (int axis = 0; axis < producer.tensor.rank(); ++axis) {
+  Expr read_inside(const Tensor& tensor, Index index) const {
+    for (int axis = 0; axis < tensor.rank(); ++axis) {
       index[axis] = sealer_.sealed(index[axis], Use::region);
       if (!contains<Call>(index[axis], std::not_fn(is_seen_through))) continue;
       // It may be any, so the stage must cover that whole axis. Halide sees only the second clamp,
       // and the first keeps its rewriting from overflowing.
-      const Expr last = producer.tensor.size(axis) - 1;
+      const Expr last = tensor.size(axis) - 1;
       const Expr inside = seal(Max::make(seal(Min::make(index[axis], last)), 0));
       index[axis] = max(min(inside, last), 0);
     }
-    return sealer_.trusted(read_of(producer.tensor, index));
+    return sealer_.trusted(read_of(tensor, index));
   }
 
   // A collective whose axis lies across the lanes is a shuffle or a vote.
@@ -263,21 +307,34 @@ Expr in_loops(const Expr& expanded, const StageContext& context) {
     for (auto axis = layout.rbegin(); axis != layout.rend(); ++axis) {
       innermost_first.push_back(with_tight_remainders(read->index[*axis], producer, context));
     }
-    return Call::make(context.attached.at(id_of(read->tensor)), innermost_first);
+    const auto is_it = [&](const Result& result) { return result.tensor == read->tensor; };
+    const auto value = std::find_if(producer.results.begin(), producer.results.end(), is_it);
+    return Call::make(context.attached.at(id_of(producer.tensor)), innermost_first,
+                      static_cast<int>(value - producer.results.begin()));
   });
 }
 
 }  // namespace
+
+Expr result_of(const Expr& first, size_t which, Type type) {
+  if (which == 0) return first;
+  return call_to(Intrinsic::other_result, stored_type(type), {first},
+                 {attributes_of(first.as<Call>())[0], static_cast<int>(which)});
+}
 
 Expr expand_reads(const Expr& e, const StageContext& context) {
   const Expr expanded = Expander(context, const_true(), nullptr).mutate(e);
   return in_loops(context.sealer.sealed(expanded, Use::value), context);
 }
 
-Expr expand_element(const StageContext& context) {
+Values expand_elements(const StageContext& context) {
   const Node& node = *context.stage.definition;
-  const Expr element = Expander(context, const_true(), nullptr).element(node, node.coordinates());
-  return in_loops(context.sealer.sealed(element, Use::value), context);
+  Expander expander(context, const_true(), nullptr);
+  Values elements = node.is<RowSort>() ? expander.sorted(node) : Values();
+  for (size_t output = elements.size(); output < node.outputs.size(); ++output)
+    elements.push_back(expander.element(node, output, node.coordinates()));
+  // Together, so that they go on sharing their parts.
+  return values_of(in_loops(context.sealer.sealed(as_one(elements), Use::value), context));
 }
 
 std::vector<Placed> expand_entries(const StageContext& context, const std::vector<Shape>& shapes) {

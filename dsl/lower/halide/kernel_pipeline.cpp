@@ -10,6 +10,8 @@
 #include "dsl/ir/sealed.h"
 #include "dsl/lower/halide/expand_reads.h"
 #include "dsl/lower/halide/seam.h"
+#include "dsl/stages/nest_text.h"
+#include "dsl/stages/scans.h"
 
 namespace heddle::lower {
 namespace {
@@ -131,11 +133,43 @@ class PipelineBuilder {
     return {offset, mask, entry.value.type().is_bool() ? cast(u8, entry.value) : entry.value};
   }
 
-  Expr stored(const Stage& stage, const Coordinates& coordinates, const Expr& value) {
-    const Storage& storage = variant_.storage(stage.tensor);
-    const Placed element{const_true(), stage.definition->coordinates(), value};
-    return call_to(Intrinsic::store, u8, store_to(storage, coordinates, element),
-                   {Expr(storage.buffer())});
+  Expr stored(const Stage& stage, const Coordinates& coordinates, const Values& elements) {
+    const Node& node = *stage.definition;
+    Expr is_kept = const_true();
+    if (const auto* sort = node.as<RowSort>()) {
+      const Expr& kept = node.shape()[sort->axis];
+      if (!same_expr(kept, node.domain[sort->axis]))
+        is_kept = coordinates.bind(node.axes[sort->axis] < kept);
+    }
+    std::vector<Expr> buffers;
+    std::vector<Expr> operands;
+    for (const Result& result : stage.results) {
+      const Storage& storage = variant_.storage(result.tensor);
+      const Placed element{is_kept, node.coordinates(), elements[result.tensor.output()]};
+      buffers.emplace_back(storage.buffer());
+      for (const Expr& operand : store_to(storage, coordinates, element))
+        operands.push_back(operand);
+    }
+    return call_to(Intrinsic::store, u8, operands, buffers);
+  }
+
+  // A scan in reverse has its rounds and its threads count down. Its vectors stay in memory order.
+  void mirror_reversed_scans(const Stage& stage, std::map<int, Expr>& given) const {
+    std::map<int, bool> is_reversed;
+    for (const ScanUse& use : scans_in(graph_, stage)) {
+      const Node& scan = *use.scan->definition;
+      ScanLoops loops = scan_loops(graph_, stage, scan, use.index);
+      loops.serial.insert(loops.serial.end(), loops.threads.begin(), loops.threads.end());
+      for (const int loop : loops.serial) {
+        const bool runs_back = scan.scanned().is_reversed;
+        if (is_reversed.try_emplace(loop, runs_back).first->second == runs_back) continue;
+        refuse_schedule(graph_, stage, "it computes scans that run in opposite directions",
+                        "give one of them compute_root");
+      }
+    }
+    for (const auto& [loop, runs_back] : is_reversed) {
+      if (runs_back) given[loop] = folded(cast(i32, stage.loops[loop].extent) - 1) - given[loop];
+    }
   }
 
   Expr placed(const StageContext& context, const Expr& loops) {
@@ -176,7 +210,8 @@ class PipelineBuilder {
     const Node& node = *stage.definition;
     const bool reduces = node.is<Reduction>();
     Function function(stage.name + "#");
-    Expr value = reduces ? reduced(stage, given) : Expr();
+    Values values = reduces ? reduced(stage, given) : Values();
+    if (stage.level == Level::root) mirror_reversed_scans(stage, given);
     for (const int loop : stage.nest) {
       if (stage.loops[loop].reduces) given[loop] = 0;
     }
@@ -184,13 +219,17 @@ class PipelineBuilder {
     Sealer sealer(variant_, stage);
     const StageContext context{variant_, stage,     coordinates,
                                sealer,   attached_, result_.collectives};
-    if (node.is<Placement>()) {
-      value = placed(context, sum_of(given));
+    if (!reduces && !node.is<Placement>())
+      values = values_of(with_states_in(as_one(expand_elements(context)), sum_of(given)));
+    Values defined;
+    if (stage.level == Level::attached) {
+      for (const Result& result : stage.results)
+        defined.push_back(closed(values[result.tensor.output()]));
     } else {
-      if (!reduces) value = with_states_in(expand_element(context), sum_of(given));
-      if (stage.level == Level::root) value = stored(stage, coordinates, value);
+      defined.push_back(closed(node.is<Placement>() ? placed(context, sum_of(given))
+                                                    : stored(stage, coordinates, values)));
     }
-    function.define(args, {closed(value)});
+    function.define(args, defined);
 
     Func func(function);
     if (stage.level == Level::root) {
@@ -269,8 +308,8 @@ class PipelineBuilder {
     return dimensions;
   }
 
-  // Defines the running state of a reduction, and returns its result at `element`.
-  Expr reduced(const Stage& stage, const std::map<int, Expr>& element) {
+  // Defines the running state of a reduction, and returns its results at `element`.
+  Values reduced(const Stage& stage, const std::map<int, Expr>& element) {
     const Node& node = *stage.definition;
     const int first = first_term_depth(stage);
     std::vector<int> pure = pure_loops(stage);
@@ -361,10 +400,16 @@ class PipelineBuilder {
     }
     const State total =
         combine_all(partial, [&](const State& a, const State& b) { return reducer.combine(a, b); });
-    if (collective.across.empty()) return reducer.result(total);
+    Values results = reducer.results(total);
+    if (collective.across.empty()) return results;
+    const auto id = static_cast<int>(result_.collectives.size());
     result_.collectives.push_back(collective);
-    return call_to(Intrinsic::all_reduce, node.type(), total,
-                   {static_cast<int>(result_.collectives.size()) - 1});
+    results[0] = call_to(Intrinsic::all_reduce, results[0].type(), total, {id});
+    // Halide stores the values of a Func one by one, and each would repeat a call that it holds.
+    const Values anchor = stage.level == Level::root ? Values{results[0]} : total;
+    for (int which = 1; which < static_cast<int>(results.size()); ++which)
+      results[which] = call_to(Intrinsic::other_result, results[which].type(), anchor, {id, which});
+    return results;
   }
 
   Variant& variant_;

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "dsl/graph/definitions.h"
+#include "dsl/ir/narrow_floats.h"
 #include "dsl/lower/passes/passes.h"
 
 namespace heddle::lower {
@@ -8,24 +8,6 @@ namespace {
 
 Expr is_not_a_number(const Expr& value) {
   return NE::make(value, value);
-}
-
-// An f32 that rounds to 16 bits as `value` itself would: where it is inexact, its last bit is odd.
-Expr rounded_to_odd(Expr value) {
-  const Type type = value.type();
-  if (type.bits() <= 16 || type.element_of() == f32) return as(f32, value);
-  if (!type.is_float() && type.bits() == 64) {
-    const Expr low = make_const(type, 0x7FF);
-    const Expr exact = make_const(type, int64_t{1} << 53);
-    const Expr is_exact = type.is_int() ? value < exact && value > -exact : value < exact;
-    value = select(is_exact, value, (value | ((value & low) + low)) & ~low);
-  }
-  value = as(f64, value);
-  const Expr nearest = as(f32, value);
-  const Expr back = as(f64, nearest);
-  const Expr bits = bits_as(u32, nearest);
-  const Expr toward_zero = select(abs(back) > abs(value), bits - 1, bits);
-  return select(back == value || is_not_a_number(value), nearest, bits_as(f32, toward_zero | 1));
 }
 
 Expr saturated(Type type, const Expr& value) {

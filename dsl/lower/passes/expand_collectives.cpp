@@ -53,14 +53,15 @@ State on_lanes(const State& values, const std::function<State(const State&)>& fu
 
 class Expansion {
  public:
-  Expansion(Kernel& kernel, const Collective& collective, bool is_in_loop)
+  Expansion(Kernel& kernel, const Collective& collective, bool is_in_loop, Steps& steps)
       : k_(kernel),
+        steps_(steps),
         collective_(collective),
-        reducer_(collective.reducer),
+        reducer_(collective.reducer.value()),
         is_in_loop_(is_in_loop),
         groups_(kernel.block.groups(collective.across)) {}
 
-  Expr all_reduce(State state) {
+  Values all_reduce(State state) {
     state = named("partial", state);
     for (const ThreadGroup group : groups_) {
       const auto [lanes, warps] = levels_of(group);
@@ -73,18 +74,22 @@ class Expansion {
                             [&](const State& a, const State& b) { return combined(a, b); });
       }
     }
-    return result_of(state);
+    return results_of(state);
   }
 
   // Lanes of a vector, then threads, then the calls before: each level starts from the one above.
-  Expr scan(const Call& call) {
+  Values scan(const Call& call) {
     auto [is_first, seed, term] = scan_operands(call);
     const int lanes = collective_.is_along_vector ? call.type.lanes() : 1;
     const State identity = identity_like(term);
     for (size_t i = 0; i < term.size(); ++i) term[i] = select(is_in_loops(), term[i], identity[i]);
     term = named("term", term);
+    const auto in_order = [&](int lane) {
+      return collective_.is_reversed ? lanes - 1 - lane : lane;
+    };
     const auto in_lane = [&](State state, int lane) {
-      for (Expr& value : state) value = collective_.is_along_vector ? lane_of(value, lane) : value;
+      for (Expr& value : state)
+        value = collective_.is_along_vector ? lane_of(value, in_order(lane)) : value;
       return state;
     };
     std::vector<State> running{in_lane(term, 0)};
@@ -106,17 +111,18 @@ class Expansion {
     const State base = before.empty() ? start : combined(start, before);
     const State next = collective_.has_carry ? combined(start, total) : State();
     for (size_t i = 0; i < carries.size(); ++i)
-      steps.add(make_store(carries[i], next[i], all_lanes(next[i].type())));
+      steps_.add(make_store(carries[i], next[i], all_lanes(next[i].type())));
 
-    std::vector<Expr> results;
+    std::vector<Values> by_result(reducer_.result_types().size());
     for (int lane = 0; lane < lanes; ++lane) {
-      const int last = collective_.is_exclusive ? lane - 1 : lane;
-      results.push_back(result_of(last < 0 ? base : combined(base, running[last])));
+      const int last = collective_.is_exclusive ? in_order(lane) - 1 : in_order(lane);
+      const Values own = results_of(last < 0 ? base : combined(base, running[last]));
+      for (size_t i = 0; i < own.size(); ++i) by_result[i].push_back(own[i]);
     }
-    return from_lanes(results);
+    Values results;
+    for (const Values& each : by_result) results.push_back(from_lanes(each));
+    return results;
   }
-
-  Steps steps;
 
  private:
   State identity_like(const State& state) const {
@@ -198,7 +204,7 @@ class Expansion {
   State named(const std::string& hint, State state) {
     for (Expr& value : state) {
       if (!is_const(value) && value.as<Broadcast>() == nullptr)
-        value = steps.let(k_.fresh(hint), value);
+        value = steps_.let(k_.fresh(hint), value);
     }
     return state;
   }
@@ -212,9 +218,8 @@ class Expansion {
                  }));
   }
 
-  Expr result_of(const State& state) const {
-    return on_lanes(state,
-                    [&](const State& scalars) { return State{reducer_.result(scalars)}; })[0];
+  Values results_of(const State& state) const {
+    return on_lanes(state, [&](const State& scalars) { return reducer_.results(scalars); });
   }
 
   State shuffled(State state, const Expr& source, ThreadGroup lanes) {
@@ -247,12 +252,12 @@ class Expansion {
       const Expr size = wide(static_cast<int>(k_.block.threads() / lanes.size) * width);
       arrays.push_back({k_.fresh("partials"), stored, size});
       k_.shared.push_back(arrays.back());
-      steps.add(make_store(arrays.back().name, as(stored, value), elements(simplify(own)),
-                           spread(is_last, width)));
+      steps_.add(make_store(arrays.back().name, as(stored, value), elements(simplify(own)),
+                            spread(is_last, width)));
     }
-    steps.add(sync_statement(kWholeBlock));
+    steps_.add(sync_statement(kWholeBlock));
     const Expr first =
-        steps.let(k_.fresh("first"), simplify(own - k_.block.position_in(warps) * step));
+        steps_.let(k_.fresh("first"), simplify(own - k_.block.position_in(warps) * step));
     std::vector<State> all;
     for (const Expr& i : parts) {
       State loaded;
@@ -263,17 +268,55 @@ class Expansion {
       }
       all.push_back(named("other", loaded));
     }
-    if (is_in_loop_) steps.add(sync_statement(kWholeBlock));
+    if (is_in_loop_) steps_.add(sync_statement(kWholeBlock));
     return all;
   }
 
   Kernel& k_;
+  Steps& steps_;
   const Collective& collective_;
   const TracedReducer& reducer_;
   bool is_in_loop_;
   std::vector<ThreadGroup> groups_;
   Expr thread_ = variable(kThreadIndex);
 };
+
+// The words of all lanes go into one vector, and the prelude's network sorts them.
+Values sorted(const Call& call, Kernel& k, Steps& steps) {
+  const Collective& sort = k.collectives.at(number_of(&call));
+  const int lanes = call.type.lanes();
+  const auto threads = static_cast<int>(sort.extents.empty() ? 1 : sort.extents[0]);
+  if (lanes > 1 && !sort.is_along_vector)
+    k.refuse(nullptr, "its vectors lie across the sorted rows", "vectorize along the sorted axis");
+  if (threads > 1 && k.block.group(sort.across[0]).span() != threads) {
+    k.refuse(nullptr, "a stage inside it has more threads along the sorted axis",
+             "give both the same number");
+  }
+  const Values words(call.args.begin() + 1, call.args.end() - 1);
+  Values all;
+  for (const Expr& word : words) {
+    const Expr named = k.named(steps, "keys", word);
+    for (int lane = 0; lane < lanes; ++lane) all.push_back(lane_of(named, lane));
+  }
+  const auto block = static_cast<int>(k.block.threads());
+  Values operands{from_lanes(all)};
+  if (threads > kWarpSize) {
+    const Type type = call.type.element_of();
+    k.shared.push_back({k.fresh("exchanged"), type, wide(block * static_cast<int>(all.size()))});
+    operands.insert(operands.begin(), variable(k.shared.back().name, type));
+  }
+  const Expr ordered =
+      steps.let(k.fresh("sorted"), call_to(Intrinsic::sort_across, operands.back().type(), operands,
+                                           {threads > kWarpSize ? kWholeBlock : threads, threads,
+                                            static_cast<int>(words.size()), block}));
+  Values results;
+  for (int first = 0; first < static_cast<int>(all.size()); first += lanes) {
+    Values own;
+    for (int lane = 0; lane < lanes; ++lane) own.push_back(lane_of(ordered, first + lane));
+    results.push_back(words.size() == 1 ? ordered : from_lanes(own));
+  }
+  return results;
+}
 
 class ExpandCollectives : public IRMutator {
  public:
@@ -288,19 +331,30 @@ class ExpandCollectives : public IRMutator {
   }
 
   Stmt visit(const LetStmt* op) override {
-    const Call* call = as_call(op->value, Intrinsic::all_reduce);
-    const bool scans = call == nullptr;
-    if (scans) call = as_call(op->value, Intrinsic::scan);
-    if (call == nullptr) return IRMutator::visit(op);
-    Expansion expansion(k_, k_.collectives.at(number_of(call)), is_in_loop_);
-    expansion.steps.let(op->name,
-                        scans ? expansion.scan(*call) : expansion.all_reduce(operands_of(call)));
-    expansion.steps.add(mutate(op->body));
-    return expansion.steps.nested();
+    const std::optional<Intrinsic> which = intrinsic_of(op->value);
+    if (which < Intrinsic::all_reduce || which > Intrinsic::other_result)
+      return IRMutator::visit(op);
+    const Call& call = *op->value.as<Call>();
+    Values& results = results_[number_of(&call)];
+    Steps steps;
+    if (which != Intrinsic::other_result) {
+      results = which == Intrinsic::sort ? sorted(call, k_, steps) : combined(call, steps);
+      for (size_t i = 1; i < results.size(); ++i) results[i] = k_.named(steps, "t", results[i]);
+    }
+    steps.let(op->name, results.at(which == Intrinsic::other_result ? number_of(&call, 1) : 0));
+    steps.add(mutate(op->body));
+    return steps.nested();
+  }
+
+  Values combined(const Call& call, Steps& steps) {
+    Expansion expansion(k_, k_.collectives.at(number_of(&call)), is_in_loop_, steps);
+    return intrinsic_of(&call) == Intrinsic::scan ? expansion.scan(call)
+                                                  : expansion.all_reduce(operands_of(&call));
   }
 
   Kernel& k_;
   bool is_in_loop_ = false;
+  std::map<int64_t, Values> results_;  // of the latest call of each collective
 };
 
 }  // namespace

@@ -129,7 +129,9 @@ class MapThreads : public IRMutator {
 
   Stmt visit(const ProducerConsumer* op) override {
     const Stmt body = mutate(op->body);
-    const auto barrier = barriers_.find(op->name);
+    // Halide numbers the arrays of a Func with several values.
+    auto barrier = barriers_.find(op->name);
+    if (barrier == barriers_.end()) barrier = barriers_.find(op->name + ".0");
     return op->is_producer && barrier != barriers_.end() ? Block::make(body, barrier->second)
                                                          : body;
   }

@@ -59,7 +59,7 @@ Stmt schedule_atomics(const Stmt& s, Kernel& k);
 /// coalesce.
 Stmt coalesce_stores(const Stmt& s, Kernel& k);
 
-/// Writes reductions over threads, and scans, as shuffles and shared memory, in a fixed order.
+/// Writes reductions over threads, scans and sorts as shuffles and shared memory, in a fixed order.
 Stmt expand_collectives(const Stmt& s, Kernel& k);
 
 /// Gives a gather with a tail a second copy without masks.

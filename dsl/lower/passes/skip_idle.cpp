@@ -48,7 +48,7 @@ int64_t widest_meeting(const Stmt& s, const Kernel& k) {
       for (const ThreadGroup group : k.block.groups(k.collectives.at(number_of(call)).across)) {
         widest = std::max(widest, group.span());
       }
-    } else if (is_collective(call)) {
+    } else if (is_collective(call) && intrinsic_of(call) != Intrinsic::other_result) {
       widest = std::max<int64_t>(widest, width_of(call));
     }
   });
@@ -85,8 +85,7 @@ Stmt with_branch(const Stmt& body, Kernel& k, const std::vector<Expr>& condition
 }  // namespace
 
 Stmt skip_idle(const Stmt& s, Kernel& k) {
-  const auto is_scan = [](const Call* call) { return intrinsic_of(call) == Intrinsic::scan; };
-  if (folds_in(s).empty() || contains<Call>(s, is_scan)) return s;
+  if (folds_in(s).empty() || calls(s, Intrinsic::scan) || calls(s, Intrinsic::sort)) return s;
   SharedConditions found(k);
   s.accept(&found);
   const int64_t together = widest_meeting(s, k);

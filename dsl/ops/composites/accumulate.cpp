@@ -6,7 +6,7 @@
 #include "dsl/graph/definitions.h"
 #include "dsl/graph/placement.h"
 #include "dsl/ir/host_values.h"
-#include "dsl/ir/ir.h"
+#include "dsl/ir/intrinsics.h"
 #include "dsl/ops/composites/grouping.h"
 #include "dsl/ops/composites/operators.h"
 
@@ -83,20 +83,15 @@ class Traced {
   // Whether the entry counts and names an element. It reports one that counts and names none.
   Expr is_valid(const Placed& entry, const Expr& number) const {
     Expr inside = ir::const_true();
-    for (const int axis : keyed_axes) {
-      const auto read = as_read(entry.index[axis]);
-
-      const std::string subject =
-          cat(name_, ": ", read ? read->tensor.name() : cat("coordinate ", axis));
-      inside = ir::both(inside, check_index(subject, entry.index[axis], number, shape_[axis]));
-    }
+    for (const int axis : keyed_axes)
+      inside = ir::both(inside, check_coordinate(name_, entry.index, axis, number, shape_));
     return if_then_else(entry.condition, inside, ir::const_false());
   }
 
   // A lone value travels through the sort, which spares a load from a random place.
   bool carries_values() const {
     return !entries_.grouping && known_value(element_count(picked(shape_, row_axes))) == 1 &&
-           value_type.bits() <= 32;
+           value_type.bits() <= 32 && ir::values_of(expressions.entry.value).size() == 1;
   }
 
   Bands grouped(bool carries_values, int band_bits = 0) const {
@@ -131,7 +126,7 @@ class Traced {
 };
 
 Expr widened(const Expr& e) {
-  if (!is_half(e.type())) return e;
+  if (!e.type().is_float() || e.type().bits() >= 32) return e;
   const auto* call = e.as<Halide::Internal::Call>();
   const bool is_arithmetic =
       (e.node_type() >= ir::IRNodeType::Add && e.node_type() <= ir::IRNodeType::Max) ||
@@ -219,8 +214,12 @@ Tensor summed_in_bands(const std::string& name, const Tensor& x, const Traced& t
   return place_one(copy_of(name, x, grouping.key_count <= groups.positions), sums.shape(), entry);
 }
 
-Tensor combined_into(const std::string& name, const Tensor& x, const Entries& entries,
-                     const Reducer& reducer, const Finish& finish) {
+// The value of an entry may be a tuple.
+std::vector<Tensor> combined_into(const std::string& name, const std::vector<Tensor>& tensors,
+                                  const Entries& entries, const TupleReducer& reducer,
+                                  const TupleFinish& finish) {
+  std::vector<Requirement> requirements = have_one_shape(name, tensors);
+  const Tensor& x = tensors[0];
   const Traced traced(name, x.shape(), entries);
   const Shape row = picked(x.shape(), traced.row_axes);
   const Shape keyed = picked(x.shape(), traced.keyed_axes);
@@ -228,10 +227,11 @@ Tensor combined_into(const std::string& name, const Tensor& x, const Entries& en
   const Grouping grouping =
       entries.grouping ? *entries.grouping : traced.grouped(carries_values).grouping;
   const Segments groups = grouping.segments();
-  const Tensor totals = reduce_segments(name + "_total", groups, row, reducer, [&](const Index& i) {
-    return carries_values ? traced.from_word(grouping.order(i[0]))
-                          : traced.at(grouping.entry(i[0]), {i.begin() + 1, i.end()}).value;
-  });
+  const auto terms = [&](const Index& i) {
+    if (carries_values) return Values{traced.from_word(grouping.order(i[0]))};
+    return ir::values_of(traced.at(grouping.entry(i[0]), {i.begin() + 1, i.end()}).value);
+  };
+  const std::vector<Tensor> totals = reduce_segments(name + "_total", groups, row, reducer, terms);
 
   // The groups take the place in memory of the innermost axis that keys them.
   std::vector<int> loops;  // axes of `totals`
@@ -243,13 +243,15 @@ Tensor combined_into(const std::string& name, const Tensor& x, const Entries& en
     loops.push_back(loop);
   }
   if (keyed.empty()) loops.insert(loops.begin(), 0);
-  const Requirement fits{
-      ir::wide(grouping.key_count) == element_count(keyed) &&
-          ir::wide(groups.positions) == traced.count(),
-      cat(name, ": the grouping is of {} entries by {} keys, but there are {} entries and {} keys"),
-      {groups.positions, grouping.key_count, traced.count(), element_count(keyed)}};
-  const Tensor keys = compute(name + "_key", {groups.size},
-                              [&](const Expr& g) { return grouping.key(g); }, {}, {fits});
+  requirements.push_back(
+      {ir::wide(grouping.key_count) == element_count(keyed) &&
+           ir::wide(groups.positions) == traced.count(),
+       cat(name,
+           ": the grouping is of {} entries by {} keys, but there are {} entries and {} keys"),
+       {groups.positions, grouping.key_count, traced.count(), element_count(keyed)}});
+  const Tensor keys = compute(
+      name + "_key", {groups.size}, [&](const Expr& g) { return grouping.key(g); }, {},
+      requirements);
   const auto entry = [&](const Index& point) {
     Index own(point.size());
     for (size_t i = 0; i < loops.size(); ++i) own[loops[i]] = point[i];
@@ -258,11 +260,23 @@ Tensor combined_into(const std::string& name, const Tensor& x, const Entries& en
     for (size_t i = 0; i < place.size(); ++i) index[traced.keyed_axes[i]] = place[i];
     for (size_t i = 0; i < row.size(); ++i) index[traced.row_axes[i]] = own[i + 1];
     const Expr count = groups.length(own[0]);
-    const Expr combined = heddle::cast(x.type(), finish(x(index), totals(own), count));
-    return Placed{groups.exists(own[0]), index, Halide::select(count > 0, combined, x(index))};
+    const Values old = elements_at(tensors, index);
+    const Values finished = finish(old, elements_at(totals, own), count);
+    if (checked_types(finished, name).size() != old.size())
+      refuse(name, ": its finish gives ", finished.size(), " values for ", old.size(), " tensors");
+    std::vector<Placed> placed;
+    for (size_t i = 0; i < old.size(); ++i) {
+      const Expr combined = heddle::cast(old[i].type(), finished[i]);
+      placed.push_back({groups.exists(own[0]), index, Halide::select(count > 0, combined, old[i])});
+    }
+    return placed;
   };
-  return place_one(copy_of(name, x, grouping.key_count <= groups.positions),
-                   picked(totals.shape(), loops), entry);
+  std::vector<Destination> destinations;
+  for (const Tensor& base : tensors) {
+    destinations.push_back(copy_of(destinations.empty() ? name : cat(name, "_", base.name()), base,
+                                   grouping.key_count <= groups.positions));
+  }
+  return place_all(destinations, picked(totals[0].shape(), loops), entry);
 }
 
 Tensor accumulated(const std::string& name, const Tensor& x, const Entries& entries, Sum sum) {
@@ -280,10 +294,10 @@ Tensor accumulated(const std::string& name, const Tensor& x, const Entries& entr
     const Expr elements = element_count(x.shape());
     if (traced.carries_values() && known_value(elements > 1 && elements <= traced.count()) != 0)
       return summed_in_bands(name, x, traced);
-    const auto plus_old = [&](const Expr& old, const Expr& total, const Expr&) {
-      return Halide::cast(wide, old) + total;
+    const auto plus_old = [&](const Values& old, const Values& total, const Expr&) {
+      return Values{Halide::cast(wide, old[0]) + total[0]};
     };
-    return combined_into(name, x, terms, sum_of_entries(), plus_old);
+    return combined_into(name, {x}, terms, TupleReducer::of(sum_of_entries()), plus_old)[0];
   }
   if (sum == Sum::bf16_atomic || wide == type)
     return added_atomically(copy_of(name, x), with_values_as(type, entries));
@@ -293,11 +307,11 @@ Tensor accumulated(const std::string& name, const Tensor& x, const Entries& entr
   return summed_in_fp32(name, x, with_values_as(f32, entries));
 }
 
-std::vector<Tensor> inputs_of(const Tensor& x, const ops::TracedEntries& entries) {
+std::vector<Tensor> inputs_of(const std::vector<Tensor>& bases, const ops::TracedEntries& entries) {
   std::vector<Expr> all = entries.entry.index;
   all.insert(all.end(), {entries.entry.condition, entries.entry.value});
   std::vector<Tensor> inputs = tensors_in(all);
-  inputs.insert(inputs.begin(), x);
+  inputs.insert(inputs.begin(), bases.begin(), bases.end());
   return inputs;
 }
 
@@ -307,26 +321,52 @@ Grouping group_entries(const std::string& name, const Shape& shape, const Entrie
   return Traced(name, shape, entries).grouped(false).grouping;
 }
 
+std::vector<Tensor> combine_into(const std::string& name, const std::vector<Tensor>& tensors,
+                                 const TupleEntries& given, const TupleReducer& reducer,
+                                 const TupleFinish& finish) {
+  check_arity(given.entry.arity(), given.domain.size(), name);
+  const auto packed = [&](const Index& point) {
+    const auto [condition, index, values] = given.entry(point);
+    checked_types(values, name);
+    return Placed{condition, index, ir::as_one(values)};
+  };
+  const Entries entries{given.domain, packed, given.count, given.grouping};
+  std::vector<Tensor> results = combined_into(name, tensors, entries, reducer, finish);
+  const ops::TracedEntries traced = Traced(name, tensors[0].shape(), entries).expressions;
+  const auto op = std::make_shared<ops::CombineInto>(
+      traced, TracedReducer(name, reducer, checked_types(ir::values_of(traced.entry.value), name)));
+  for (const Tensor& x : tensors)
+    op->old.push_back(ir::variable(cat("old", op->old.size()), x.type()));
+  for (const Type type : op->reducer.result_types())
+    op->results.push_back(ir::variable(cat("result", op->results.size()), type));
+  op->count = ir::variable("count");
+  op->finished = finish(op->old, op->results, op->count);
+  op->inputs = inputs_of(tensors, op->entries);
+  record(op, results);
+  return results;
+}
+
 Tensor combine_into(const std::string& name, const Tensor& x, const Entries& entries,
                     const Reducer& reducer, const Finish& finish) {
-  const Tensor y = combined_into(name, x, entries, reducer, finish);
-  const Traced traced(name, x.shape(), entries);
-  const auto op = std::make_shared<ops::CombineInto>(
-      traced.expressions, TracedReducer(name, reducer, traced.value_type));
-  op->old = ir::variable("old", x.type());
-  op->result = ir::variable("result", op->reducer.result(op->reducer.identity()).type());
-  op->count = ir::variable("count");
-  op->finished = finish(op->old, op->result, op->count);
-  op->inputs = inputs_of(x, op->entries);
-  record(op, {y});
-  return y;
+  check_arity(entries.entry.arity(), entries.domain.size(), name);
+  const auto entry = [&](const Index& point) {
+    const Placed placed = entries.entry(point);
+    check_entry(name, placed, x.shape().size());
+    return PlacedTuple{placed.condition, placed.index, {placed.value}};
+  };
+  const auto finish_one = [&](const Values& old, const Values& results, const Expr& count) {
+    return Values{finish(old[0], results[0], count)};
+  };
+  return combine_into(name, std::vector{x},
+                      {entries.domain, entry, entries.count, entries.grouping},
+                      as_tuple(reducer, name), finish_one)[0];
 }
 
 Tensor accumulate(const std::string& name, const Tensor& x, const Entries& entries, Sum sum) {
   const Tensor y = accumulated(name, x, entries, sum);
   const auto op =
       std::make_shared<ops::Accumulate>(Traced(name, x.shape(), entries).expressions, sum);
-  op->inputs = inputs_of(x, op->entries);
+  op->inputs = inputs_of({x}, op->entries);
   record(op, {y});
   return y;
 }

@@ -48,6 +48,7 @@ Tensor sorted_entries(const std::string& name, const Expr& entries, const Expr& 
   const auto unsorted =
       start_node(make_output(name + "_entries", {entries}, {}, requirements), {entries});
   unsorted->payload = Map{true};
+  unsorted->outputs[0].type = u64;
   define_body(*unsorted, [&](const Expr& e) {
     const auto [condition, key, given] = keyed(e);
     const Expr value = given.defined() ? given : e;
@@ -61,7 +62,7 @@ Tensor sorted_entries(const std::string& name, const Expr& entries, const Expr& 
     const auto word = [](const Expr& half) {
       return Halide::cast(u64, Halide::reinterpret(u32, half));
     };
-    return word(high) << 32 | word(low);
+    return Values{word(high) << 32 | word(low)};
   });
   const auto node = start_node(make_output(name + "_sort", {entries}, {}), {});
   node->outputs[0].type = u64;
@@ -76,6 +77,15 @@ Tensor half_of(const std::string& name, const Tensor& words, int shift) {
   });
 }
 
+Tensor first_positions(const std::string& name, const Tensor& keys, const Expr& count) {
+  return materialize(name, {count}, [&](const Expr& key) {
+    // As unsigned numbers, the dropped entries' keys are the greatest.
+    return partition_point(keys.size(0), [&](const Expr& p) {
+      return Halide::reinterpret(u32, keys(p)) < Halide::cast(u32, key);
+    });
+  });
+}
+
 Grouping with_starts(const std::string& name, const Tensor& keys, const Tensor& order,
                      const Expr& key_count) {
   const Expr entries = keys.size(0);
@@ -84,13 +94,7 @@ Grouping with_starts(const std::string& name, const Tensor& keys, const Tensor& 
     return folded(Halide::select(condition, size, 0));
   };
 
-  const Tensor searched =
-      materialize(name + "_starts", {size_if(is_dense, key_count + 1)}, [&](const Expr& key) {
-        // As unsigned numbers, the dropped entries' keys are the greatest.
-        return partition_point(entries, [&](const Expr& p) {
-          return Halide::reinterpret(u32, keys(p)) < Halide::cast(u32, key);
-        });
-      });
+  const Tensor searched = first_positions(name + "_starts", keys, size_if(is_dense, key_count + 1));
   if (known_value(is_dense) == 1)
     return {key_count, keys, order, searched,
             compute(name + "_count", {}, [&] { return key_count; })};
@@ -120,6 +124,10 @@ Segments Grouping::segments() const {
   Segments all{group_capacity(entries, key_count), entries, starts, {}, count, keys};
   if (known_value(has_group_for_each_key(entries, key_count)) == 1) all.count.reset();
   return all;
+}
+
+Tensor Grouping::offsets() const {
+  return detail::unnamed(first_positions("offsets", keys, folded(key_count + 1)));
 }
 
 Expr Grouping::key(const Expr& group) const {

@@ -30,7 +30,7 @@ struct Accumulate : graph::Operator {
   Sum sum;
 };
 
-/// Its first input is the tensor that is combined into.
+/// Its first inputs are the tensors that are combined into.
 struct CombineInto : graph::Operator {
   CombineInto(TracedEntries entries, graph::TracedReducer reducer)
       : entries(std::move(entries)), reducer(std::move(reducer)) {}
@@ -39,8 +39,9 @@ struct CombineInto : graph::Operator {
 
   TracedEntries entries;
   graph::TracedReducer reducer;
-  Expr old, result, count;  // variables
-  Expr finished;            // of those
+  Values old, results;  // variables, as is the next
+  Expr count;
+  Values finished;  // of those
 };
 
 struct ReduceSegments : graph::Operator {
@@ -52,7 +53,7 @@ struct ReduceSegments : graph::Operator {
   Segments segments;
   graph::TracedReducer reducer;
   std::vector<Halide::Var> axes;  // the position, then the row
-  Expr term, takes;               // of those; `takes` may be undefined
+  Expr term, takes;               // of those; `term` may be a tuple, and `takes` undefined
 };
 
 /// Its outputs are Grouping::tensors().

@@ -9,6 +9,7 @@
 #include "dsl/graph/definitions.h"
 #include "dsl/graph/placement.h"
 #include "dsl/ir/host_values.h"
+#include "dsl/ir/narrow_floats.h"
 #include "dsl/ops/composites/operators.h"
 
 namespace heddle {
@@ -28,12 +29,12 @@ std::vector<int> fan_ins_for(const Shape& row) {
 class SegmentReduction {
  public:
   SegmentReduction(const std::string& name, const Segments& segments, const Shape& row,
-                   const TracedReducer& reducer, const IndexFunction<Expr>& term,
+                   const TracedReducer& reducer, const IndexFunction<Values>& terms,
                    const std::function<Expr(const Expr&)>& takes)
       : segments_(segments),
         row_(row),
         reducer_(reducer),
-        term_(term),
+        terms_(terms),
         takes_(takes),
         fan_ins_(fan_ins_for(row)),
         identity_(reducer.identity()) {
@@ -46,7 +47,7 @@ class SegmentReduction {
     }
   }
 
-  Expr element(const Index& index) const {
+  Values elements(const Index& index) const {
     const Index row(index.begin() + 1, index.end());
     Expr begin = segments_.begin(index[0]);
     Expr count = segments_.length(index[0]);
@@ -65,7 +66,7 @@ class SegmentReduction {
       count = whole;
     }
     const auto in_order = [&](const Expr& k) { return begin + k; };
-    return reducer_.result(combined(state, levels_.size(), count, in_order, row));
+    return reducer_.as_reducer().result(combined(state, levels_.size(), count, in_order, row));
   }
 
  private:
@@ -84,11 +85,11 @@ class SegmentReduction {
   }
 
   State with_term(const State& so_far, const Index& at) const {
-    const Expr term = term_(at);
-    if (!takes_) return reducer_.combine(so_far, reducer_.enter(term, at[0]));
+    Values terms = ir::operands_of(ir::without_fp8(ir::bundle_of(terms_(at))));
+    if (!takes_) return reducer_.combine(so_far, reducer_.enter(terms, at[0]));
     const Expr is_taken = takes_(at[0]);
-    const Expr taken = if_then_else(is_taken, term, Halide::cast(term.type(), 0));
-    State next = reducer_.combine(so_far, reducer_.enter(taken, at[0]));
+    for (Expr& term : terms) term = if_then_else(is_taken, term, Halide::cast(term.type(), 0));
+    State next = reducer_.combine(so_far, reducer_.enter(terms, at[0]));
     for (size_t i = 0; i < next.size(); ++i) next[i] = Halide::select(is_taken, next[i], so_far[i]);
     return next;
   }
@@ -133,7 +134,7 @@ class SegmentReduction {
   const Segments& segments_;
   const Shape& row_;
   const TracedReducer& reducer_;
-  const IndexFunction<Expr>& term_;
+  const IndexFunction<Values>& terms_;
   const std::function<Expr(const Expr&)>& takes_;
   std::vector<int> fan_ins_;
   State identity_;
@@ -171,6 +172,17 @@ Expr Segments::owner(const Expr& position) const {
   return count ? Halide::select(found < known, found, size) : found;
 }
 
+Tensor Segments::firsts() const {
+  const auto entry = [&](const Expr& segment) {
+    const Expr is_boundary = count ? segment <= (*count)() : ir::const_true();
+    // Of the empty segments that start at one place, only the last stores there.
+    const Expr start = if_then_else(is_boundary, start_at(*this, segment), 0);
+    const Expr is_last = if_then_else(segment < size && exists(segment), length(segment) > 0, true);
+    return Placed{is_boundary && is_last, {start}, ir::const_true()};
+  };
+  return detail::unnamed(place("firsts", {positions}, {size + 1}, entry, 0));
+}
+
 Segments segments_of(const std::string& name, const Tensor& offsets, const Expr& positions,
                      bool includes_last) {
   if (offsets.rank() != 1 || (offsets.type() != i32 && offsets.type() != i64)) {
@@ -199,35 +211,42 @@ Segments segments_of(const std::string& name, const Tensor& offsets, const Expr&
           materialize(name + "_starts", {size + 1}, start)};
 }
 
-Tensor reduce_segments(const std::string& name, const Segments& segments, const Shape& row,
-                       const Reducer& reducer, const IndexFunction<Expr>& term,
-                       const std::function<Expr(const Expr&)>& takes) {
-  check_arity(term.arity(), row.size() + 1, name);
+std::vector<Tensor> reduce_segments(const std::string& name, const Segments& segments,
+                                    const Shape& row, const TupleReducer& reducer,
+                                    const IndexFunction<Values>& terms,
+                                    const std::function<Expr(const Expr&)>& takes) {
+  check_arity(terms.arity(), row.size() + 1, name);
   if (segments.starts.type() != i32 || segments.starts.rank() != 1)
     refuse(name, ": the starts of segments are i32, of rank 1");
   check_name(name);
   if (!reducer.is_commutative)
     refuse(name, ": a reduction reorders its terms, so its reducer must commute");
   const std::vector<Halide::Var> axes(row.size() + 1);
-  const Expr sample =
-      rethrowing_halide_errors(name, [&] { return term({axes.begin(), axes.end()}); });
-  if (!sample.defined()) refuse(name, ": its function returned an undefined Expr");
-  const auto op =
-      std::make_shared<ops::ReduceSegments>(segments, TracedReducer(name, reducer, sample.type()));
-  const SegmentReduction reduction(name, segments, row, op->reducer, term, takes);
+  const Values sample =
+      rethrowing_halide_errors(name, [&] { return terms({axes.begin(), axes.end()}); });
+  const auto op = std::make_shared<ops::ReduceSegments>(
+      segments, TracedReducer(name, reducer, checked_types(sample, name)));
+  const SegmentReduction reduction(name, segments, row, op->reducer, terms, takes);
   Shape shape{segments.size};
   shape.insert(shape.end(), row.begin(), row.end());
   const Requirement fits{segments.starts.size(0) == segments.size + 1,
                          cat(name, ": {} segments need one start more, but there are {}"),
                          {segments.size, segments.starts.size(0)}};
-  const Tensor y =
-      compute(name, shape, [&](const Index& i) { return reduction.element(i); }, {}, {fits});
+  std::vector<Tensor> results = compute_all(make_output(name, shape, {}, {fits}), shape,
+                                            [&](const Index& i) { return reduction.elements(i); });
   op->axes = axes;
-  op->term = sample;
+  op->term = ir::as_one(sample);
   if (takes) op->takes = takes(axes[0]);
   op->inputs = tensors_in({op->term, op->takes, segments.length(axes[0])});
-  record(op, {y});
-  return y;
+  record(op, results);
+  return results;
+}
+
+Tensor reduce_segments(const std::string& name, const Segments& segments, const Shape& row,
+                       const Reducer& reducer, const IndexFunction<Expr>& term,
+                       const std::function<Expr(const Expr&)>& takes) {
+  return reduce_segments(name, segments, row, as_tuple(reducer, name),
+                         as_list(term, row.size() + 1, name), takes)[0];
 }
 
 }  // namespace heddle

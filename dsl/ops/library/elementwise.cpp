@@ -9,11 +9,12 @@ Tensor map(const std::string& name, const Tensor& x,
 }
 
 Tensor cast(Type type, const Tensor& x) {
-  return map("cast", x, [&](const Expr& value) { return Halide::cast(type, value); });
+  return detail::unnamed(
+      map("cast", x, [&](const Expr& value) { return Halide::cast(type, value); }));
 }
 
 Tensor silu(const Tensor& x) {
-  return map("silu", x, [](const Expr& value) { return silu(value); });
+  return detail::unnamed(map("silu", x, [](const Expr& value) { return silu(value); }));
 }
 
 }  // namespace heddle

@@ -8,11 +8,11 @@ Tensor permute(const Tensor& x, const std::vector<int>& order) {
   Shape shape;
   const Layout axes = checked_layout(order, x.rank(), "permute");
   for (const int axis : axes) shape.push_back(x.size(axis));
-  return compute("permute", shape, [&](const Index& i) {
+  return detail::unnamed(compute("permute", shape, [&](const Index& i) {
     Index source(i.size());
     for (size_t axis = 0; axis < i.size(); ++axis) source[axes[axis]] = i[axis];
     return x(source);
-  });
+  }));
 }
 
 Tensor concat(const std::vector<Tensor>& parts, int axis) {
@@ -49,7 +49,7 @@ Tensor concat(const std::vector<Tensor>& parts, int axis) {
     return if_then_else(i[axis] < starts[middle], among(i, begin, middle), among(i, middle, end));
   };
   const auto element = [&](const Index& i) { return among(i, 0, parts.size()); };
-  return compute("concat", shape, element, first.layout(), requirements);
+  return detail::unnamed(compute("concat", shape, element, first.layout(), requirements));
 }
 
 }  // namespace heddle

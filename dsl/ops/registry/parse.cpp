@@ -16,7 +16,8 @@ bool parse(const std::string& text, T& value) {
 }
 
 Type parse_type(const std::string& text, const std::string& subject) {
-  const std::vector<Type> types{bf16, f16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64, boolean};
+  const std::vector<Type> types{bf16, f16, f32, f64, f8e4m3, f8e5m2, i8,     i16,
+                                i32,  i64, u8,  u16, u32,    u64,    boolean};
   for (const Type type : types) {
     if (type_name(type) == lower_case(text)) return type;
   }

@@ -6,7 +6,15 @@ from typing import Any, NamedTuple
 
 import torch
 
-_TYPE_NAMES = {0: "int{}", 1: "uint{}", 2: "float{}", 4: "bfloat{}", 6: "bool"}
+_TYPE_NAMES = {
+    0: "int{}",
+    1: "uint{}",
+    2: "float{}",
+    4: "bfloat{}",
+    6: "bool",
+    10: "float8_e4m3fn",
+    12: "float8_e5m2",
+}
 
 # The tensor types that the extension reads by itself, as they are met.
 direct_types: set[type] = set()

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <heddle/accumulate.h>
+#include <heddle/algebra.h>
 #include <heddle/embedding.h>
 #include <heddle/fold.h>
 #include <heddle/halide_pipeline.h>
@@ -13,4 +14,5 @@
 #include <heddle/schedule.h>
 #include <heddle/segments.h>
 #include <heddle/tune.h>
+#include <heddle/unnamed.h>
 #include <heddle/warp.h>

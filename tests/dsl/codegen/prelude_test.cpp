@@ -6,9 +6,11 @@
 #include "dsl/codegen/prelude/machine.h"
 #include "dsl/codegen/prelude/host.cuh"
 #include "dsl/codegen/prelude/arithmetic.cuh"
+#include "dsl/codegen/prelude/fp8.cuh"
 #include "dsl/codegen/prelude/memory.cuh"
 #include "dsl/codegen/prelude/atomics.cuh"
 #include "dsl/codegen/prelude/sort.cuh"
+#include "dsl/codegen/prelude/bitonic.cuh"
 // clang-format on
 
 namespace heddle {

@@ -72,5 +72,77 @@ TEST_P(InPlace, AFusedSumOfOtherElementsIsNoRace) {
   EXPECT_THAT(built({in_place(x, y)}).run({counting()})[0].values(), ElementsAre(-5, -4, -3));
 }
 
+// Pairs of elements `distance` apart trade places, and one changes its sign.
+Tensor rotated(const Tensor& x, int distance) {
+  const Tensor pairs = x.reshape({x.size(0), x.size(1), -1, 2, distance});
+  return (pairs.flip(3) * (Tensor::arange(2).unsqueeze(1) * 2 - 1)).reshape(x.shape());
+}
+
+Array rotated(const Array& x, int distance) {
+  return tabulate(x.type(), x.shape(), [&](Sizes i) {
+    const int sign = i[2] / distance % 2 == 0 ? -1 : 1;
+    i[2] -= int64_t{sign} * distance;
+    return sign * x.get(position_of(i, x.shape()));
+  });
+}
+
+TEST_P(InPlace, SlicesOfOneBufferArePermutedWithinRowsInOnePass) {
+  const Size n("n");
+  const Tensor q = placeholder("q", {n, 3, 128}, bf16), k = placeholder("k", {n, 1, 128}, bf16);
+  const Tensor new_q = rotated(q, 64), new_k = rotated(k, 1);
+  const Module module =
+      built(default_schedule({new_q, new_k}), {in_place(q, new_q), in_place(k, new_k)});
+  const Array packed = random_values(bf16, {7, 5, 128}), before = packed.copy();
+  const auto heads = [](const Array& all, int first, int count) {
+    return all.view({7, count, 128}, all.strides(), int64_t{first} * 128);
+  };
+  module.run({heads(packed, 0, 3), heads(packed, 3, 1)});
+  EXPECT_TRUE(same_bits(heads(packed, 0, 3), rotated(heads(before, 0, 3), 64)));
+  EXPECT_TRUE(same_bits(heads(packed, 3, 1), rotated(heads(before, 3, 1), 1)));
+  EXPECT_TRUE(same_bits(heads(packed, 4, 1), heads(before, 4, 1)));
+  EXPECT_THAT([&] { module.run({heads(packed, 0, 3), heads(packed, 2, 1)}); },
+              refuses("(q) is written, but overlaps argument 1 (k)"));
+  if (runs_kernels())
+    EXPECT_EQ(module.workspace_bytes({heads(packed, 0, 3), heads(packed, 3, 1)}), 0);
+}
+
+TEST_P(InPlace, RowsOfAnyLengthAreFlippedAndOnlyLongOnesCopied) {
+  const Tensor x = placeholder("x", {5, Size("d")}, f32);
+  const Module module = built({in_place(x, x.flip(1))});
+  for (const int64_t length : {0, 1, 333, 9000}) {
+    const Array values = random_values(f32, {5, length});
+    const Array want = tabulate(f32, {5, length}, [&](const Sizes& i) {
+      return values.get(i[0] * length + length - 1 - i[1]);
+    });
+    if (runs_kernels()) EXPECT_EQ(module.workspace_bytes({values}) > 0, length == 9000);
+    EXPECT_TRUE(same_bits(module.run({values})[0], want)) << length;
+  }
+}
+
+TEST_P(InPlace, ARowIsReducedAndPermutedInOneKernel) {
+  const Tensor x = placeholder("x", {3, 1000}, f32);
+  const Module module = built({in_place(x, x.roll(1, 1) - x.max(1, true))});
+  const Array values = tabulate(f32, {3, 1000}, [](const Sizes& i) { return i[0] * i[1]; });
+  const Array want =
+      tabulate(f32, {3, 1000}, [](const Sizes& i) { return i[0] * ((i[1] + 999) % 1000 - 999); });
+  if (runs_kernels()) EXPECT_EQ(count_of(module.loops(), "kernel "), 1);
+  EXPECT_TRUE(same_bits(module.run({values})[0], want));
+}
+
+TEST_P(InPlace, APlacementMayReportAnEntryOutOfRange) {
+  const Tensor cache = placeholder("cache", {3}, f32), slot = placeholder("slot", {2}, i64);
+  const auto entry = [&](const Expr& t) {
+    return Placed{slot(t) != -1, {slot(t)}, cast(f32, t + 7)};
+  };
+  const Module module =
+      built({slot, in_place(cache, place_into("next", cache, {2}, entry, OutOfRange::reported))});
+  EXPECT_THAT(module.run({Array::of(i64, {2}, {-1, 2}), counting()})[0].values(),
+              ElementsAre(1, 2, 8));
+  const Array kept = counting();
+  EXPECT_THAT([&] { module.run({Array::of(i64, {2}, {0, 0x1p32}), kept}); },
+              refuses("next: slot holds 4294967296 at position 1, outside [0, 3)"));
+  EXPECT_THAT(kept.values(), ElementsAre(1, 2, 3));
+}
+
 }  // namespace
 }  // namespace heddle::test

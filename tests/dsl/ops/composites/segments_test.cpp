@@ -185,5 +185,16 @@ TEST(Grouping, SortsOnlyTheBitsThatItsKeysHave) {
               ElementsAre(1, 2, 2, 3));
 }
 
+TEST_P(Segmented, AGroupingHasAnOffsetForEveryKeyHoweverFewItsEntries) {
+  const Tensor index = placeholder("index", {Size("n")}, i32);
+  const Module module = built({index, group_by(index, 4).offsets()});
+  const auto offsets = [&](const std::vector<double>& keys) {
+    return module.run({Array::of(i32, {static_cast<int64_t>(keys.size())}, keys)})[0].values();
+  };
+  EXPECT_THAT(offsets({}), ElementsAre(0, 0, 0, 0, 0));
+  EXPECT_THAT(offsets({2, 2}), ElementsAre(0, 0, 0, 2, 2));
+  EXPECT_THAT(offsets({3, 0, 3, 1, 0}), ElementsAre(0, 2, 3, 3, 5));
+}
+
 }  // namespace
 }  // namespace heddle::test

@@ -1,0 +1,178 @@
+// Elementwise operators of two or three operands.
+#include <heddle/algebra.h>
+#include <heddle/fold.h>
+
+#include "dsl/ir/ir.h"
+#include "dsl/ops/algebra/operands.h"
+
+namespace heddle {
+
+using namespace algebra;
+using detail::Binary;
+using Halide::select;
+
+namespace {
+
+constexpr std::array kNames{"add",        "sub",         "mul",     "div",    "floor_divide",
+                            "remainder",  "fmod",        "pow",     "atan2",  "copysign",
+                            "minimum",    "maximum",     "bit_and", "bit_or", "bit_xor",
+                            "shift_left", "shift_right", "lt",      "le",     "gt",
+                            "ge",         "eq",          "ne"};
+static_assert(kNames.size() == static_cast<size_t>(Binary::ne) + 1);
+
+// Whether Halide's Euclidean quotient is one more than the floor.
+Expr rounds_up(const Expr& a, const Expr& b) {
+  return b < 0 && a % b != 0;
+}
+
+bool may_be_negative(const Expr& e) {
+  return e.type().is_int() && !ir::is_positive_const(e);
+}
+
+// The floor of a / b could be that of a quotient which was rounded up to a whole number.
+Expr floor_quotient(const Expr& a, const Expr& b) {
+  if (!a.type().is_float())
+    return may_be_negative(b) ? a / b - cast(a.type(), rounds_up(a, b)) : a / b;
+  const Expr rest = fmod(a, b);
+  const Expr whole = round((a - rest) / b) - cast(a.type(), rest != 0 && (b < 0) != (rest < 0));
+  return select(b == 0, a / b, whole == 0, copysign(whole, a / b), whole);
+}
+
+Expr integer_power(const Expr& base, const Expr& exponent) {
+  if (const auto known = known_value(exponent)) {
+    if (*known < 0) refuse("pow: an integer cannot be raised to the negative power ", *known);
+    return ir::raise_to_integer_power(base, *known);
+  }
+  const Expr one = cast(base.type(), 1);
+  const Expr power =
+      fold(exponent.type().bits(), {one, base, exponent}, [&](const Values& v, const Expr&) {
+        return Values{v[0] * select((v[2] & 1) != 0, v[1], one), v[1] * v[1], v[2] >> 1};
+      })[0];
+  return base.type().is_int() ? select(exponent < 0 && base != 1 && base != -1, 0, power) : power;
+}
+
+Expr float_power(const Expr& base, const Expr& exponent) {
+  const std::optional<double> known = ir::as_const_float(exponent);
+  if (known == 2) return base * base;
+  if (known == 3) return base * base * base;
+  return known == 0.5 ? sqrt(base) : pow(base, exponent);
+}
+
+Expr operate(Binary operation, const Expr& a, const Expr& b) {
+  const bool are_floats = a.type().is_float();
+  switch (operation) {
+    case Binary::add: return a + b;
+    case Binary::sub: return a - b;
+    case Binary::mul: return a * b;
+    case Binary::div: return a / b;
+    case Binary::floor_divide: return floor_quotient(a, b);
+    case Binary::remainder:
+      return may_be_negative(b) ? a % b + select(rounds_up(a, b), b, 0) : a % b;
+    case Binary::fmod: return fmod(a, b);
+    case Binary::pow: return are_floats ? float_power(a, b) : integer_power(a, b);
+    case Binary::atan2: return atan2(a, b);
+    case Binary::copysign: return copysign(a, b);
+    case Binary::minimum: return min(a, b);
+    case Binary::maximum: return max(a, b);
+    case Binary::bit_and: return a.type().is_bool() ? a && b : a & b;
+    case Binary::bit_or: return a.type().is_bool() ? a || b : a | b;
+    case Binary::bit_xor: return a.type().is_bool() ? a != b : a ^ b;
+    case Binary::shift_left: return a << cast(Halide::UInt(b.type().bits()), b);
+    case Binary::shift_right: return a >> cast(Halide::UInt(b.type().bits()), b);
+    case Binary::lt: return a < b;
+    case Binary::le: return a <= b;
+    case Binary::gt: return a > b;
+    case Binary::ge: return a >= b;
+    case Binary::eq: return a == b;
+    default: return a != b;
+  }
+}
+
+bool is_whole_tensor(const Tensor::Operand& operand) {
+  return operand.tensor && operand.tensor->rank() > 0;
+}
+
+// A narrow float is computed in f32, where a number beside it keeps its digits, and a narrow
+// integer is compared in i64, where a number beside it keeps its value.
+Type working_type(Binary operation, Type type, const Operands& operands) {
+  const bool has_number = !std::all_of(operands.begin(), operands.end(), is_whole_tensor);
+  if (operation >= Binary::lt) {
+    const auto fits = [&](const Tensor::Operand& each) {
+      return each.tensor ? type.can_represent(each.tensor->type())
+                         : ir::lossless_cast(type, each.number).defined();
+    };
+    const bool widens =
+        !type.is_float() && type != u64 && !std::all_of(operands.begin(), operands.end(), fits);
+    return widens ? Type(i64) : type;
+  }
+  const bool is_native = operation <= Binary::mul && !has_number;
+  const bool only_chooses = operation == Binary::minimum || operation == Binary::maximum;
+  return type.is_float() && !is_native && !only_chooses ? wide_float(type) : type;
+}
+
+}  // namespace
+
+Tensor detail::combined(Binary operation, const Tensor::Operand& a, const Tensor::Operand& b) {
+  const char* name = kNames[static_cast<size_t>(operation)];
+  const Operands operands{a, b};
+  Type type = common_type(name, operands);
+  if (operation == Binary::div || operation == Binary::atan2 || operation == Binary::copysign)
+    type = as_float(type);
+  const bool is_bitwise = operation >= Binary::bit_and && operation <= Binary::shift_right;
+  const bool needs_numbers = operation == Binary::sub || operation == Binary::shift_left ||
+                             operation == Binary::shift_right ||
+                             (operation >= Binary::floor_divide && operation <= Binary::pow);
+  if (type.is_float() ? is_bitwise : type.is_bool() && needs_numbers)
+    refuse(name, " does not take ", type_name(type));
+  const Type work = working_type(operation, type, operands);
+  return broadcast_map(name, operands, [&](Values v) {
+    for (size_t i = 0; i < v.size(); ++i)
+      v[i] = heddle::cast(work, is_whole_tensor(operands[i]) ? heddle::cast(type, v[i]) : v[i]);
+    const Expr result = operate(operation, v[0], v[1]);
+    return operation >= Binary::lt ? result : heddle::cast(type, result);
+  });
+}
+
+Tensor Tensor::eq(const Operand& other) const {
+  return detail::combined(Binary::eq, *this, other);
+}
+
+Tensor Tensor::ne(const Operand& other) const {
+  return detail::combined(Binary::ne, *this, other);
+}
+
+Tensor Tensor::minimum(const Operand& other) const {
+  return detail::combined(Binary::minimum, *this, other);
+}
+
+Tensor Tensor::maximum(const Operand& other) const {
+  return detail::combined(Binary::maximum, *this, other);
+}
+
+Tensor Tensor::floor_divide(const Operand& other) const {
+  return detail::combined(Binary::floor_divide, *this, other);
+}
+
+Tensor Tensor::clamp(const Operand& least, const Operand& most) const {
+  const Operands operands{*this, least, most};
+  const Type common = common_type("clamp", operands);
+  // A bound that the type cannot hold is no bound.
+  const auto fit = [&](const Expr& e) {
+    return common.is_float() || e.type() == common ? heddle::cast(common, e)
+                                                   : saturating_cast(common, e);
+  };
+  return broadcast_map("clamp", operands, [&](const Values& v) {
+    return Halide::min(Halide::max(fit(v[0]), fit(v[1])), fit(v[2]));
+  });
+}
+
+Tensor Tensor::chooses(const Operand& a, const Operand& b) const {
+  if (type() != boolean)
+    refuse("where: the condition ", name(), " must be bool, not ", type_name(type()));
+  const Type common = common_type("where", {a, b});
+  return broadcast_map("where", {*this, a, b}, [&](const Values& v) {
+    return select(v[0], heddle::cast(common, v[1]), heddle::cast(common, v[2]));
+  });
+}
+
+}  // namespace heddle
