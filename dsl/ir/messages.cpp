@@ -41,7 +41,8 @@ std::string with_reads_row_major(const std::string& text) {
 
 std::string in_users_words(const std::string& message) {
   if (message.find("FloatImm must be") != std::string::npos)
-    return "Halide cannot make an fp8 of an int, as in q(i) * 2; write 2.0, or cast to f32 first";
+    return "Halide cannot make an fp8 of an int, as q(i) * 2 and -q(i) ask it to; write 2.0 and "
+           "q(i) * -1.0, or cast to f32 first";
   constexpr size_t kMostLines = 6, kHalfLine = 70;
   std::vector<std::string> lines;
   std::istringstream text(with_reads_row_major(message));

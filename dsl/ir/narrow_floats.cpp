@@ -65,6 +65,9 @@ class WithoutFp8 {
     if (e.as<Reinterpret>() != nullptr)
       return v[0].type() == stored_type(type) ? v[0] : bits_as(stored_type(type), v[0]);
     if (keeps_bits) return rebuilt(e, stored_type(type), v);
+    // Of all operations only this one could round differently by way of f32. In f64 it is exact.
+    if (intrinsic_of(e) == Intrinsic::fma)
+      return encoded(type, as(f64, v[0]) * as(f64, v[1]) + as(f64, v[2]));
     const bool converts =
         e.as<Cast>() != nullptr || Call::as_intrinsic(e, {Call::saturating_cast}) != nullptr;
     if (is_fp8(type)) return encoded(type, converts ? v[0] : rebuilt(e, f32, v));

@@ -122,6 +122,11 @@ TEST_P(Fp8, EveryValueWidensExactlyAndOperationsRoundOnce) {
   }
 }
 
+TEST_P(Fp8, ATinyAddendBreaksTheTieOfAProduct) {
+  const auto fused = [](const Values& v) { return Values{fma(v[0], v[0], 0x1p-15)}; };
+  EXPECT_THAT(applied({Array::of(f8e5m2, {1}, {48})}, fused)[0].values(), ElementsAre(2560));
+}
+
 TEST_P(Fp8, GoesThroughTheLibraryAndThePrimitives) {
   const Tensor x = placeholder("x", {2, 3}, f8e5m2), index = placeholder("index", {2}, i32);
   const std::vector<Tensor> outputs{pad(x, {1, 0}, PadMode::constant, 1.5),
