@@ -31,7 +31,7 @@ void compare(const Node& output, const Guarded& got, const Exact& want) {
 
 Call::Call(const Pipeline& pipeline, const Signature& signature, const Case& data, Recipe& recipe,
            int number)
-    : signature_(signature), data_(data) {
+    : pipeline_(pipeline), signature_(signature), data_(data) {
   // `sim` compiles each variant that a call takes, so some trials keep to the fast ones.
   const bool strays = recipe.dice("strides").all_but_one_in(3);
   const std::string part = cat("call ", number, " strides");
@@ -39,9 +39,13 @@ Call::Call(const Pipeline& pipeline, const Signature& signature, const Case& dat
   for (const Slot& slot : signature.slots) {
     const Node& tensor = slot.tensor();
     Dice dice = recipe.dice(cat(part, " ", pipeline.part_of(tensor)));
-    Guarded& guarded = tensors_.emplace_back(tensor, data[tensor].shape, kind, dice);
-    if (kind == Strides::stray && !slot.output) guarded.share_repeats(data[tensor]);
-    if (slot.input) guarded.fill(data[tensor]);
+    tensors_.emplace_back(tensor, data[tensor].shape, kind, dice);
+  }
+  if (strays) pack_a_pair(recipe.dice(part + " packed"));
+  for (size_t at = 0; at < tensors_.size(); ++at) {
+    const auto& [input, output] = signature.slots[at];
+    if (kind == Strides::stray && !output) tensors_[at].share_repeats(data[*input]);
+    if (input) tensors_[at].fill(data[*input]);
   }
   for (const Named<Scalar>& scalar : signature.scalars) {
     const Number& value = data[scalar].values[0];
@@ -50,27 +54,68 @@ Call::Call(const Pipeline& pipeline, const Signature& signature, const Case& dat
   }
 }
 
-void Call::check(const Module& module, Target::Kind target) const {
+// As q and k lie in a packed qkv. At least one of them is written.
+void Call::pack_a_pair(Dice dice) {
   const std::vector<Slot>& slots = signature_.slots;
-  std::vector<std::string> before;
+  std::vector<std::pair<size_t, size_t>> pairs;
+  for (size_t a = 0; a < slots.size(); ++a) {
+    for (size_t b = 0; b < slots.size(); ++b) {
+      if (a == b || slots[a].tensor().type() != slots[b].tensor().type()) continue;
+      const int written = (slots[a].output ? 1 : 0) + (slots[b].output ? 1 : 0);
+      pairs.insert(pairs.end(), written * written, {a, b});
+    }
+  }
+  if (!dice.one_in(4) || pairs.empty()) return;
+  const auto [a, b] = dice.pick(pairs);
+  tensors_[a].interleave(tensors_[b], dice);
+}
+
+bool Call::is_faulty(const Tensor& result) const {
+  return std::count(data_.faulty.begin(), data_.faulty.end(), result) > 0;
+}
+
+bool Call::run(const Module& module, Target::Kind target) const {
+  const std::vector<Slot>& slots = signature_.slots;
   std::vector<Fenced> fenced;
   std::vector<Value> values;
   for (size_t at = 0; at < slots.size(); ++at) {
     const Array& view = tensors_[at].view;
-    before.push_back(tensors_[at].bytes(!slots[at].output));
     const bool is_fenced = target == Target::Kind::cpu && !slots[at].output;
     values.emplace_back(is_fenced ? fenced.emplace_back(view).view() : view);
   }
   values.insert(values.end(), scalars_.begin(), scalars_.end());
-  if (target == Target::Kind::cuda) {
-    call_on_gpu(variant_on_gpu(module, values), tensors_, scalars_);
-  } else {
-    module.call(values);
+  try {
+    if (target == Target::Kind::cuda) {
+      call_on_gpu(variant_on_gpu(module, values), tensors_, scalars_);
+    } else {
+      module.call(values);
+    }
+    return true;
+  } catch (const Error& error) {
+    if (error.code() != HEDDLE_ERROR_DATA || data_.faulty.empty()) throw;
+    return false;
   }
+}
+
+void Call::check(const Module& module, Target::Kind target) const {
+  const std::vector<Slot>& slots = signature_.slots;
+  std::vector<Guarded> written;
   for (size_t at = 0; at < slots.size(); ++at) {
-    const std::optional<Node>& output = slots[at].output;
-    if (output) compare(*output, tensors_[at], data_[*output]);
-    if (tensors_[at].bytes(!output) != before[at])
+    if (slots[at].output) written.push_back(tensors_[at]);
+  }
+  std::vector<std::string> before;
+  for (const Guarded& tensor : tensors_) before.push_back(tensor.bytes(written));
+  const bool has_results = run(module, target);
+  for (size_t at = 0; at < slots.size(); ++at) {
+    const auto& [input, output] = slots[at];
+    if (output && is_faulty(*output)) {
+      if (has_results) throw std::logic_error(cat(output->code, " reported no fault"));
+      if (input == pipeline_.source_of(*output)->operands[0])
+        compare(*output, tensors_[at], data_[*input]);
+    } else if (output && has_results) {
+      compare(*output, tensors_[at], data_[*output]);
+    }
+    if (tensors_[at].bytes(written) != before[at])
       throw std::logic_error(cat("the call changed the input or the guard bytes of argument ", at));
   }
 }
@@ -81,7 +126,11 @@ void Call::write(Listing& listing) const {
   for (const Guarded& tensor : tensors_) {
     const std::optional<Node>& input = signature_.slots[arguments.size()].input;
     const std::string& name = arguments.emplace_back(cat("a", arguments.size()));
-    listing.add(cat("const Array ", name, " = ", tensor.code()));
+    const auto first = std::find_if(tensors_.begin(), tensors_.end(),
+                                    [&](const Guarded& each) { return each.shares_block(tensor); });
+    listing.add(cat("const Array ", name, " = ",
+                    &*first == &tensor ? tensor.code()
+                                       : tensor.code(*first, arguments[first - tensors_.begin()])));
     if (!input) continue;
     const Exact& values = data_[*input];
     const auto show = [](const Number& value) { return literal(value.only()); };

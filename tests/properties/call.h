@@ -17,6 +17,12 @@ class Call {
   void write(Listing& listing) const;
 
  private:
+  void pack_a_pair(Dice dice);
+  /// False if it reports a fault that the data has.
+  bool run(const Module& module, Target::Kind target) const;
+  bool is_faulty(const Tensor& result) const;
+
+  const Pipeline& pipeline_;
   const Signature& signature_;
   const Case& data_;
   std::vector<Guarded> tensors_;  // one for each slot

@@ -35,7 +35,9 @@ Number random_float(Dice& dice, Flavour flavour, int rarity) {
 Number random_integer(Dice& dice, Flavour flavour, int rarity, Type type) {
   const bool is_extreme =
       flavour == Flavour::reals || (flavour == Flavour::extremes && dice.one_in(rarity));
-  if (!is_extreme) return dice.between(-8, 8);
+  if (type.is_bool()) return dice.between(0, 1);
+  if (!is_extreme) return dice.between(type.is_uint() ? 0 : -8, 8);
+  if (type.bits() < 32) return dice.between(lowest(type).integer(), highest(type).integer());
   const Type range = dice.one_in(4) ? Type(i32) : type;
   const int inwards = dice.pick<int>({0, 0, 1, 2, 147'483'647});
   return dice.one_in(2) ? lowest(range).least + inwards : highest(range).least - inwards;

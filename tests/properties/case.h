@@ -28,6 +28,9 @@ class Case {
 
   Exact random_data(Dice& dice, const Sizes& shape, Type type) const;
 
+  /// The results that must report a fault in this data.
+  std::vector<Tensor> faulty;
+
  private:
   Flavour flavour_;
   std::map<std::string, Exact> values_;

@@ -16,6 +16,45 @@ size_t bytes_of(const Array& block) {
   return block.count() * block.type().bytes();
 }
 
+Array poisoned_block(Type type, int64_t span) {
+  Array block(type, {span + 2 * kGuard + 8});
+  std::memset(block.data(), kPoison, bytes_of(block));
+  return block;
+}
+
+int64_t distance(const Array& from, const Array& to) {
+  return (static_cast<char*>(to.data()) - static_cast<char*>(from.data())) / to.type().bytes();
+}
+
+std::string view_code(const Array& view, int64_t offset) {
+  return cat(".view({", join(view.shape(), ", "), "}, {", join(view.strides(), ", "), "}, ", offset,
+             ")");
+}
+
+// A row-major tensor as rows of its last few axes.
+struct PackedRows {
+  PackedRows(Sizes sizes, int axes)
+      : shape(std::move(sizes)), first(shape.size() - std::min<size_t>(axes, shape.size())) {
+    for (size_t axis = 0; axis < shape.size(); ++axis)
+      (axis < first ? count : length) *= std::max<int64_t>(shape[axis], 1);
+  }
+
+  Sizes strides(int64_t pitch) const {
+    Sizes all(shape.size());
+    int64_t step = 1;
+    for (size_t axis = shape.size(); axis-- > 0;) {
+      if (axis + 1 == first) step = pitch;
+      all[axis] = step;
+      step *= std::max<int64_t>(shape[axis], 1);
+    }
+    return all;
+  }
+
+  Sizes shape;
+  size_t first;
+  int64_t count = 1, length = 1;
+};
+
 }  // namespace
 
 Guarded::Guarded(const Tensor& tensor, const Sizes& shape, Strides kind, Dice& dice)
@@ -32,9 +71,20 @@ Guarded::Guarded(const Tensor& tensor, const Sizes& shape, Strides kind, Dice& d
     if (runs_backwards) first += step * (shape[*axis] - 1);
     span = step * std::max<int64_t>(shape[*axis], 1);
   }
-  block = Array(tensor.type(), {span + 2 * kGuard + 8});
-  std::memset(block.data(), kPoison, bytes_of(block));
+  block = poisoned_block(tensor.type(), span);
   view = block.view(shape, strides, first);
+}
+
+void Guarded::interleave(Guarded& other, Dice& dice) {
+  constexpr int64_t kMostElements = 1 << 20;
+  const int axes = dice.pick<int>({1, 1, 2, 0});
+  const PackedRows own(view.shape(), axes), others(other.view.shape(), axes);
+  const int64_t pitch = own.length + others.length,
+                span = pitch * std::max(own.count, others.count);
+  if (span > kMostElements) return;
+  block = other.block = poisoned_block(view.type(), span);
+  view = block.view(own.shape, own.strides(pitch), kGuard);
+  other.view = block.view(others.shape, others.strides(pitch), kGuard + own.length);
 }
 
 void Guarded::fill(const Exact& values) const {
@@ -42,7 +92,7 @@ void Guarded::fill(const Exact& values) const {
     const Number& value = values.values[at];
     if (view.type() == i64) {
       *static_cast<int64_t*>(view.address(at)) = value.integer();
-    } else if (view.type().bits() <= 8) {
+    } else if (view.type().is_bool()) {
       *static_cast<uint8_t*>(view.address(at)) = value.integer() == 0 ? 0 : at * 37 % 255 + 1;
     } else {
       view.set(at, static_cast<double>(value.only()));
@@ -66,29 +116,37 @@ Real Guarded::get(int64_t position) const {
   return view.get(position);
 }
 
-std::string Guarded::bytes(bool has_elements) const {
+std::string Guarded::bytes(const std::vector<Guarded>& written) const {
   const char* const first = static_cast<const char*>(block.data());
   const int size = view.type().bytes();
   std::string all(first, bytes_of(block));
-  for (int64_t at = 0; !has_elements && at < view.count(); ++at)
-    all.replace(static_cast<const char*>(view.address(at)) - first, size, size, kPoison);
+  for (const Guarded& each : written) {
+    for (int64_t at = 0; shares_block(each) && at < each.view.count(); ++at)
+      all.replace(static_cast<const char*>(each.view.address(at)) - first, size, size, kPoison);
+  }
   return all;
 }
 
 std::string Guarded::code() const {
-  const int64_t offset =
-      (static_cast<char*>(view.data()) - static_cast<char*>(block.data())) / view.type().bytes();
-  return cat("Array(", spelling(view.type()), ", {", block.count() - 2 * kGuard, "}).view({",
-             join(view.shape(), ", "), "}, {", join(view.strides(), ", "), "}, ", offset - kGuard,
-             ")");
+  return cat("Array(", spelling(view.type()), ", {", block.count() - 2 * kGuard, "})",
+             view_code(view, distance(block, view) - kGuard));
+}
+
+std::string Guarded::code(const Guarded& other, const std::string& name) const {
+  return name + view_code(view, distance(other.view, view));
 }
 
 void call_on_gpu(const Module& module, const std::vector<Guarded>& tensors,
                  const std::vector<Value>& scalars) {
   const std::string bytes = module.bundle();
   const Bundle bundle(bytes.data(), bytes.size());
+  std::vector<Array> originals;
   std::vector<Allocation> blocks;
   const auto to_gpu = [&](const Array& block) {
+    for (size_t i = 0; i < blocks.size(); ++i) {
+      if (originals[i].data() == block.data()) return blocks[i].get<char>();
+    }
+    originals.push_back(block);
     char* copy = blocks.emplace_back(bytes_of(block)).get<char>();
     check(heddle_copy(0, copy, block.data(), bytes_of(block)));
     return copy;
@@ -111,10 +169,8 @@ void call_on_gpu(const Module& module, const std::vector<Guarded>& tensors,
   check(heddle_call(bundle.get(), args.data(), args.size(), to_gpu(workspace) + kGuard, size,
                     status.get<heddle_status>(), nullptr));
 
-  for (size_t i = 0; i < blocks.size(); ++i) {
-    const Array& block = i < tensors.size() ? tensors[i].block : workspace;
-    check(heddle_copy(0, block.data(), blocks[i].get(), bytes_of(block)));
-  }
+  for (size_t i = 0; i < blocks.size(); ++i)
+    check(heddle_copy(0, originals[i].data(), blocks[i].get(), bytes_of(originals[i])));
   bundle.check_status(*status.get<heddle_status>());
   for (int64_t at = 0; at < kGuard; ++at) {
     if (workspace.get(at) != 0xFF || workspace.get(workspace.count() - 1 - at) != 0xFF)

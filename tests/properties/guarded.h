@@ -22,11 +22,16 @@ struct Guarded {
   void fill(const Exact& values) const;
   /// Gives a stride of 0 to the axes along which the values repeat.
   void share_repeats(const Exact& values);
+  /// Moves both into one new block, where their rows or elements take turns. It must come first.
+  void interleave(Guarded& other, Dice& dice);
+  bool shares_block(const Guarded& other) const { return block.data() == other.block.data(); }
   Real get(int64_t position) const;
-  /// The block's bytes, with or without those of the elements.
-  std::string bytes(bool has_elements) const;
+  /// The block's bytes, without those of the elements of the `written` tensors that lie in it.
+  std::string bytes(const std::vector<Guarded>& written) const;
   /// The C++ for an array with the same strides and alignment.
   std::string code() const;
+  /// The same as a view of `other`, which is in this block and has that name.
+  std::string code(const Guarded& other, const std::string& name) const;
 
   Array block, view;
 };

@@ -62,6 +62,10 @@ std::string spelling(Memory memory) {
   return enumerator("Memory::", {"automatic", "shared", "registers"}, memory);
 }
 
+std::string spelling(OutOfRange outside) {
+  return enumerator("OutOfRange::", {"dropped", "reported"}, outside);
+}
+
 std::string spelling(PadMode mode) {
   return enumerator("PadMode::", {"constant", "replicate", "reflect", "circular"}, mode);
 }

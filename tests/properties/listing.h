@@ -27,6 +27,7 @@ std::string spelling(Type type);
 std::string spelling(BagMode mode);
 std::string spelling(GpuAxis axis);
 std::string spelling(Memory memory);
+std::string spelling(OutOfRange outside);
 std::string spelling(PadMode mode);
 std::string spelling(Reduce reduce);
 std::string spelling(ScanKind kind);

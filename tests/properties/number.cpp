@@ -4,6 +4,7 @@ namespace heddle::test::pipelines {
 namespace {
 
 int precision(Type type) {
+  if (type.bits() == 8) return type == f8e4m3 ? 4 : 3;
   return type == bf16 ? 8 : type == f16 ? 11 : type == f32 ? 24 : 53;
 }
 
@@ -14,15 +15,12 @@ bool comes_before(Real a, Real b) {
 Real nearest(Type type, Real value) {
   if (type == f64) return static_cast<double>(value);
   if (type == f32) return static_cast<float>(value);
+  if (type == f8e4m3 && std::abs(value) > 448) return std::copysign(448.0L, value);
   if (value == 0 || !std::isfinite(value)) return value;
-  const int widest = type == f16 ? 15 : 127;
-  const int exponent = std::max(std::ilogb(value), 1 - widest) + 1 - precision(type);
+  const int widest = type == bf16 ? 127 : 15, narrowest = type == f8e4m3 ? -6 : 1 - widest;
+  const int exponent = std::max(std::ilogb(value), narrowest) + 1 - precision(type);
   value = std::ldexp(std::nearbyint(std::ldexp(value, -exponent)), exponent);
   return std::ilogb(value) > widest ? value * HUGE_VALL : value;
-}
-
-Real wrapped(Type type, uint64_t bits) {
-  return type == i32 ? static_cast<int32_t>(bits) : static_cast<int64_t>(bits);
 }
 
 // Each operation is monotonic in each operand, so its extremes lie at the corners. A double has
@@ -67,28 +65,58 @@ Real Number::only() const {
   return least;
 }
 
+Real Number::one() const {
+  if (comes_before(least, most)) throw Unsuitable();
+  return least;
+}
+
 Type wide(Type type) {
-  return type.bits() == 16 ? Type(f32) : type;
+  return type.bits() >= 32 ? type : Type(type.is_float() ? f32 : i32);
+}
+
+Type wide_float(Type type) {
+  return type == f64 ? f64 : f32;
+}
+
+Real unit_roundoff(Type type) {
+  return std::ldexp(1.0L, -precision(type));
 }
 
 Number lowest(Type type) {
+  if (type.is_uint()) return 0;
   return type.is_float() ? -HUGE_VALL : -std::ldexp(1.0L, type.bits() - 1);
 }
 
 Number highest(Type type) {
-  return -lowest(type).least - 1;
+  return (type.is_uint() ? std::ldexp(1.0L, type.bits()) : -lowest(type).least) - 1;
 }
 
 Number rounded(Type type, const Number& x) {
   return type.is_float() ? Number(nearest(type, x.least), nearest(type, x.most)) : x;
 }
 
+Real wrapped(Type type, uint64_t bits) {
+  if (type.is_bool()) return bits != 0 ? 1 : 0;
+  const int spare = 64 - type.bits();
+  if (type.is_uint()) return bits << spare >> spare;
+  return static_cast<int64_t>(bits << spare) >> spare;
+}
+
 Number converted(Type to, Type from, const Number& x) {
   if (to.is_float()) return rounded(to, x);
+  if (to.is_bool()) return x.only() != 0 ? 1 : 0;
   if (!from.is_float()) return wrapped(to, x.integer());
   if (std::isnan(x.least)) return 0;
   const Real whole = Number(std::trunc(x.least), std::trunc(x.most)).only();
   return static_cast<int64_t>(std::clamp(whole, lowest(to).least, highest(to).least));
+}
+
+Number about(Type type, Real value, Real roundings) {
+  if (value == 0 || !std::isfinite(value)) return value;
+  const Real error =
+      roundings * unit_roundoff(type) * std::abs(value) + (type == f64 ? 0x1p-1022L : 0x1p-126L);
+  const Real least = std::max(std::abs(value) - error, 0.0L), most = std::abs(value) + error;
+  return rounded(type, value < 0 ? Number(-most, -least) : Number(least, most));
 }
 
 Number plus(Type type, const Number& a, const Number& b) {
@@ -144,7 +172,7 @@ void Total::take(const Number& term) {
 Number Total::result() const {
   if (roundings_ <= 0) return sum_;
   if (magnitude_ > 1e37L) throw Unsuitable();  // some orders might overflow
-  const Real unit = std::ldexp(1.0L, -precision(type_));
+  const Real unit = unit_roundoff(type_);
   if (!std::isfinite(sum_.least) || magnitude_ * unit <= grain_) return sum_;
   const Real error = 1.01L * std::expm1(roundings_ * unit) * magnitude_;
   return rounded(type_, {sum_.least - error, sum_.most + error});

@@ -15,8 +15,12 @@ Extents extents_of(const Node& x) {
   return extents;
 }
 
+bool have_one_shape(const Tensor& a, const Tensor& b) {
+  return join(a.shape(), ",") == join(b.shape(), ",");
+}
+
 bool have_one_shape_and_type(const Tensor& a, const Tensor& b) {
-  return a.type() == b.type() && join(a.shape(), ",") == join(b.shape(), ",");
+  return a.type() == b.type() && have_one_shape(a, b);
 }
 
 void Pipeline::start_part(const std::string& part) {
@@ -30,10 +34,14 @@ Extent Pipeline::random_extent(Dice& dice, int most) {
 }
 
 Extent Pipeline::symbolic_extent(int most) {
+  return symbolic_extent([most](Dice& dice) { return random_size(dice, most); });
+}
+
+Extent Pipeline::symbolic_extent(const std::function<int(Dice&)>& draw) {
   const std::string name = listing.next_name();
   const Named<Expr> size = listing.declare(HEDDLE_WRITTEN((name), Expr(Size(name))));
-  add_variable(name, [most](const Case&, Dice& dice) {
-    return Exact({}, [&](const Sizes&) { return random_size(dice, most); });
+  add_variable(name, [draw](const Case&, Dice& dice) {
+    return Exact({}, [&](const Sizes&) { return draw(dice); });
   });
   return {size, [size](const Case& call) { return call[size].values[0].integer(); }};
 }
@@ -59,6 +67,10 @@ Node Pipeline::input(Dice& dice, const Extents& shape, Type type, const Draw& dr
     for (const Extent& extent : shape) known.push_back(extent.in(call));
     return draw(call, values, known);
   });
+  if (dice.one_in(4)) {
+    return inputs.emplace_back(
+        listing.declare(HEDDLE_WRITTEN((sizes, type, layout), placeholder(sizes, type, layout))));
+  }
   return inputs.emplace_back(listing.declare(
       HEDDLE_WRITTEN((name, sizes, type, layout), placeholder(name, sizes, type, layout))));
 }
@@ -71,8 +83,11 @@ Node Pipeline::data_input(Dice& dice, const Extents& shape, Type type) {
 
 Node Pipeline::mask_input(Dice& dice, const Extents& shape) {
   const Type type = dice.one_in(3) ? u8 : boolean;
-  return input(dice, shape, type, [](const Case&, Dice& values, const Sizes& sizes) {
-    return random_integers(values, sizes, 0, 1);
+  return input(dice, shape, type, [type](const Case&, Dice& values, const Sizes& sizes) {
+    Exact mask = random_integers(values, sizes, 0, 1);
+    for (int64_t at = 0; type == u8 && at < mask.count(); ++at)
+      mask.values[at] = mask.values[at].integer() * (at * 37 % 255 + 1);
+    return mask;
   });
 }
 
@@ -105,12 +120,19 @@ void Pipeline::add_operation(const Operation& operation, const Reference& refere
                });
 }
 
+void Pipeline::add_fault(const Node& result, const std::function<bool(const Case&)>& occurs) {
+  faults_.emplace_back(result, occurs);
+}
+
 Case Pipeline::draw_case(Recipe& recipe, int number) const {
   const std::string part = cat("call ", number);
   Case call(static_cast<Case::Flavour>(recipe.dice(part).between(0, 4)));
   for (const Variable& variable : variables_) {
     Dice dice = recipe.dice(cat(part, " ", variable.part));
     call.set(variable.code, variable.evaluate(call, dice));
+  }
+  for (const auto& [result, occurs] : faults_) {
+    if (occurs(call)) call.faulty.push_back(result);
   }
   return call;
 }

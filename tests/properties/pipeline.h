@@ -19,6 +19,7 @@ using Extents = std::vector<Extent>;
 
 Extent fixed_extent(int size);
 Extents extents_of(const Node& x);
+bool have_one_shape(const Tensor& a, const Tensor& b);
 bool have_one_shape_and_type(const Tensor& a, const Tensor& b);
 
 /// How a stage reads its operands.
@@ -28,6 +29,7 @@ enum class Kind {
   stored,     // at its own coordinates, in a kernel of its own
   reduction,
   scan,
+  sort,
   fold,
   placement,  // it is a copy of its first operand, with some elements changed
   atomic,     // a placement that adds atomically
@@ -39,6 +41,8 @@ struct Operation {
   Kind kind;
   std::vector<Node> operands;  // those that hold data, rather than indices or masks
   std::string part;            // of the recipe
+  /// If it is known, the only axes along which it reads at other coordinates than its own.
+  std::optional<std::vector<int>> moves_along = {};
 };
 
 class Pipeline {
@@ -52,6 +56,7 @@ class Pipeline {
   /// A constant up to `most` or, if sizes are symbolic, more often a Size.
   Extent random_extent(Dice& dice, int most);
   Extent symbolic_extent(int most);
+  Extent symbolic_extent(const std::function<int(Dice&)>& draw);
   /// A Size whose value follows from the data so far.
   Extent dependent_extent(const std::function<int64_t(const Case&)>& value);
   Named<Scalar> scalar(Type type);
@@ -72,6 +77,18 @@ class Pipeline {
     add_operation({result, kind, operands, next_part()}, reference);
     return result;
   }
+
+  /// The same for a stage that reads at its own coordinates on all axes but these.
+  template <typename Evaluate>
+  Node add_along(const std::vector<int>& axes, Kind kind, const std::vector<Node>& operands,
+                 const Written<Evaluate>& definition, const Reference& reference) {
+    Node result = add(kind, operands, definition, reference);
+    operations.back().moves_along = axes;
+    return result;
+  }
+
+  /// `result` reports a fault in the data of the calls for which this holds.
+  void add_fault(const Node& result, const std::function<bool(const Case&)>& occurs);
 
   /// Throws Unsuitable if it drew sizes or values that the graph cannot take.
   Case draw_case(Recipe& recipe, int number) const;
@@ -98,6 +115,7 @@ class Pipeline {
   void add_operation(const Operation& operation, const Reference& reference);
 
   std::vector<Variable> variables_;
+  std::vector<std::pair<Node, std::function<bool(const Case&)>>> faults_;
   std::string part_;
   size_t part_start_ = 0;
 };

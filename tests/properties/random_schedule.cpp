@@ -1,5 +1,7 @@
 #include "tests/properties/random_schedule.h"
 
+#include <set>
+
 #include "schedules/tuner/keys.h"
 
 namespace heddle::test::pipelines {
@@ -28,8 +30,43 @@ class Mapper {
     return map_loops(true);
   }
 
+  /// A row to a power of two of threads and lanes, mostly enough of them for `length`.
+  Loops map_sort(bool uses_warps, int axis, int64_t length) {
+    const Named<Loop> along = listing_.declare(HEDDLE_WRITTEN((y, axis), s[y].axis(axis)));
+    Loops rows = element_loops();
+    rows.erase(std::find_if(rows.begin(), rows.end(),
+                            [&](const Loop& loop) { return loop.id == along.id; }));
+    Loops nest = rows;
+    nest.push_back(along);
+    reorder(nest);
+    int lanes = dice_.pick<int>({1, 2, 4, 8, 16}), threads = dice_.pick<int>({1, 1, 2, 8, 32, 64});
+    while (threads * lanes < length && !dice_.one_in(50))
+      (threads < (uses_warps ? 32 : 512) ? threads : lanes) *= 2;
+    Named<Loop> rest = along;
+    if (lanes > 1) {
+      const auto parts = split(rest, lanes);
+      vectorize(parts.second);
+      rest = parts.first;
+    }
+    if (threads > 1) bind(split(rest, threads).second, uses_warps ? lane : thread_x);
+    rearrange(rows, true);
+    Loops places;
+    if (!rows.empty() && dice_.one_in(2)) {
+      const auto parts = split(rows.back(), dice_.between(1, 4));
+      rows.back() = parts.first;
+      bind(places.emplace_back(parts.second), uses_warps ? warp : thread_y);
+    }
+    bind_blocks(rows);
+    if (!rows.empty()) places.push_back(rows.back());
+    return places;
+  }
+
   void attach(const Named<Loop>& place, const std::vector<GpuAxis>& free) {
     listing_.run(HEDDLE_WRITTEN((y, place), s[y].compute_at(place)));
+    if (dice_.one_in(6)) {
+      const Memory memory = dice_.one_in(3) ? Memory::registers : Memory::shared;
+      listing_.run(HEDDLE_WRITTEN((y, memory), s[y].store_in(memory)));
+    }
     if (dice_.one_in(8)) {
       const int pitch = dice_.pick<int>({2, 8, 33});
       listing_.run(HEDDLE_WRITTEN((y, pitch), s[y].row_pitch(pitch)));
@@ -62,6 +99,10 @@ class Mapper {
 
   void bind(const Named<Loop>& loop, GpuAxis axis) {
     listing_.run(HEDDLE_WRITTEN((y, loop, axis), s[y].bind(loop, axis)));
+  }
+
+  void vectorize(const Named<Loop>& loop) {
+    listing_.run(HEDDLE_WRITTEN((y, loop), s[y].vectorize(loop)));
   }
 
   void unroll(const Named<Loop>& loop) {
@@ -140,10 +181,8 @@ class Mapper {
     };
     const size_t kept =
         kind_ == Kind::reduction || (is_root && dice_.one_in(4)) ? dice_.between(0, 1) : 0;
-    if (dice_.one_in(2) && kind_ != Kind::reduction) {
-      const Named<Loop> lanes = take(dice_.pick<int>({2, 3, 4, 8, 8, 16}));
-      listing_.run(HEDDLE_WRITTEN((y, lanes), s[y].vectorize(lanes)));
-    }
+    if (dice_.one_in(2) && kind_ != Kind::reduction)
+      vectorize(take(dice_.pick<int>({2, 3, 4, 8, 8, 16})));
     for (int bound = dice_.between(0, 2); bound > 0 && free_.size() > kept; --bound) {
       const GpuAxis axis = free_[free_.size() - 1 - kept];
       free_.erase(free_.end() - 1 - kept);
@@ -212,6 +251,33 @@ void attach(Mapper& mapper, Dice& dice, const Host& host) {
   mapper.attach(place, dice.one_in(2) ? Mapper::all_axes(host.uses_warps) : host.free);
 }
 
+Host map_root(Schedule& s, Listing& listing, Dice& dice, const Operation& operation,
+              const Node& input) {
+  const Node& y = operation.result;
+  const Kind kind = operation.kind;
+  Host host;
+  host.uses_warps = dice.one_in(3);
+  std::optional<Node> cache;
+  if (dice.one_in(6) && kind <= Kind::fold) {
+    const Memory memory = dice.one_in(2) ? Memory::registers : Memory::shared;
+    cache = listing.declare(HEDDLE_WRITTEN((y, memory), s.cache_write(y, memory)));
+  }
+  Mapper mapper(s, listing, dice, y, cache ? Kind::pointwise : kind, input);
+  if (kind == Kind::sort && !cache && dice.all_but_one_in(8)) {
+    const int axis = operation.moves_along->front();
+    const int64_t length = known_value(operation.operands[0].size(axis)).value_or(64);
+    host.places = mapper.map_sort(host.uses_warps, axis, length);
+  } else {
+    host.places = mapper.map_root(host.uses_warps);
+  }
+  host.free = mapper.free_axes();
+  if (cache && !host.places.empty()) {
+    Mapper of_cache(s, listing, dice, *cache, kind, input);
+    attach(of_cache, dice, host);
+  }
+  return host;
+}
+
 }  // namespace
 
 Schedule plain_default(const Signature& signature, Listing& listing) {
@@ -246,36 +312,36 @@ Schedule with_random_directives(const Pipeline& pipeline, const Signature& signa
   listing.add(cat("Schedule s(std::vector<Tensor>", outputs.code, ")"));
   Schedule s(outputs);
   const Node& input = pipeline.inputs[0];
-  std::map<std::string, Host> hosts;  // for each tensor, of the nearest root stage that reads it
+  std::map<const graph::Node*, Host> hosts;  // for each stage, of the nearest root that reads it
+  std::set<const graph::Node*> mapped;
   for (auto at = pipeline.operations.rbegin(); at != pipeline.operations.rend(); ++at) {
     const Node& y = at->result;
+    if (!mapped.insert(&y.node()).second) continue;
     Dice dice = recipe.dice(cat("directives ", attempt, " ", at->part));
     Mapper mapper(s, listing, dice, y, at->kind, input);
-    Host host = hosts[y.code];
-    const bool is_output = signature.is_output(y);
+    Host host = hosts[&y.node()];
+    const bool is_output = signature.has_output_of(y);
     const bool is_map = at->kind == Kind::pointwise || at->kind == Kind::gather;
     const bool attaches = dice.one_in(2), is_stored = dice.one_in(3);
-    if (attaches && !is_output && !host.places.empty() && (is_map || at->kind == Kind::reduction)) {
+    const bool may_attach =
+        is_map || at->kind == Kind::reduction || (at->kind <= Kind::fold && dice.one_in(8));
+    if (attaches && !is_output && !host.places.empty() && may_attach) {
       attach(mapper, dice, host);
     } else if (at->kind != Kind::update && (is_output || !is_map || is_stored)) {
       if (!is_output) listing.run(HEDDLE_WRITTEN((y), s[y].compute_root()));
       host = {};
-      if (dice.all_but_one_in(is_output ? 8 : 3)) {
-        host.uses_warps = dice.one_in(3);
-        host.places = mapper.map_root(host.uses_warps);
-        host.free = mapper.free_axes();
-      }
+      if (dice.all_but_one_in(is_output ? 8 : 3)) host = map_root(s, listing, dice, *at, input);
     }
-    for (const Node& operand : at->operands) hosts[operand.code] = host;
+    for (const Node& operand : at->operands) hosts[&operand.node()] = host;
   }
 
   Dice dice = recipe.dice(cat("directives ", attempt, " cache"));
-  if (dice.one_in(4) && !hosts[input.code].places.empty()) {
+  if (dice.one_in(4) && !hosts[&input.node()].places.empty()) {
     const Memory memory = dice.one_in(4) ? Memory::registers : Memory::shared;
     const Node cache =
         listing.declare(HEDDLE_WRITTEN((input, memory), s.cache_read(input, memory)));
     Mapper mapper(s, listing, dice, cache, Kind::pointwise, input);
-    attach(mapper, dice, hosts[input.code]);
+    attach(mapper, dice, hosts[&input.node()]);
   }
   return s;
 }

@@ -1,25 +1,31 @@
 #include "tests/properties/signature.h"
 
+#include <bitset>
+
 namespace heddle::test::pipelines {
 namespace {
 
-// What a kernel may read of an input, if it takes in all the stages that it can.
-enum class Reach { nothing, own_element, any_element };
+// The axes along which a kernel may read an input at other coordinates than its own, if it takes in
+// all the stages that it can. Empty if it does not read it at all.
+using Reach = std::optional<std::bitset<HEDDLE_MAX_RANK>>;
 
 bool places(Kind kind) {
   return kind == Kind::placement || kind == Kind::atomic || kind == Kind::update;
 }
 
 Reach reach_of(const Pipeline& pipeline, const Operation& operation, const Tensor& input) {
-  Reach most = Reach::nothing;
+  Reach most;
   for (size_t at = 0; at < operation.operands.size(); ++at) {
     const Operation* source = pipeline.source_of(operation.operands[at]);
-    Reach reach = operation.operands[at] == input ? Reach::own_element : Reach::nothing;
+    Reach reach = operation.operands[at] == input ? Reach(0) : std::nullopt;
     if (source != nullptr && source->kind != Kind::stored)
       reach = reach_of(pipeline, *source, input);
+    if (!reach) continue;
     const bool is_own = operation.kind == Kind::pointwise || operation.kind == Kind::stored ||
                         (places(operation.kind) && at == 0);
-    most = std::max(most, is_own || reach == Reach::nothing ? reach : Reach::any_element);
+    if (!is_own && !operation.moves_along) reach->set();
+    for (const int axis : operation.moves_along.value_or(std::vector<int>())) reach->set(axis);
+    most = *reach | most.value_or(0);
   }
   return most;
 }
@@ -35,7 +41,12 @@ bool needs(const Pipeline& pipeline, const Tensor& tensor, const Tensor& needed,
 }
 
 bool could_race(const Pipeline& pipeline, const Operation& writer, const Tensor& input) {
-  if (reach_of(pipeline, writer, input) == Reach::any_element) return true;
+  if (const Reach reach = reach_of(pipeline, writer, input); reach && reach->any()) {
+    // An elementwise stage may move elements within the rows of its outermost axis in memory.
+    const bool is_map = writer.kind == Kind::pointwise || writer.kind == Kind::gather ||
+                        writer.kind == Kind::stored;
+    if (!is_map || reach->test(writer.result.layout()[0])) return true;
+  }
   if (places(writer.kind) && writer.operands[0] != input) return true;
   // No order of kernels suits a stage that reads both the old values and the new.
   return std::any_of(pipeline.operations.begin(), pipeline.operations.end(),
@@ -108,8 +119,9 @@ Named<std::vector<Argument>> Signature::arguments() const {
   return listed<Argument>(all);
 }
 
-bool Signature::is_output(const Tensor& tensor) const {
-  return std::count(outputs.begin(), outputs.end(), tensor) > 0;
+bool Signature::has_output_of(const Tensor& tensor) const {
+  return std::any_of(outputs.begin(), outputs.end(),
+                     [&](const Node& output) { return &output.node() == &tensor.node(); });
 }
 
 }  // namespace heddle::test::pipelines

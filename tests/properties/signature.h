@@ -18,7 +18,8 @@ struct Signature {
 
   /// The slots, and then the scalars.
   Named<std::vector<Argument>> arguments() const;
-  bool is_output(const Tensor& tensor) const;
+  /// Whether it, or another result of its stage, is an output.
+  bool has_output_of(const Tensor& tensor) const;
 
   std::vector<Node> outputs;
   std::vector<Slot> slots;

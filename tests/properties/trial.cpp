@@ -6,7 +6,7 @@
 
 #include "tests/properties/call.h"
 #include "tests/properties/random_schedule.h"
-#include "tests/properties/steps.h"
+#include "tests/properties/steps/steps.h"
 #include "tests/properties/wide_offsets.h"
 
 namespace heddle::test::pipelines {

@@ -26,7 +26,7 @@ struct Node {
   Form form;
   Kind kind;
   std::string name = {};
-  Number value = 0;
+  Number value = 0;  // of a constant, or of the literal in an operation
   const Operator* op = nullptr;
   std::vector<Tree> operands = {};
 

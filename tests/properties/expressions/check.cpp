@@ -16,7 +16,7 @@ using Form = Node::Form;
 
 halide_type_t type_of(const Kind& kind) {
   if (kind.is_float())
-    return {kind == kBf16 ? halide_type_bfloat : halide_type_float,
+    return {kind == kBf16 || kind == kF8e4m3 ? halide_type_bfloat : halide_type_float,
             static_cast<uint8_t>(kind.bits)};
   return {kind.is_signed() ? halide_type_int : halide_type_uint, static_cast<uint8_t>(kind.bits)};
 }
@@ -99,8 +99,12 @@ class Definitions {
     operands.resize(3);
     const auto table =
         tree->op->reads_table() ? inputs_.at(table_name(tree->kind)).input : std::nullopt;
+    const Number k = tree->value;
     const Expr result = tree->op->spelling.write(
-        {operands[0], operands[1], operands[2], type_of(tree->kind), table, m_, index.back()});
+        {operands[0], operands[1], operands[2], type_of(tree->kind), table, m_, index.back(),
+         static_cast<double>(k), static_cast<float>(rounded(kF32, k)),
+         static_cast<int32_t>(saturated(kI32, k)), static_cast<int64_t>(saturated(kI64, k)),
+         static_cast<uint64_t>(saturated(kU64, k))});
     if (result.type() != type_of(tree->kind))
       throw std::logic_error(cat(tree->op->spelling.text, " has the type ", result.type()));
     return result;

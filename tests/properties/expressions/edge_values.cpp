@@ -12,9 +12,13 @@ Number any_bits(const Kind& kind, Dice& dice) {
   return from_bits(kind, high << 32 | static_cast<uint32_t>(dice.between(INT32_MIN, INT32_MAX)));
 }
 
+Kind any_float(Dice& dice) {
+  return dice.pick<Kind>({kF8e4m3, kF8e5m2, kBf16, kF16, kF32, kF64});
+}
+
 // Halfway between two neighbours in a float with fewer digits than `digits`.
 Number tie(int digits, int exponent, Dice& dice) {
-  int fewer = dice.pick<Kind>({kBf16, kF16, kF32, kF64}).digits;
+  int fewer = any_float(dice).digits;
   if (fewer >= digits) fewer = kBf16.digits;
   return std::ldexp(1 + std::ldexp(dice.pick<Number>({1, 3}), -fewer), exponent);
 }
@@ -39,7 +43,7 @@ Number edge_integer(const Kind& kind, Dice& dice) {
 Number edge_float(const Kind& kind, Dice& dice) {
   const int nudge = dice.between(-1, 1);
   const auto near = [&](Number value) { return value + nudge * kind.step_at(value); };
-  const Kind other = dice.one_in(2) ? kind : dice.pick<Kind>({kBf16, kF16, kF32, kF64});
+  const Kind other = dice.one_in(2) ? kind : any_float(dice);
   switch (dice.between(0, 11)) {
     case 0: return 0;
     case 1: return dice.pick<Number>({INFINITY, NAN});

@@ -76,7 +76,7 @@ Number fused(const Kind& kind, Number a, Number b, Number c) {
 }
 
 Number interpolated(const Kind& kind, Number a, Number b, Number weight) {
-  const Kind working = kind.bits == 16 ? kF32 : kind;
+  const Kind working = wide_float(kind);
   const Number rest = difference(working, 1, weight);
   return rounded(kind, sum(working, product(working, a, rest), product(working, b, weight)));
 }
@@ -85,6 +85,26 @@ Number converted(const Kind& to, const Kind& from, Number value) {
   if (to.is_bool()) return value != 0 ? 1 : 0;
   if (to.is_float()) return rounded(to, value);
   return from.is_float() ? saturated(to, value) : wrapped(to, whole(value));
+}
+
+Number truncated_remainder(const Kind& kind, Number a, Number b) {
+  if (kind.is_float()) return std::fmod(a, b);
+  return b == 0 ? 0 : wrapped(kind, whole(a) % whole(b));
+}
+
+Number soft_plus(Number a) {
+  return a > 100 ? a : std::log1p(std::exp(a));
+}
+
+Number in_wide_float(Number (*operation)(const Kind&, Number, Number), const Kind& kind, Number a,
+                     Number b) {
+  if (!kind.is_float()) return operation(kind, a, b);
+  const Kind wide = wide_float(kind);
+  return rounded(kind, operation(wide, rounded(wide, a), rounded(wide, b)));
+}
+
+Number compared_with_double(const Kind& kind, Number side) {
+  return rounded(kind.is_float() ? kind : kF32, side);
 }
 
 Number shifted(const Kind& kind, Number value, Number count) {

@@ -18,6 +18,15 @@ Number power(Number a, Number b);
 Number fused(const Kind& kind, Number a, Number b, Number c);
 Number interpolated(const Kind& kind, Number a, Number b, Number weight);
 Number converted(const Kind& to, const Kind& from, Number value);
+/// With the sign of `a`.
+Number truncated_remainder(const Kind& kind, Number a, Number b);
+Number soft_plus(Number a);
+
+/// Beside a literal, floats are worked on in f32 or f64, and the result is rounded to `kind`.
+Number in_wide_float(Number (*operation)(const Kind&, Number, Number), const Kind& kind, Number a,
+                     Number b);
+/// Either side of a comparison of a value of `kind` with a double.
+Number compared_with_double(const Kind& kind, Number side);
 
 /// Leftwards, or by a negative count rightwards.
 Number shifted(const Kind& kind, Number value, Number count);

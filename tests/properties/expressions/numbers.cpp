@@ -8,6 +8,8 @@
 namespace heddle::test::expressions {
 namespace {
 
+constexpr uint64_t kE4m3Nan = 0x7F;
+
 int exponent_bias(const Kind& kind) {
   return (1 << (kind.bits - kind.digits - 1)) - 1;
 }
@@ -29,6 +31,7 @@ Number Kind::lowest() const {
 }
 
 Number Kind::highest() const {
+  if (saturates()) return 448;
   if (is_float()) return std::ldexp(2 - std::ldexp(1.0L, 1 - digits), exponent_bias(*this));
   return std::ldexp(1.0L, is_signed() ? bits - 1 : bits) - 1;
 }
@@ -42,12 +45,18 @@ Number Kind::step_at(Number value) const {
 }
 
 const Kinds& all_kinds() {
-  static const Kinds kinds{kBool, kI8,  kI16,  kI32, kI64, kU8, kU16,
-                           kU32,  kU64, kBf16, kF16, kF32, kF64};
+  static const Kinds kinds{kBool, kI8,     kI16,    kI32,  kI64, kU8,  kU16, kU32,
+                           kU64,  kF8e4m3, kF8e5m2, kBf16, kF16, kF32, kF64};
   return kinds;
 }
 
+Kind wide_float(const Kind& kind) {
+  return kind == kF64 ? kF64 : kF32;
+}
+
 Number rounded(const Kind& kind, Number value) {
+  if (kind.saturates() && std::abs(value) > kind.highest())
+    return std::copysign(kind.highest(), value);
   if (!std::isfinite(value)) return value;
   const Number step = kind.step_at(value);
   const Number nearest = std::rint(value / step) * step;
@@ -66,6 +75,7 @@ Number saturated(const Kind& kind, Number value) {
 
 uint64_t to_bits(const Kind& kind, Number value) {
   if (!kind.is_float()) return static_cast<uint64_t>(static_cast<Wide>(value));
+  if (std::isnan(value) && kind.saturates()) return kE4m3Nan;
   if (std::isnan(value)) return infinity_bits(kind) | uint64_t{1} << (kind.digits - 2);
   const uint64_t sign = static_cast<uint64_t>(std::signbit(value)) << (kind.bits - 1);
   if (std::isinf(value)) return sign | infinity_bits(kind);
@@ -79,7 +89,9 @@ Number from_bits(const Kind& kind, uint64_t bits) {
   if (!kind.is_float()) return wrapped(kind, bits);
   const uint64_t sign_bit = uint64_t{1} << (kind.bits - 1), rest = bits & (sign_bit - 1);
   const Number sign = (bits & sign_bit) != 0 ? -1 : 1;
-  if (rest >= infinity_bits(kind)) return rest == infinity_bits(kind) ? sign * INFINITY : NAN;
+  if (kind.saturates() && rest == kE4m3Nan) return NAN;
+  if (!kind.saturates() && rest >= infinity_bits(kind))
+    return rest == infinity_bits(kind) ? sign * INFINITY : NAN;
   const int binades = std::max(static_cast<int>(rest >> (kind.digits - 1)) - 1, 0);
   const uint64_t steps = rest - (static_cast<uint64_t>(binades) << (kind.digits - 1));
   return sign * std::ldexp(steps * kind.step_at(0), binades);

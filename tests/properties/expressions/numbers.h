@@ -26,6 +26,9 @@ struct Kind {
   bool is_unsigned() const { return family == Family::unsigned_integer; }
   bool is_float() const { return family == Family::real; }
   bool is_integer() const { return is_signed() || is_unsigned(); }
+  bool is_fp8() const { return is_float() && bits == 8; }
+  /// The float that has no infinity, and whose only NaNs have all ones after the sign.
+  bool saturates() const { return is_fp8() && digits == 4; }
   bool operator==(const Kind& other) const {
     return family == other.family && bits == other.bits && digits == other.digits;
   }
@@ -49,12 +52,16 @@ constexpr Kind kU8{"u8", Kind::Family::unsigned_integer, 8};
 constexpr Kind kU16{"u16", Kind::Family::unsigned_integer, 16};
 constexpr Kind kU32{"u32", Kind::Family::unsigned_integer, 32};
 constexpr Kind kU64{"u64", Kind::Family::unsigned_integer, 64};
+constexpr Kind kF8e4m3{"f8e4m3", Kind::Family::real, 8, 4};
+constexpr Kind kF8e5m2{"f8e5m2", Kind::Family::real, 8, 3};
 constexpr Kind kBf16{"bf16", Kind::Family::real, 16, 8};
 constexpr Kind kF16{"f16", Kind::Family::real, 16, 11};
 constexpr Kind kF32{"f32", Kind::Family::real, 32, 24};
 constexpr Kind kF64{"f64", Kind::Family::real, 64, 53};
 
 const Kinds& all_kinds();
+/// The float that functions of `kind` are computed in.
+Kind wide_float(const Kind& kind);
 
 /// To nearest even.
 Number rounded(const Kind& kind, Number value);

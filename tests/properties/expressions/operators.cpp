@@ -4,30 +4,43 @@
 #include <cmath>
 
 #include "tests/properties/expressions/meanings.h"
+#include "tests/properties/split_mix.h"
 
 namespace heddle::test::expressions {
 namespace {
 
 // The text that a failure prints is the code that ran.
-#define WRITTEN(...)                                    \
-  Spelling {                                            \
-    #__VA_ARGS__, [](const Terms& terms) -> Expr {      \
-      const auto& [a, b, c, type, table, m, j] = terms; \
-      return __VA_ARGS__;                               \
-    }                                                   \
+#define WRITTEN(...)                                                                       \
+  Spelling {                                                                               \
+    #__VA_ARGS__, [](const Terms& terms) -> Expr {                                         \
+      const auto& [a, b, c, type, table, m, j, k_f64, k_f32, k_i32, k_i64, k_u64] = terms; \
+      return __VA_ARGS__;                                                                  \
+    }                                                                                      \
   }
-#define MEANS(...)                                        \
-  [](const Values& values) -> Result {                    \
-    const auto& [a, b, c, type, from, table, j] = values; \
-    return __VA_ARGS__;                                   \
+#define MEANS(...)                                           \
+  [](const Values& values) -> Result {                       \
+    const auto& [a, b, c, type, from, table, j, k] = values; \
+    return __VA_ARGS__;                                      \
   }
 #define LIBM(name)                                                                  \
   Operator {                                                                        \
     WRITTEN(name(a)), takes(floats, {same}, of_math), MEANS(std::name(a)), 1, kLibm \
   }
+// Its meaning is written in `x`, the operand as the float that the function is computed in.
+#define OF_WIDE_FLOAT(written, meaning, tolerance)                     \
+  Operator {                                                           \
+    WRITTEN(written), takes(numbers, {same}, float_or_single),         \
+        [](const Values& values) -> Result {                           \
+          const Number x = rounded(wide_float(values.type), values.a); \
+          return meaning;                                              \
+        },                                                             \
+        1, tolerance                                                   \
+  }
 
 // CUDA's functions promise 4 steps from the rounded value.
-constexpr Tolerance kLibm{5};
+constexpr Tolerance kLibm{5}, kRoundedOnce{5, 0, 0, 0, true};
+// The rounding of erfc's argument grows with its slope.
+constexpr Tolerance kGelu{7, 0, 0, 2, true};
 
 template <typename Predicate>
 Kinds kinds_where(Predicate holds) {
@@ -75,7 +88,10 @@ Kinds wider_signed(const Kind& kind) {
   return kinds_where([&](const Kind& k) { return k.is_signed() && k.bits == 2 * kind.bits; });
 }
 Kinds of_math(const Kind& kind) {
-  return {kind == kBf16 ? kF32 : kind};
+  return {kind == kBf16 || kind.is_fp8() ? kF32 : kind};
+}
+Kinds float_or_single(const Kind& kind) {
+  return {kind.is_float() ? kind : kF32};
 }
 
 std::vector<Signature> takes(const Kinds& kinds, const std::vector<Rule>& operands,
@@ -102,12 +118,15 @@ Result unless(bool is_open, Number value) {
   return is_open ? Result() : value;
 }
 
-std::vector<Operator> make_operators() {
+std::vector<Operator> operators_of_values() {
   const Kinds& all = all_kinds();
   const Kinds numbers = any_other(kBool), integers = any_integer(kBool);
   const Kinds floats = kinds_where(std::mem_fn(&Kind::is_float));
   const Kinds bits = kinds_where([](const Kind& k) { return !k.is_float(); });
   const Kinds with_sign = kinds_where([](const Kind& k) { return k.lowest() < 0; });
+  // Halide negates by taking from an int 0, which it cannot make an fp8.
+  const Kinds with_int_zero =
+      kinds_where([](const Kind& k) { return !k.is_bool() && !k.is_fp8(); });
   const auto arithmetic = takes(numbers, {same, same}), integral = takes(integers, {same, same});
   const auto comparison = takes(all, {same, same}, truth), bitwise = takes(bits, {same, same});
   const auto shift = takes(integers, {same, integer_as_wide});
@@ -118,7 +137,7 @@ std::vector<Operator> make_operators() {
       {WRITTEN(a * b), arithmetic, MEANS(product(type, a, b)), 8},
       {WRITTEN(a / b), arithmetic, MEANS(quotient(type, a, b)), 6},
       {WRITTEN(a % b), arithmetic, MEANS(modulo(type, a, b)), 4},
-      {WRITTEN(-a), takes(numbers, {same}), MEANS(difference(type, 0, a)), 2},
+      {WRITTEN(-a), takes(with_int_zero, {same}), MEANS(difference(type, 0, a)), 2},
       {WRITTEN(min(a, b)), takes(all, {same, same}), MEANS(lesser(a, b)), 5},
       {WRITTEN(max(a, b)), takes(all, {same, same}), MEANS(greater(a, b)), 5},
       {WRITTEN(clamp(a, b, c)), takes(numbers, {same, same, same}), MEANS(greater(lesser(a, c), b)),
@@ -153,8 +172,7 @@ std::vector<Operator> make_operators() {
 
       {WRITTEN(div_round_to_zero(a, b)), integral,
        MEANS(b == 0 ? 0 : wrapped(type, whole(a) / whole(b)))},
-      {WRITTEN(mod_round_to_zero(a, b)), integral,
-       MEANS(b == 0 ? 0 : wrapped(type, whole(a) % whole(b)))},
+      {WRITTEN(mod_round_to_zero(a, b)), integral, MEANS(truncated_remainder(type, a, b))},
       {WRITTEN(saturating_add(a, b)), integral, MEANS(saturated(type, a + b))},
       {WRITTEN(saturating_sub(a, b)), integral, MEANS(saturated(type, a - b))},
       {WRITTEN(halving_add(a, b)), integral, MEANS(wrapped(type, (whole(a) + whole(b)) >> 1))},
@@ -197,6 +215,11 @@ std::vector<Operator> make_operators() {
       {WRITTEN(fma(a, b, c)), takes(floats, {same, same, same}), MEANS(fused(type, a, b, c)), 3},
       {WRITTEN(lerp(a, b, c)), takes(floats, {same, same, same}),
        MEANS(interpolated(type, a, b, c)), 2},
+      {WRITTEN(fmod(a, b)), arithmetic, MEANS(truncated_remainder(type, a, b)), 2},
+      {WRITTEN(copysign(a, b)), takes(floats, {same, same}),
+       MEANS(unless(std::isnan(b), std::copysign(a, b))), 2},
+      {WRITTEN(random_uniform(a, b)), takes(integers, {same, any_integer}, single),
+       MEANS(split_mix_fraction(to_bits(kI64, a), to_bits(kI64, b))), 3},
 
       LIBM(exp),
       LIBM(log),
@@ -227,10 +250,83 @@ std::vector<Operator> make_operators() {
        MEANS(unless(a != 0 && std::abs(a) < kF32.least_normal(), 1 / a)), 1, Tolerance{2, 0, 1}},
       {WRITTEN(fast_inverse_sqrt(a)), takes({kF16, kF32}, {same}), MEANS(1 / std::sqrt(a)), 1,
        Tolerance{3}},
+      OF_WIDE_FLOAT(rsqrt(a), 1 / std::sqrt(x), kRoundedOnce),
+      OF_WIDE_FLOAT(log1p(a), std::log1p(x), kRoundedOnce),
+      OF_WIDE_FLOAT(expm1(a), std::expm1(x), kRoundedOnce),
+      OF_WIDE_FLOAT(exp2(a), std::exp2(x), kRoundedOnce),
+      OF_WIDE_FLOAT(log2(a), std::log2(x), kRoundedOnce),
+      OF_WIDE_FLOAT(heddle::erf(a), std::erf(x), kRoundedOnce),
+      OF_WIDE_FLOAT(erfc(a), std::erfc(x), kRoundedOnce),
+      OF_WIDE_FLOAT(softplus(a), soft_plus(x), kRoundedOnce),
+      OF_WIDE_FLOAT(gelu(a), x * std::erfc(-x / std::sqrt(2.0L)) / 2, kGelu),
   };
 }
 
+std::vector<Operator> operators_with_literals() {
+  const Kinds& all = all_kinds();
+  const Kinds numbers = any_other(kBool), floats = kinds_where(std::mem_fn(&Kind::is_float));
+  const auto promoting = takes(all, {same}, float_or_single), keeping = takes(numbers, {same});
+  const auto comparison = takes(numbers, {same}, truth), of_float = takes(floats, {same});
+  const auto choice = takes(numbers, {truth, same}, float_or_single);
+  return {
+      {WRITTEN(a + k_f64), promoting, MEANS(in_wide_float(sum, type, a, k))},
+      {WRITTEN(k_f64 - a), promoting, MEANS(in_wide_float(difference, type, k, a))},
+      {WRITTEN(a * k_f64), promoting, MEANS(in_wide_float(product, type, a, k)), 2},
+      {WRITTEN(a / k_f64), promoting, MEANS(in_wide_float(quotient, type, a, k))},
+      {WRITTEN(k_f64 / a), promoting, MEANS(in_wide_float(quotient, type, k, a))},
+      {WRITTEN(a % k_f64), promoting, MEANS(in_wide_float(modulo, type, a, k))},
+      {WRITTEN(max(a, k_f64)), promoting,
+       MEANS(rounded(type, rounded(wide_float(type), greater(a, k))))},
+      {WRITTEN(a - k_i64), keeping, MEANS(in_wide_float(difference, type, a, k))},
+      {WRITTEN(k_u64 * a), keeping, MEANS(in_wide_float(product, type, k, a))},
+      {WRITTEN(a / k_i64), keeping, MEANS(in_wide_float(quotient, type, a, k))},
+      {WRITTEN(min(k_i64, a)), takes(any_integer(kBool), {same}), MEANS(lesser(k, a))},
+      {WRITTEN(fmod(a, k_f64)), promoting, MEANS(in_wide_float(truncated_remainder, type, a, k))},
+      {WRITTEN(pow(a, k_f64)), of_float, MEANS(power(a, rounded(wide_float(type), k))), 1,
+       kRoundedOnce},
+
+      {WRITTEN(a < k_f64), comparison,
+       MEANS(compared_with_double(from, a) < compared_with_double(from, k)), 2},
+      {WRITTEN(k_f64 <= a), comparison,
+       MEANS(compared_with_double(from, k) <= compared_with_double(from, a))},
+      {WRITTEN(a == k_f64), comparison,
+       MEANS(compared_with_double(from, a) == compared_with_double(from, k))},
+      {WRITTEN(a > k_i64), comparison, MEANS(a > converted(from, kI64, k)), 2},
+      {WRITTEN(k_u64 != a), comparison, MEANS(a != converted(from, kU64, k))},
+
+      {WRITTEN(select(a, b, k_f64)), choice, MEANS(rounded(type, a != 0 ? b : k))},
+      {WRITTEN(select(a, k_f32, b)), choice, MEANS(rounded(type, a != 0 ? k : b))},
+      {WRITTEN(select(a, b, b < c, k_i32, c)), takes(floats, {truth, same, same}),
+       MEANS(a != 0  ? b
+             : b < c ? rounded(type, k)
+                     : c)},
+      {WRITTEN(if_then_else(a, k_f64, b)), choice, MEANS(rounded(type, a != 0 ? k : b))},
+      {WRITTEN(clamp(a, -k_f32, k_f32)), of_float,
+       MEANS(greater(lesser(a, rounded(type, k)), rounded(type, -k)))},
+      {WRITTEN(clamp(a, 0, k_f64)), of_float, MEANS(greater(lesser(a, rounded(type, k)), 0))},
+      {WRITTEN(fma(a, k_f64, b)), takes(floats, {same, same}),
+       MEANS(fused(type, a, rounded(type, k), b))},
+      {WRITTEN(fma(a, b, k_i32)), takes(floats, {same, same}),
+       MEANS(fused(type, a, b, rounded(type, k)))},
+      {WRITTEN(table->read_or({a}, k_f64)), takes(floats, {any_integer}),
+       MEANS(read_or(*table, a, rounded(type, k)))},
+  };
+}
+
+std::vector<Operator> make_operators() {
+  std::vector<Operator> all = operators_of_values();
+  for (const Operator& op : operators_with_literals()) all.push_back(op);
+  return all;
+}
+
 }  // namespace
+
+std::optional<Kind> Operator::literal_kind() const {
+  for (const Kind& kind : {kF64, kF32, kI32, kI64, kU64}) {
+    if (spelling.text.find(std::string("k_") + kind.name) != std::string::npos) return kind;
+  }
+  return std::nullopt;
+}
 
 const std::vector<Operator>& all_operators() {
   static const std::vector<Operator> operators = make_operators();

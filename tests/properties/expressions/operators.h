@@ -13,6 +13,12 @@ struct Terms {
   halide_type_t type;           // of the result
   std::optional<Tensor> table;  // of that type, with m elements
   Expr m, j;                    // j is the last coordinate
+  // The literal, of which an operator has at most one, as each type that C++ may give it.
+  double k_f64;
+  float k_f32;
+  int32_t k_i32;
+  int64_t k_i64;
+  uint64_t k_u64;
 };
 
 /// The same for one element.
@@ -21,6 +27,7 @@ struct Values {
   Kind type, from;  // of the result, and of `a`
   const std::vector<Number>* table;
   int j;
+  Number k;
 };
 
 /// Empty where the language leaves the value open, as it does the bits of a NaN.
@@ -39,8 +46,11 @@ struct Signature {
 /// How far a function may be from the true value.
 struct Tolerance {
   int steps = 0;
-  int steps_per_unit = 0;  // of the operand's magnitude
-  int least_normals = 0;   // of f32 or f64, where it flushes small results
+  int steps_per_unit = 0;    // of the operand's magnitude
+  int least_normals = 0;     // of f32 or f64, where it flushes small results
+  int steps_per_square = 0;  // of a negative operand
+  /// Whether the steps are those of f32 for a 16-bit result too, as they always are for fp8.
+  bool rounds_once = false;
 };
 
 struct Operator {
@@ -53,6 +63,7 @@ struct Operator {
 
   bool is_exact() const { return tolerance.steps == 0; }
   bool reads_table() const { return spelling.text.find("table") != std::string::npos; }
+  std::optional<Kind> literal_kind() const;
 };
 
 const std::vector<Operator>& all_operators();

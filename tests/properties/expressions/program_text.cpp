@@ -140,6 +140,8 @@ class Printer {
 
   std::string operation(const Node& node) const {
     std::map<std::string, std::string> words{{"type", node.kind.name}};
+    if (const std::optional<Kind> kind = node.op->literal_kind())
+      words[cat("k_", kind->name)] = cat(cpp_type(*kind), "(", number_text(*kind, node.value), ")");
     for (size_t which = 0; which < node.operands.size(); ++which) {
       const Tree& operand = node.operands[which];
       const bool is_infix = operand->op != nullptr && operand->op->spelling.text.back() != ')';

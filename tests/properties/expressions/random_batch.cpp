@@ -7,7 +7,7 @@
 namespace heddle::test::expressions {
 namespace {
 
-// With every input, 10 outputs make the 64 arguments that a module may have.
+constexpr size_t kMostArguments = 64;
 constexpr int kOutputs = 10;
 // Symbolic sizes and strides have each kernel compiled in up to six variants.
 constexpr int kOutputsWithVariants = 4;
@@ -56,6 +56,7 @@ Batch random_batch(uint64_t seed) {
     Output& output = batch.outputs.emplace_back(which % 5 == 0 ? 1 : kTreesInOutput);
     for (Tree& tree : output) tree = random_tree(kind, batch.has_rows, dice);
   }
+  while (inputs_of(batch).size() + batch.outputs.size() > kMostArguments) batch.outputs.pop_back();
 
   const bool is_multiple = dice.one_in(2);
   const Call first = random_sizes(batch.has_rows, is_multiple, dice);

@@ -88,7 +88,17 @@ class Grower {
       const bool is_number = !each.is_bool() && dice_.one_in(operands.empty() ? 12 : 3);
       operands.push_back(is_number ? number(each) : grow(each, depth - 1));
     }
-    return operation(op, kind, operands);
+    const std::optional<Kind> literal = op.literal_kind();
+    const Number value = literal ? literal_beside(operands.back()->kind, *literal) : 0;
+    return tree_of({Form::operation, kind, "", value, &op, operands});
+  }
+
+  // An integer must fit the integer beside it. An edge of the other's type makes ties.
+  Number literal_beside(const Kind& other, const Kind& kind) {
+    const Kind& source =
+        (kind.is_integer() && other.is_integer()) || dice_.one_in(3) ? other : kind;
+    const Number value = dice_.one_in(2) ? edge_value(source, dice_) : small_value(source, dice_);
+    return kind.is_float() ? rounded(kind, value) : saturated(kind, value);
   }
 
   Kinds operand_kinds(const Operator& op, const Kind& result) {
@@ -118,8 +128,9 @@ class Grower {
 
   Tree constant(const Kind& kind, Number value) {
     const bool fits_double = is_same(rounded(kF64, value), value);
-    return tree_of(
-        {fits_double && dice_.one_in(3) ? Form::constant : Form::literal, kind, "", value});
+    // Halide cannot make an fp8 constant.
+    const bool is_heddles = kind.is_fp8() || (fits_double && dice_.one_in(3));
+    return tree_of({is_heddles ? Form::constant : Form::literal, kind, "", value});
   }
 
   Tree small(const Kind& kind) { return constant(kind, small_value(kind, dice_)); }

@@ -1,43 +1,28 @@
-// Reductions and scans, and the operators on masks, which are built on scans.
-#include "tests/properties/reducers.h"
-#include "tests/properties/steps.h"
+// Reductions, and the operators that are built on scans.
+#include "tests/properties/steps/lines.h"
+#include "tests/properties/steps/steps.h"
+#include "tests/properties/steps/tuples.h"
 
 namespace heddle::test::pipelines {
 namespace {
 
-// The terms over `count` axes from `axis` on, for each index of the other axes in row-major order.
-std::vector<Terms> lines_of(const Exact& x, int axis, int count) {
-  const Exact kept(without(x.shape, axis, count));
-  std::vector<Terms> lines(kept.count());
-  x.for_each([&](const Sizes& i) {
-    Terms& line = lines[kept.position(without(i, axis, count))];
-    line.push_back({x[i], static_cast<int64_t>(line.size())});
-  });
-  return lines;
-}
-
-Pipeline::Reference reduced(const Node& x, int axis, int count, const Combiner& combiner) {
-  return [=](const Case& call) {
-    const std::vector<Terms> lines = lines_of(call[x], axis, count);
-    auto line = lines.begin();
-    return Exact(without(call[x].shape, axis, count),
-                 [&](const Sizes&) { return combiner.result(call, *line++); });
-  };
-}
-
 Node add_reduction_along(Pipeline& p, Dice& dice, const Node& x, int axis) {
   const Combiner combiner = random_combiner(p, dice, x.type(), Promise::positions);
   const Named<Reducer>& reducer = combiner.reducer;
+  const Pipeline::Reference reference = reduced({x}, {axis}, combiner.running);
+  if (dice.one_in(3)) {
+    return p.add(Kind::reduction, {x}, HEDDLE_WRITTEN((x, axis, reducer), reduce(x, axis, reducer)),
+                 reference);
+  }
   const std::string name = p.listing.next_name();
   return p.add(Kind::reduction, {x},
-               HEDDLE_WRITTEN((name, x, axis, reducer), reduce(name, x, axis, reducer)),
-               reduced(x, axis, 1, combiner));
+               HEDDLE_WRITTEN((name, x, axis, reducer), reduce(name, x, axis, reducer)), reference);
 }
 
 void add_masked_scatter(Pipeline& p, Dice& dice, const Node& x, const Node& mask) {
   const Extent enough = p.dependent_extent([=, spare = dice.between(0, 2)](const Case& call) {
     int64_t needed = 0;
-    call[x].for_each([&](const Sizes& i) { needed += call[mask][i].integer(); });
+    call[x].for_each([&](const Sizes& i) { needed += call[mask][i].integer() != 0 ? 1 : 0; });
     return needed + spare;
   });
   const Node source = p.data_input(dice, {enough}, x.type());
@@ -83,7 +68,28 @@ void add_reduction(Pipeline& p, Dice& dice, const Node& x, int axis) {
   p.add(Kind::reduction, {x},
         HEDDLE_WRITTEN((name, x, kept, over, reducer),
                        reduce(name, kept, over, reducer, [&](const Index& i) { return x(i); })),
-        reduced(x, axis, x.rank() - axis, combiner));
+        reduced({x}, axes_between(axis, x.rank()), combiner.running));
+}
+
+void add_tuple_reduction(Pipeline& p, Dice& dice, const Node& x, int axis) {
+  const TupleCombiner combiner = random_tuple_combiner(p, dice, x, Promise::positions);
+  const Named<TupleReducer>& reducer = combiner.reducer;
+  const auto terms = combiner.declare_terms(p);
+  const bool takes_rest = dice.one_in(3);
+  const Extents all = extents_of(x);
+  const auto kept = listed<Expr>(without(all, axis, x.rank() - axis));
+  const auto over = listed<Expr>(without(all, 0, axis));
+  const auto read = combiner.declare_reader(p);
+  const Results results =
+      takes_rest
+          ? p.listing.declare(HEDDLE_WRITTEN((kept, over, reducer, read),
+                                             heddle::reduce(kept, over, reducer, read)))
+          : p.listing.declare(HEDDLE_WRITTEN((terms, axis, reducer), reduce(terms, axis, reducer)));
+  const std::vector<int> axes = axes_between(axis, takes_rest ? x.rank() : axis + 1);
+  for (const int which : some_of(dice, results.size())) {
+    add_result(p, Kind::reduction, combiner.terms, results, which,
+               reduced(combiner.terms, axes, combiner.results[which]));
+  }
 }
 
 // Each element over, or less, a reduction of its line.
@@ -105,35 +111,6 @@ void add_norm(Pipeline& p, Dice& dice, const Node& x, int axis) {
       return (divides ? divided : minus)(work, call[x][i], whole);
     });
   });
-}
-
-void add_scan(Pipeline& p, Dice& dice, const Node& x, int axis) {
-  const Combiner combiner = random_combiner(p, dice, x.type(), Promise::order);
-  const Named<Reducer>& reducer = combiner.reducer;
-  const ScanKind kind = dice.one_in(3) ? ScanKind::exclusive : ScanKind::inclusive;
-  const bool is_whole = dice.one_in(4);
-  const int first = is_whole ? 0 : axis, count = is_whole ? x.rank() : 1;
-  const auto reference = [=](const Case& call) {
-    std::vector<std::vector<Number>> results;
-    for (const Terms& line : lines_of(call[x], first, count))
-      results.push_back(combiner.running(call, line));
-    const Exact kept(without(call[x].shape, first, count));
-    std::vector<size_t> taken(results.size(), kind == ScanKind::inclusive ? 1 : 0);
-    return Exact(call[x].shape, [&](const Sizes& i) {
-      const size_t line = kept.position(without(i, first, count));
-      return results[line][taken[line]++];
-    });
-  };
-  const std::string name = p.listing.next_name();
-  const auto all = HEDDLE_WRITTEN((name, x, reducer, kind), scan_all(name, x, reducer, kind));
-  const auto along =
-      HEDDLE_WRITTEN((name, x, axis, reducer, kind), scan(name, x, axis, reducer, kind));
-  const Node running =
-      is_whole ? p.add(Kind::scan, {x}, all, reference) : p.add(Kind::scan, {x}, along, reference);
-  if (!dice.one_in(5)) return;
-  const std::string total = p.listing.next_name();
-  p.add(Kind::fold, {x}, HEDDLE_WRITTEN((total, running), scan_total(total, running)),
-        reduced(x, first, count, combiner));
 }
 
 void add_cumsum(Pipeline& p, Dice& /*dice*/, const Node& x, int axis) {

@@ -1,6 +1,6 @@
 // In each of the user's reducers, a new value of the state depends on another, old one. Those
 // that multiply do so in i32, which wraps and so is exact in any order.
-#include "tests/properties/reducers.h"
+#include "tests/properties/steps/reducers.h"
 
 namespace heddle::test::pipelines {
 namespace {
@@ -51,7 +51,7 @@ Combiner extreme(Pipeline& p, Type type) {
   return {kIsMax ? p.listing.declare(HEDDLE_WRITTEN((), Reducer::max()))
                  : p.listing.declare(HEDDLE_WRITTEN((), Reducer::min())),
           [=](const Case&, const Terms& terms) {
-            Results results{kIsMax ? lowest(type) : highest(type)};
+            Results results{rounded(type, kIsMax ? lowest(type) : highest(type))};
             for (const Term& term : terms)
               results.push_back((kIsMax ? larger : smaller)(results.back(), term.value));
             return results;
@@ -65,7 +65,8 @@ Combiner argmax(Pipeline& p, Type /*type*/) {
             std::optional<Real> best;
             for (const Term& term : terms) {
               const Real value = term.value.only();
-              const bool wins = !best || value > *best || (std::isnan(value) && !std::isnan(*best));
+              const bool wins = !best || outranks(value, *best) ||
+                                (!outranks(*best, value) && term.position < results.back().least);
               if (wins) best = value;
               results.push_back(wins ? term.position : results.back());
             }
@@ -78,8 +79,8 @@ Combiner argmin(Pipeline& p, Type type) {
   const Type kept = wide(type);
   const auto enter =
       p.listing.declare(HEDDLE_WRITTEN((kept), [=](const Expr& term, const Expr& at) {
-        return State{Halide::cast(kept, select(term <= 0 || term > 0, term, 0)),
-                     Halide::cast(i32, at)};
+        const Expr v = Halide::cast(kept, term);
+        return State{select(v <= 0 || v > 0, v, 0), Halide::cast(i32, at)};
       }));
   const auto identity = p.listing.declare(
       HEDDLE_WRITTEN((), [](const Types& types) { return State{types[0].max(), INT32_MAX}; }));
@@ -91,8 +92,10 @@ Combiner argmin(Pipeline& p, Type type) {
             Results results{INT32_MAX};
             std::optional<Real> best;
             for (const Term& term : terms) {
-              const bool wins = !best || nan_as_zero(term.value) < *best;
-              if (wins) best = nan_as_zero(term.value);
+              const Real value = nan_as_zero(term.value);
+              const bool wins = !best || value < *best ||
+                                (value == *best && term.position < results.back().least);
+              if (wins) best = value;
               results.push_back(wins ? term.position : results.back());
             }
             return results;
@@ -102,7 +105,8 @@ Combiner argmin(Pipeline& p, Type type) {
 Combiner second_greatest(Pipeline& p, Type type) {
   const Type kept = wide(type);
   const auto enter = p.listing.declare(HEDDLE_WRITTEN((kept), [=](const Expr& term, const Expr&) {
-    return State{Halide::cast(kept, select(term <= 0 || term > 0, term, 0)), Type(kept).min()};
+    const Expr v = Halide::cast(kept, term);
+    return State{select(v <= 0 || v > 0, v, 0), Type(kept).min()};
   }));
   const auto identity = p.listing.declare(
       HEDDLE_WRITTEN((), [](const Types& types) { return State(2, types[0].min()); }));
@@ -133,7 +137,11 @@ Combiner latest(Pipeline& p, Type /*type*/) {
   }));
   return {giving_second(p, enter, identity, combine), [](const Case&, const Terms& terms) {
             Results results{3};
-            for (const Term& term : terms) results.push_back(term.value);
+            int64_t greatest = -1;
+            for (const Term& term : terms) {
+              results.push_back(term.position > greatest ? term.value : results.back());
+              greatest = std::max(greatest, term.position);
+            }
             return results;
           }};
 }

@@ -1,8 +1,8 @@
 // Steps on runs of rows: segments, groups, bags and the update of the rows that bags name.
 #include <numeric>
 
-#include "tests/properties/reducers.h"
-#include "tests/properties/steps.h"
+#include "tests/properties/steps/steps.h"
+#include "tests/properties/steps/tuples.h"
 
 namespace heddle::test::pipelines {
 namespace {
@@ -31,14 +31,19 @@ struct Offsets {
                    });
   }
 
-  Runs runs(const Case& call) const {
-    std::vector<Number> ends = call[starts].values;
-    if (!includes_last) ends.emplace_back(positions.in(call));
+  Sizes bounds(const Case& call) const {
+    Sizes all;
+    for (const Number& start : call[starts].values) all.push_back(start.integer());
+    if (!includes_last) all.push_back(positions.in(call));
+    return all;
+  }
 
+  Runs runs(const Case& call) const {
+    const Sizes ends = bounds(call);
     Runs all(ends.size() - 1);
     for (size_t run = 0; run < all.size(); ++run) {
-      all[run].resize(ends[run + 1].integer() - ends[run].integer());
-      std::iota(all[run].begin(), all[run].end(), ends[run].integer());
+      all[run].resize(ends[run + 1] - ends[run]);
+      std::iota(all[run].begin(), all[run].end(), ends[run]);
     }
     return all;
   }
@@ -72,6 +77,24 @@ struct Groups {
 
 Exact array_of(const Sizes& values) {
   return {{static_cast<int64_t>(values.size())}, [&](const Sizes& i) { return values[i[0]]; }};
+}
+
+Exact marked(int64_t positions, const Sizes& places) {
+  Exact marks({positions});
+  for (const int64_t place : places) {
+    if (place < positions) marks.values[place] = 1;
+  }
+  return marks;
+}
+
+// For each key and one more, how many entries have a lesser one.
+Exact offsets_by_key(const Exact& index, int64_t key_count) {
+  Sizes offsets(key_count + 1);
+  for (const Number& key : index.values) {
+    if (key.integer() >= 0) ++offsets[key.integer() + 1];
+  }
+  std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
+  return array_of(offsets);
 }
 
 struct RandomBags {
@@ -152,24 +175,54 @@ void add_segments(Pipeline& p, Dice& dice, const Node& x, int /*axis*/) {
         HEDDLE_WRITTEN((on), [=](const Expr& at) { return Halide::cast(i32, on(at)) != 0; }));
     takes = {test, test.code};
   }
+  const auto reference = [=](const Node& second, const Running& running) {
+    return [=](const Case& call) {
+      const Runs runs = offsets.runs(call);
+      return Exact(with(call[x].shape, 0, runs.size()), [&](const Sizes& i) {
+        Terms terms;
+        for (const int64_t at : runs[i[0]]) {
+          if (!mask || call[*mask].values[at].integer() != 0)
+            terms.push_back({call[x][with(i, 0, at)], at, call[second][with(i, 0, at)]});
+        }
+        return running(call, terms).back();
+      });
+    };
+  };
+  const auto row = listed<Expr>(without(shape, 0));
+  if (dice.one_in(2)) {
+    const TupleCombiner combiner = random_tuple_combiner(p, dice, x, Promise::positions);
+    const Named<TupleReducer>& reducer = combiner.reducer;
+    const auto read = combiner.declare_reader(p);
+    const std::string name = p.listing.next_name();
+    const Results results = p.listing.declare(
+        HEDDLE_WRITTEN((name, segments, row, reducer, read, takes),
+                       reduce_segments(name, segments, row, reducer, read, takes)));
+    for (const int which : some_of(dice, results.size())) {
+      add_result(p, Kind::fold, combiner.terms, results, which,
+                 reference(combiner.terms.back(), combiner.results[which]));
+    }
+    return;
+  }
   const Combiner combiner = random_combiner(p, dice, x.type(), Promise::positions);
   const Named<Reducer>& reducer = combiner.reducer;
-  const auto row = listed<Expr>(without(shape, 0));
   const std::string name = p.listing.next_name();
   const auto definition = HEDDLE_WRITTEN(
       (name, segments, row, reducer, x, takes),
       reduce_segments(name, segments, row, reducer, [&](const Index& i) { return x(i); }, takes));
-  p.add(Kind::fold, {x}, definition, [=](const Case& call) {
-    const Runs runs = offsets.runs(call);
-    return Exact(with(call[x].shape, 0, runs.size()), [&](const Sizes& i) {
-      Terms terms;
-      for (const int64_t at : runs[i[0]]) {
-        if (!mask || call[*mask].values[at].integer() != 0)
-          terms.push_back({call[x][with(i, 0, at)], at});
-      }
-      return combiner.result(call, terms);
-    });
-  });
+  p.add(Kind::fold, {x}, definition, reference(x, combiner.running));
+}
+
+void add_segment_scan(Pipeline& p, Dice& dice, const Node& x, int axis) {
+  const Extent positions = extents_of(x)[axis];
+  const Offsets offsets(p, dice, p.random_extent(dice, 40), positions);
+  const Node& starts = offsets.starts;
+  const bool includes_last = offsets.includes_last;
+  const Node firsts =
+      p.add(Kind::fold, {},
+            HEDDLE_WRITTEN((starts, positions, includes_last),
+                           segments_of(starts, positions, includes_last).firsts()),
+            [=](const Case& call) { return marked(positions.in(call), offsets.bounds(call)); });
+  add_restarting_scan(p, dice, x, axis, firsts);
 }
 
 void add_groups(Pipeline& p, Dice& dice, const Node& x, int /*axis*/) {
@@ -186,6 +239,16 @@ void add_groups(Pipeline& p, Dice& dice, const Node& x, int /*axis*/) {
   if (dice.one_in(3)) {
     p.add(Kind::gather, {}, HEDDLE_WRITTEN((grouping), grouping.keys),
           [=](const Case& call) { return array_of(Groups(call[index], keys.in(call)).keys); });
+  }
+  if (dice.one_in(2)) {
+    p.add(Kind::stored, {}, HEDDLE_WRITTEN((grouping), grouping.offsets()),
+          [=](const Case& call) { return offsets_by_key(call[index], keys.in(call)); });
+  }
+  if (dice.one_in(4)) {
+    p.add(Kind::fold, {}, HEDDLE_WRITTEN((grouping), grouping.segments().firsts()),
+          [=](const Case& call) {
+            return marked(call[index].count(), Groups(call[index], keys.in(call)).starts);
+          });
   }
   const Combiner combiner = random_combiner(p, dice, x.type(), Promise::positions);
   const Named<Reducer>& reducer = combiner.reducer;

@@ -8,15 +8,17 @@ namespace heddle::test::pipelines {
 struct Term {
   Number value;
   int64_t position;
+  Number second = 0;  // for a reducer that takes two
 };
 using Terms = std::vector<Term>;
+/// The results of no terms, of the first, of the first two, and so on.
+using Running = std::function<std::vector<Number>(const Case&, const Terms&)>;
 
 struct Combiner {
   Number result(const Case& call, const Terms& terms) const { return running(call, terms).back(); }
 
   Named<Reducer> reducer;
-  /// The results of no terms, of the first, of the first two, and so on.
-  std::function<std::vector<Number>(const Case&, const Terms&)> running;
+  Running running;
 };
 
 /// What an operator promises its reducer, from the least to the most.

@@ -1,6 +1,6 @@
 // Steps that read or store at coordinates from the data.
-#include "tests/properties/reducers.h"
-#include "tests/properties/steps.h"
+#include "tests/properties/steps/steps.h"
+#include "tests/properties/steps/tuples.h"
 
 namespace heddle::test::pipelines {
 namespace {
@@ -29,7 +29,8 @@ struct Scattering {
       call[source].for_each([&](const Sizes& i) {
         const int64_t to = call[index][index.rank() == 1 ? Sizes{i[axis]} : i].integer();
         if (to < 0 || (count && i[0] >= call[*count].values[0].integer())) return;
-        terms[y.position(with(i, axis, to))].push_back({call[source][i], i[axis]});
+        terms[y.position(with(i, axis, to))].push_back(
+            {call[source][i], i[axis], second ? call[*second][i] : 0});
       });
       for (size_t at = 0; at < terms.size(); ++at) {
         if (!terms[at].empty()) y.values[at] = combine(call, y.values[at], terms[at]);
@@ -49,6 +50,7 @@ struct Scattering {
 
   Node into, source, index;
   int axis;
+  std::optional<Node> second = {};  // source, for a reducer that takes two terms
 };
 
 Sum random_sum(Dice& dice, Type type) {
@@ -56,10 +58,10 @@ Sum random_sum(Dice& dice, Type type) {
   return dice.one_in(3) && type == bf16 ? Sum::bf16_atomic : sum;
 }
 
-// fp32_atomic adds to a copy of a 16-bit tensor, so its result is not the atomic stage.
+// fp32_atomic adds to a copy of a narrow tensor, so its result is not the atomic stage.
 Kind kind_of(Sum sum, Type type) {
   if (sum == Sum::deterministic) return Kind::placement;
-  return sum == Sum::fp32_atomic && type.bits() == 16 ? Kind::placement : Kind::atomic;
+  return sum == Sum::fp32_atomic && type.bits() < 32 ? Kind::placement : Kind::atomic;
 }
 
 Scattering::Combine adding(Sum sum, Type type, const std::optional<Named<Scalar>>& alpha = {}) {
@@ -95,6 +97,16 @@ Number reduced(Reduce reduce, Type type, const std::vector<Number>& values, cons
     case Reduce::prod: return product;
     default: return reduce == Reduce::amax ? most : least;
   }
+}
+
+// Places from -`beyond` up to `size` + `beyond`, of which no two are alike. The rest are `none`.
+Exact distinct_places(Dice& dice, const Sizes& shape, int64_t size, int beyond, int none) {
+  Dice shuffles(dice.between(0, 1023));
+  std::vector<int> places = shuffles.permutation(size + 2 * beyond);
+  return {shape, [&](const Sizes& i) {
+            const bool is_used = i[0] < static_cast<int64_t>(places.size()) && !shuffles.one_in(5);
+            return is_used ? places[i[0]] - beyond : none;
+          }};
 }
 
 }  // namespace
@@ -207,6 +219,89 @@ void add_combination(Pipeline& p, Dice& dice, const Node& x, int axis) {
           return plus(work, times(work, old, terms.size()),
                       converted(work, result_type, combiner.result(call, terms)));
         }));
+}
+
+// Into two tensors, each of which takes one of the first two results.
+void add_tuple_combination(Pipeline& p, Dice& dice, const Node& x, int axis) {
+  const bool has_rows = dice.one_in(2);
+  Scattering entries = Scattering::random(p, dice, x, axis, has_rows, -1);
+  const Node into = entries.into, source = entries.source, index = entries.index;
+  const Node other = p.data_input(dice, extents_of(into), random_type(dice));
+  const TupleCombiner combiner = random_tuple_combiner(p, dice, source, Promise::rising_positions);
+  const Named<TupleReducer>& reducer = combiner.reducer;
+  const auto terms = combiner.declare_terms(p);
+  const auto read = combiner.declare_reader(p);
+  const auto entry = p.listing.declare(HEDDLE_WRITTEN((read, index, axis), [&](const Index& i) {
+    Index to = i;
+    to[axis] = index.rank() == 1 ? index(i[axis]) : index(i);
+    return PlacedTuple{to[axis] >= 0, to, read(i)};
+  }));
+  const Type first = wide(into.type()), second = wide(other.type());
+  const auto finish = p.listing.declare(HEDDLE_WRITTEN(
+      (first, second), [=](const Values& old, const Values& results, const Expr& count) {
+        return Values{cast(first, old[0]) * cast(first, count) + cast(first, results[0]),
+                      cast(second, old[1]) - cast(second, results[1])};
+      }));
+  const Results results = p.listing.declare(
+      HEDDLE_WRITTEN((into, other, source, entry, reducer, finish),
+                     combine_into({into, other}, {source.shape(), entry}, reducer, finish)));
+  const std::vector<Tensor> samples = reduce(terms, 0, reducer);
+  entries.second = combiner.terms.back();
+  for (const int which : some_of(dice, results.size())) {
+    entries.into = which == 0 ? into : other;
+    const Type work = which == 0 ? first : second, result_type = samples[which].type();
+    std::vector<Node> operands{entries.into, which == 0 ? other : into};
+    operands.insert(operands.end(), combiner.terms.begin(), combiner.terms.end());
+    add_result(p, Kind::placement, operands, results, which,
+               entries.reference([=](const Case& call, const Number& old, const Terms& named) {
+                 const Number result =
+                     converted(work, result_type, combiner.results[which](call, named).back());
+                 return which == 0 ? plus(work, times(work, old, named.size()), result)
+                                   : minus(work, old, result);
+               }));
+  }
+}
+
+// As into a cache. Some calls name places outside it, which are dropped or reported.
+void add_placement(Pipeline& p, Dice& dice, const Node& x, int axis) {
+  const Extent size = extents_of(x)[axis], count = p.random_extent(dice, most_beside(x));
+  const Node source = p.data_input(dice, with(extents_of(x), axis, count), x.type());
+  const int none = -9;
+  const Type index_type = dice.one_in(2) ? i64 : i32;
+  const Node index =
+      p.input(dice, {count}, index_type, [=](const Case& call, Dice& values, const Sizes& shape) {
+        const int beyond = values.one_in(3) ? 2 : 0;
+        return distinct_places(values, shape, size.in(call), beyond, none);
+      });
+  const OutOfRange outside = dice.all_but_one_in(3) ? OutOfRange::reported : OutOfRange::dropped;
+  const auto entry =
+      p.listing.declare(HEDDLE_WRITTEN((source, index, axis, none), [&](const Index& i) {
+        Index to = i;
+        to[axis] = index(i[axis]);
+        return Placed{to[axis] != none, to, source(i)};
+      }));
+  const auto is_inside = [=](const Case& call, int64_t to) {
+    return to >= 0 && to < size.in(call);
+  };
+  const Node placed = p.add(
+      Kind::placement, {x, source},
+      HEDDLE_WRITTEN((x, source, entry, outside), place_into(x, source.shape(), entry, outside)),
+      [=](const Case& call) {
+        Exact y = call[x];
+        call[source].for_each([&](const Sizes& i) {
+          const int64_t to = call[index].values[i[axis]].integer();
+          if (is_inside(call, to)) y[with(i, axis, to)] = call[source][i];
+        });
+        return y;
+      });
+  if (outside == OutOfRange::dropped) return;
+  p.add_fault(placed, [=](const Case& call) {
+    const std::vector<Number>& places = call[index].values;
+    return call[source].count() > 0 &&
+           std::any_of(places.begin(), places.end(), [&](const Number& to) {
+             return to.integer() != none && !is_inside(call, to.integer());
+           });
+  });
 }
 
 }  // namespace heddle::test::pipelines

@@ -1,5 +1,5 @@
 // Steps in which an element reads a fixed number of others, at places that no data decides.
-#include "tests/properties/steps.h"
+#include "tests/properties/steps/steps.h"
 
 namespace heddle::test::pipelines {
 namespace {
@@ -56,6 +56,13 @@ struct Padding {
   std::vector<int> pads;
 };
 
+Pipeline::Reference cast_of(const Node& x, Type type) {
+  return [=](const Case& call) {
+    return Exact(call[x].shape,
+                 [&](const Sizes& i) { return converted(type, x.type(), call[x][i]); });
+  };
+}
+
 }  // namespace
 
 void add_arithmetic(Pipeline& p, Dice& dice, const Node& x, int axis) {
@@ -97,29 +104,45 @@ void add_residual(Pipeline& p, Dice& dice, const Node& x, int /*axis*/) {
   });
 }
 
+Node as_type(Pipeline& p, const Node& x, Type type) {
+  if (x.type() == type) return x;
+  return p.add(Kind::pointwise, {x}, HEDDLE_WRITTEN((x, type), x.to(type)), cast_of(x, type));
+}
+
 void add_cast(Pipeline& p, Dice& dice, const Node& x, int /*axis*/) {
-  const Type type = random_type(dice);
+  const Type type = random_type_of_any_width(dice);
+  if (dice.one_in(3)) {
+    p.add(Kind::pointwise, {x},
+          HEDDLE_WRITTEN((x, type), map(x, [&](const Expr& v) { return cast(type, v); })),
+          cast_of(x, type));
+    return;
+  }
   const std::string name = p.listing.next_name();
   const auto definition = HEDDLE_WRITTEN(
       (name, x, type), map(name, x, [&](const Expr& v) { return Halide::cast(type, v); }));
-  p.add(Kind::pointwise, {x}, definition, [=](const Case& call) {
-    return Exact(call[x].shape,
-                 [&](const Sizes& i) { return converted(type, x.type(), call[x][i]); });
-  });
+  p.add(Kind::pointwise, {x}, definition, cast_of(x, type));
 }
 
-void add_stored_copy(Pipeline& p, Dice& /*dice*/, const Node& x, int /*axis*/) {
+void add_stored_copy(Pipeline& p, Dice& dice, const Node& x, int /*axis*/) {
+  const auto reference = [=](const Case& call) { return call[x]; };
+  if (dice.one_in(3)) {
+    p.add(Kind::stored, {x},
+          HEDDLE_WRITTEN((x), materialize(x.shape(), [&](const Index& i) { return x(i); })),
+          reference);
+    return;
+  }
   const std::string name = p.listing.next_name();
   const auto definition =
       HEDDLE_WRITTEN((name, x), materialize(name, x.shape(), [&](const Index& i) { return x(i); }));
-  p.add(Kind::stored, {x}, definition, [=](const Case& call) { return call[x]; });
+  p.add(Kind::stored, {x}, definition, reference);
 }
 
 // Each element less one that is, on each axis, at the same, the first, the last or the mirrored
 // place, or in the other half.
 void add_difference(Pipeline& p, Dice& dice, const Node& x, int axis) {
+  const std::vector<int> axes = random_axes(dice, x, axis);
   std::vector<int> places(x.rank());
-  for (int at = 0; at < x.rank(); ++at) places[at] = dice.between(at == axis ? 1 : 0, 4);
+  for (const int at : axes) places[at] = dice.between(1, 4);
   const std::string name = p.listing.next_name();
   const auto definition =
       HEDDLE_WRITTEN((name, x, places), compute(name, x.shape(), [&](const Index& i) {
@@ -131,7 +154,7 @@ void add_difference(Pipeline& p, Dice& dice, const Node& x, int axis) {
                        }
                        return x(i) - x(other);
                      }));
-  p.add(Kind::gather, {x}, definition, [=](const Case& call) {
+  p.add_along(axes, Kind::gather, {x}, definition, [=](const Case& call) {
     const Exact& values = call[x];
     return Exact(values.shape, [&](const Sizes& i) {
       Sizes other;
@@ -157,7 +180,7 @@ void add_coordinate_bits(Pipeline& p, Dice& dice, const Node& x, int axis) {
           i[axis] = i[axis] ^ bits;
           return is_inside ? x(i) : x.read_or(i, constant(type, 7));
         }));
-    p.add(Kind::gather, {x}, definition, [=](const Case& call) {
+    p.add_along({axis}, Kind::gather, {x}, definition, [=](const Case& call) {
       return Exact(call[x].shape, [&](const Sizes& i) {
         const int64_t j = i[axis] ^ bits;
         return j < call[x].shape[axis] ? call[x][with(i, axis, j)] : 7;
