@@ -8,3 +8,7 @@ target_precompile_headers(heddle_build_time REUSE_FROM heddle)
 
 add_executable(heddle_call_cost call_cost.cpp)
 target_link_libraries(heddle_call_cost PRIVATE heddle_runtime_objects)
+
+add_executable(heddle_production production/write_bundles.cpp)
+target_link_libraries(heddle_production PRIVATE heddle)
+target_precompile_headers(heddle_production REUSE_FROM heddle)

@@ -1,4 +1,4 @@
-"""Compiles the bundle for a workload, with the `heddle_bench` command of the build or the kit."""
+"""Compiles the bundle for a workload, with the programs of the build or the kit."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ sys.path.insert(0, str(BUILD / "python"))
 
 import heddle  # noqa: E402
 
-__all__ = ["BUILD", "compile_bundle", "heddle", "placeholder_text"]
+__all__ = ["BUILD", "compile_bundle", "compile_production", "heddle", "placeholder_text"]
 
 _DTYPES = {torch.bfloat16: "bf16", torch.float32: "f32", torch.int64: "i64", torch.bool: "bool"}
 
@@ -29,6 +29,13 @@ def placeholder_text(name: str, tensor: torch.Tensor, symbolic: bool) -> str:
     ]
     inner = sorted(range(1, tensor.dim()), key=lambda axis: -tensor.stride(axis))
     return f"{name}={_DTYPES[tensor.dtype]}[{','.join(sizes)}]:{','.join(map(str, [0, *inner]))}"
+
+
+def _load_written(command: list[str], path: Path) -> heddle.Module:
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        raise heddle.Error(done.stderr.strip())
+    return heddle.load(path)
 
 
 def compile_bundle(
@@ -48,7 +55,11 @@ def compile_bundle(
     command += [f"--knob={key}={value}" for key, value in knobs.items()]
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "workload.heddle")
-        done = subprocess.run([*command, "-o", path], capture_output=True, text=True, check=False)
-        if done.returncode != 0:
-            raise heddle.Error(done.stderr.strip())
-        return heddle.load(path)
+        return _load_written([*command, "-o", str(path)], path)
+
+
+def compile_production(operator: str) -> heddle.Module:
+    major, minor = torch.cuda.get_device_capability()
+    with tempfile.TemporaryDirectory() as folder:
+        command = [str(BUILD / "bin/heddle_production"), f"{major}{minor}", folder, operator]
+        return _load_written(command, Path(folder, f"{operator}.heddle"))

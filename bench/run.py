@@ -10,8 +10,6 @@ from __future__ import annotations
 import argparse
 import csv
 import itertools
-import json
-import shlex
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -26,8 +24,9 @@ from cub_peers import cub_time
 from implementations import IMPLEMENTATIONS, Implementation
 from kernel_times import kernel_times
 from more_workloads import MORE_TARGETS, MORE_WORKLOADS
+from results import report, save, start_results
 from scales import scaled_case
-from workloads import WORKLOADS, Case, copy_bytes_per_us, median_us, peer_times
+from workloads import WORKLOADS, Case, median_us, peer_times
 
 
 def targets() -> dict[str, float]:
@@ -105,23 +104,6 @@ def run_workload(
     return row
 
 
-def report(name: str, row: dict[str, Any], kernels: bool) -> None:
-    ratio, target = row["heddle"] / row["floor"], row.get("target")
-    verdict = f" ({'within' if ratio <= target else 'OVER'} {target:.2f})" if target else ""
-    others = ("heddle_symbolic", "eager", "compiled", "deterministic", "cub")
-    peers = "".join(f"  {k} {row[k]:.0f}" for k in others if k in row)
-    print(
-        f"{name:40} floor {row['floor']:6.1f}  heddle {row['heddle']:6.1f} = {ratio:.3f}x"
-        f"{verdict}  error {row['error']:.2f}"
-        f"  workspace {row['workspace']}{peers}",
-        flush=True,
-    )
-    if kernels:
-        print("   ", ", ".join(f"{kernel[-14:]} {time:.1f}" for kernel, time in row["kernels"]))
-    for knobs, time in sorted(row.get("sweep", {}).items(), key=lambda item: item[1])[:8]:
-        print(f"    {time / row['floor']:.3f}x  {knobs}")
-
-
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument(
@@ -155,30 +137,14 @@ def names_at(scale: float, prefixes: list[str]) -> list[str]:
     return [n for n in names if scale == 1 or (n in targets() and n not in MORE_TARGETS)]
 
 
-def save(results: dict[str, Any], path: Path) -> None:
-    draft = path.with_name(path.name + ".tmp")
-    draft.write_text(json.dumps(results, indent=1) + "\n")
-    draft.replace(path)
-
-
 def main() -> int:
     args = parse_arguments()
     work = [(scale, name) for scale in args.scales for name in names_at(scale, args.prefixes)]
     if not work:
         sys.exit(f"no workload starts so; Heddle runs {', '.join(IMPLEMENTATIONS)}")
-    if not torch.cuda.is_available():
-        sys.exit("the benchmark needs a CUDA GPU, and PyTorch finds none")
-    bandwidth, device = copy_bytes_per_us(), torch.cuda.get_device_name()
-    print(f"{device}, PyTorch {torch.__version__}, copy {bandwidth / 1e6:.2f} TB/s")
-    results: dict[str, Any] = {
-        "command": shlex.join(["python", "bench/run.py", *sys.argv[1:]]),
-        "device": device,
-        "pytorch": torch.__version__,
-        "cuda": torch.version.cuda,
-        "bytes_per_microsecond": bandwidth,
-        "scales": {f"{scale:g}": {} for scale in args.scales},
-        "failed": [],
-    }
+    results = start_results("bench/run.py")
+    results["scales"] = {f"{scale:g}": {} for scale in args.scales}
+    bandwidth = results["bytes_per_microsecond"]
     for scale, name in work:
         label = name if scale == 1 else f"{name} x{scale:g}"
         try:

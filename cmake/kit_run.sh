@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
-# run                 the GPU tests, then the benchmark into ./heddle-bench.json
-# run test [ARGS]     the GPU tests; ARGS go to GoogleTest
-# run apps [ARGS]     builds and runs the tutorials' apps; ARGS go to unittest
-# run notebooks       runs the notebooks as compiled programs
-# run bench [ARGS]    the benchmark; ARGS go to bench/run.py
-# run COMMAND...      any command, with the kit's programs and Python package on the paths
+# run                    the GPU tests, then the benchmark into ./heddle-bench.json
+# run test [ARGS]        the GPU tests; ARGS go to GoogleTest
+# run apps [ARGS]        builds and runs the tutorials' apps; ARGS go to unittest
+# run notebooks          runs the notebooks as compiled programs
+# run bench [ARGS]       the benchmark; ARGS go to bench/run.py
+# run production [ARGS]  checks and times the gallery; ARGS go to bench/run_production.py
+# run COMMAND...         any command, with the kit's programs and Python package on the paths
 set -euo pipefail
 kit=$(cd "$(dirname "$0")" && pwd)
 cuda=${CUDA_HOME:-/usr/local/cuda}
@@ -38,5 +39,6 @@ case ${1:-all} in
   apps) shift; cd "$kit/tests/python"; python3 test_package.py "${@:-Apps}" ;;
   notebooks) python3 "$kit/as_programs.py" "$kit" "$kit/tutorials/notebooks" ;;
   bench) shift; python3 "$kit/bench/run.py" "$@" ;;
+  production) shift; python3 "$kit/bench/run_production.py" "$@" ;;
   *) exec "$@" ;;
 esac

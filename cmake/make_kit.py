@@ -30,7 +30,7 @@ CONTENTS = {
     },
     **{
         f"bin/heddle_{name}": BUILD / f"bin/heddle_{name}"
-        for name in ("bench", "call_cost", "tests")
+        for name in ("bench", "call_cost", "production", "tests")
     },
 }
 

@@ -1,0 +1,1 @@
+"""The cases that bench/run_production.py runs on the operators of this folder."""
