@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <deque>
+#include <map>
 
 #include "dsl/execute/backend.h"
 #include "runtime/cuda_module.h"
@@ -14,28 +15,27 @@ namespace {
 using rt::DeviceMemory;
 using rt::driver;
 
-// A host tensor's twin on the GPU, with the same strides and the same alignment.
+// The twin on the GPU of some host memory, with the same alignment.
 class DeviceCopy {
  public:
-  DeviceCopy(const DLTensor& host, CUdevice device)
-      : tensor(host),
-        range_(rt::bytes_of(host)),
+  explicit DeviceCopy(rt::ByteRange range)
+      : range_(range),
         memory_(bytes() + kAlignment),
-        first_(memory_.address() + range_.first % kAlignment) {
-    tensor.device = {kDLCUDA, device};
-    tensor.data = bytes() == 0
-                      ? nullptr
-                      : reinterpret_cast<void*>(first_ + (rt::address_of(host) - range_.first));
-    if (bytes() > 0)
-      driver().check(driver().cuMemcpyHtoD(first_, on_host(), bytes()), "copy to the GPU");
+        first_(memory_.address() + range.first % kAlignment) {
+    driver().check(driver().cuMemcpyHtoD(first_, on_host(), bytes()), "copy to the GPU");
   }
 
-  void copy_back() const {
-    if (bytes() > 0)
-      driver().check(driver().cuMemcpyDtoH(on_host(), first_, bytes()), "copy from the GPU");
+  bool holds(const DLTensor& host) const { return range_.overlaps(rt::bytes_of(host)); }
+  void* twin_of(const DLTensor& host) const {
+    return reinterpret_cast<void*>(first_ + (rt::address_of(host) - range_.first));
   }
 
-  DLTensor tensor;
+  void copy_back(const DLTensor& host) const {
+    const auto [first, last] = rt::bytes_of(host);
+    driver().check(driver().cuMemcpyDtoH(reinterpret_cast<void*>(first),
+                                         first_ + (first - range_.first), last - first),
+                   "copy from the GPU");
+  }
 
  private:
   static constexpr int64_t kAlignment = 256;
@@ -48,13 +48,31 @@ class DeviceCopy {
   CUdeviceptr first_;
 };
 
+// Slices that interleave share a copy. Copied back apart, each would undo the other's results.
+std::deque<DeviceCopy> copies_of(const std::vector<heddle_arg>& args) {
+  std::multimap<int64_t, int64_t> ranges;
+  for (const heddle_arg& arg : args) {
+    if (arg.kind != HEDDLE_ARG_TENSOR || rt::is_empty(*arg.value.tensor)) continue;
+    const auto [first, last] = rt::bytes_of(*arg.value.tensor);
+    ranges.emplace(first, last);
+  }
+  std::deque<DeviceCopy> copies;
+  for (auto next = ranges.begin(); next != ranges.end();) {
+    rt::ByteRange whole{next->first, next->second};
+    for (; next != ranges.end() && next->first < whole.last; ++next)
+      whole.last = std::max(whole.last, next->second);
+    copies.emplace_back(whole);
+  }
+  return copies;
+}
+
 class CudaBackend final : public Backend {
  public:
   explicit CudaBackend(const rt::Plan& plan) : module_(plan) {}
 
   void call(const rt::Plan& plan, const std::vector<heddle_arg>& args,
             Report& report) const override {
-    // Checked here too, because copies on the device would hide arguments that overlap.
+    // Checked first, so that a bad call copies nothing.
     rt::Call on_host(plan, args.data(), args.size());
     const size_t workspace_bytes = on_host.workspace_bytes();
     heddle_status status{};
@@ -62,14 +80,21 @@ class CudaBackend final : public Backend {
 
     const rt::ContextScope context(-1);
     const rt::Driver& cuda = driver();
-    std::deque<DeviceCopy> copies;
-    std::vector<const DeviceCopy*> written;
+    const std::deque<DeviceCopy> copies = copies_of(args);
+    std::vector<DLTensor> twins(args.size());
+    std::vector<std::pair<const DeviceCopy*, const DLTensor*>> written;
     std::vector<heddle_arg> on_device = args;
     for (size_t i = 0; i < args.size(); ++i) {
       if (args[i].kind != HEDDLE_ARG_TENSOR) continue;
-      on_device[i].value.tensor =
-          &copies.emplace_back(*args[i].value.tensor, context.device()).tensor;
-      if (plan.parameters[i].is_written()) written.push_back(&copies.back());
+      const DLTensor& host = *args[i].value.tensor;
+      on_device[i].value.tensor = &(twins[i] = host);
+      twins[i].device = {kDLCUDA, context.device()};
+      twins[i].data = nullptr;
+      for (const DeviceCopy& copy : copies) {
+        if (!copy.holds(host)) continue;
+        twins[i].data = copy.twin_of(host);
+        if (plan.parameters[i].is_written()) written.emplace_back(&copy, &host);
+      }
     }
     const DeviceMemory workspace(workspace_bytes);
     const DeviceMemory device_status(sizeof status);
@@ -82,7 +107,7 @@ class CudaBackend final : public Backend {
     };
     launch();
     cuda.check(cuda.cuCtxSynchronize(), cat("run ", plan.name).c_str());
-    for (const DeviceCopy* copy : written) copy->copy_back();
+    for (const auto& [copy, host] : written) copy->copy_back(*host);
     cuda.check(cuda.cuMemcpyDtoH(&status, device_status.address(), sizeof status),
                "read the status");
     rt::check_status(plan, status);
