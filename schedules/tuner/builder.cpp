@@ -27,6 +27,7 @@ double usual_tolerance(Type type, const stages::StageGraph& graph) {
     return stage.definition->adds_atomically() && stage.tensor.type().bits() == 16;
   };
   if (std::any_of(graph.stages.begin(), graph.stages.end(), rounds_each_add)) return 0.5;
+  if (is_fp8(type)) return std::ldexp(1.0, -fraction_bits(type));
   return std::ldexp(1.0, type == bf16 ? -6 : type == f16 ? -9 : type == f32 ? -12 : -36);
 }
 

@@ -1,5 +1,6 @@
 // The primitives, in PTX. host.cuh has the same ones for the simulator.
 #define HEDDLE_FUNCTION __device__ __forceinline__
+#define HEDDLE_LONG_FUNCTION HEDDLE_FUNCTION
 #define HEDDLE_KERNEL(...) extern "C" __global__ __launch_bounds__(__VA_ARGS__)
 #define HEDDLE_UNROLL _Pragma("unroll")
 #define HEDDLE_EACH_LANE(i, count, ...) \

@@ -15,13 +15,13 @@ HEDDLE_FUNCTION u32 fp8_of(float value) {
   return value != value ? 0x7F : size | (bit_cast<u32>(value) >> 24 & 0x80);
 }
 template <int kF>
-HEDDLE_FUNCTION u16 fp8_pair_of(float low, float high) {
+HEDDLE_LONG_FUNCTION u16 fp8_pair_of(float low, float high) {
   return u16(fp8_of<kF>(low) | fp8_of<kF>(high) << 8);
 }
 
 // An e5m2 is the high byte of an f16. An e4m3 is one that is 2^8 too small, but for its NaN.
 template <int kF>
-HEDDLE_FUNCTION u32 halves_of_fp8(u16 pair) {
+HEDDLE_LONG_FUNCTION u32 halves_of_fp8(u16 pair) {
   const u32 high_bytes = (pair & 0xFFU) << 8 | (pair & 0xFF00U) << 16;
   if constexpr (kF == 2) return high_bytes;
   const u32 sizes = high_bytes >> 1 & 0x3F803F80;

@@ -1,6 +1,8 @@
 // For the simulator: the primitives of device.cuh in plain C++.
 // Everything is inlined, so that each memory instruction of a kernel has a call site of its own.
 #define HEDDLE_FUNCTION __attribute__((always_inline)) inline
+// Long arithmetic is not, since a copy for each lane takes seconds to compile.
+#define HEDDLE_LONG_FUNCTION __attribute__((noinline))
 #define HEDDLE_KERNEL(...) static
 #define HEDDLE_UNROLL
 // NOLINTNEXTLINE(bugprone-macro-parentheses): it takes a name

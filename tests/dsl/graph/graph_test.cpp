@@ -71,7 +71,7 @@ TEST_P(Graph, AReducerMayReadATensorAsATermEnters) {
 TEST(GraphNodes, TagAReducerByWhatItDoes) {
   using Tag = graph::TracedReducer::Tag;
   const auto tag = [](const Reducer& reducer) {
-    return graph::TracedReducer("y", reducer, bf16).tag();
+    return graph::TracedReducer("y", TupleReducer::of(reducer), {bf16}).tag();
   };
   EXPECT_EQ(tag(Reducer::sum()), Tag::sum);
   EXPECT_EQ(tag(Reducer::prod()), Tag::prod);

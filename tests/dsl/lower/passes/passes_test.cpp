@@ -171,7 +171,8 @@ y[0] = so_far'3
 
 TEST_F(Passes, ExpandCollectivesReducesFourLanesInTwoShuffles) {
   k.block.use(Binding::thread_x, 4, true);
-  k.collectives.push_back({TracedReducer("y", Reducer::sum(), f32), {Binding::thread_x}});
+  k.collectives.push_back(
+      {TracedReducer("y", TupleReducer::of(Reducer::sum()), {f32}), {Binding::thread_x}});
   const Stmt s = LetStmt::make("total", call_to(Intrinsic::all_reduce, f32, {x(thread)}, {0}),
                                to_y(0, variable("total", f32)));
   EXPECT_EQ(text(expand_collectives(s, k)), R"(
