@@ -124,17 +124,6 @@ Values elements_at(const std::vector<Tensor>& tensors, const Index& index) {
   return elements;
 }
 
-Expr RowSort::word(size_t which, Type type) {
-  return ir::variable(cat("sorted.word", which), type);
-}
-
-Values RowSort::results_of(const Values& words) const {
-  ir::Substitution given;
-  for (size_t i = 0; i < words.size(); ++i)
-    given[word(i, words[i].type()).as<ir::Variable>()->name] = words[i];
-  return ir::operands_of(ir::with_values(ir::bundle_of(results), given));
-}
-
 void record(const std::shared_ptr<Operator>& op, const std::vector<Tensor>& outputs) {
   for (const Tensor& output : outputs) {
     op->outputs.push_back(id_of(output));

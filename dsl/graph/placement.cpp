@@ -16,8 +16,11 @@ Placed with_check(Placed entry, OutOfRange outside, const Destination& to, const
   if (outside == OutOfRange::dropped) return entry;
   check_entry(to.name, entry, to.shape.size());
   Expr inside = ir::const_true();
-  for (size_t axis = 0; axis < to.shape.size(); ++axis)
-    inside = ir::both(inside, check_coordinate(to.name, entry.index, axis, position, to.shape));
+  for (size_t axis = 0; axis < to.shape.size(); ++axis) {
+    const auto read = as_read(entry.index[axis]);
+    const Expr at = read ? row_major_position(read->index, read->tensor.shape()) : position;
+    inside = ir::both(inside, check_coordinate(to.name, entry.index, axis, at, to.shape));
+  }
   entry.condition = if_then_else(entry.condition, inside, ir::const_false());
   return entry;
 }

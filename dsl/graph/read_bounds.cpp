@@ -13,6 +13,14 @@ using namespace ir;
 
 namespace {
 
+// Whether it compares a coordinate with a size, as in select(i < half, i + half, i - half).
+bool cuts_an_axis(const Expr& condition) {
+  const std::vector<Expr> v = operands_of(condition);
+  const auto is_axis = [](const Expr& e) { return e.as<Variable>() != nullptr; };
+  return v.size() == 2 && ((is_axis(v[0]) && depends_on_parameters_only(v[1])) ||
+                           (is_axis(v[1]) && depends_on_parameters_only(v[0])));
+}
+
 // Facts that each hold where `condition` is `truth`. They are simplified apart, since Halide would
 // merge a bound on a coordinate with one that the data gives.
 void add_facts(const Expr& condition, bool truth, std::vector<Expr>& facts) {
@@ -22,6 +30,8 @@ void add_facts(const Expr& condition, bool truth, std::vector<Expr>& facts) {
   } else if (truth ? condition.as<And>() != nullptr : condition.as<Or>() != nullptr) {
     for (const Expr& side : v) add_facts(side, truth, facts);
   } else {
+    // Simplified, a comparison with an intricate size may take a form that cannot be solved.
+    if (cuts_an_axis(condition)) facts.push_back(truth ? condition : !condition);
     for (const Expr& part : conjuncts(simplify(truth ? condition : !condition)))
       facts.push_back(part);
   }
@@ -45,14 +55,6 @@ struct Region {
 };
 
 constexpr int kMostCuts = 4;
-
-// Whether it compares a coordinate with a size, as in select(i < half, i + half, i - half).
-bool cuts_an_axis(const Expr& condition) {
-  const std::vector<Expr> v = operands_of(condition);
-  const auto is_axis = [](const Expr& e) { return e.as<Variable>() != nullptr; };
-  return v.size() == 2 && ((is_axis(v[0]) && depends_on_parameters_only(v[1])) ||
-                           (is_axis(v[1]) && depends_on_parameters_only(v[0])));
-}
 
 // Halide simplifies a shared part once for each use, unless it has a name.
 Expr simplified(const Expr& e) {
@@ -124,7 +126,8 @@ class ReadBounds {
       Interval range(0, node_.domain[axis] - 1);
       for (const Expr& part : distinct) {
         if (!can_solve(part, node_.axes[axis])) continue;
-        const Interval allowed = solve_for_outer_interval(part, node_.axes[axis].name());
+        Interval allowed = solve_for_outer_interval(part, node_.axes[axis].name());
+        for (Expr* end : {&allowed.min, &allowed.max}) *end = substitute_in_all_lets(*end);
         if (allowed.has_lower_bound() && depends_on_parameters_only(allowed.min)) {
           range.min = max(range.min, allowed.min);
         }

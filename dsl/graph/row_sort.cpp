@@ -104,6 +104,17 @@ Tensor::Sorted first_in_order(const char* name, const Tensor& x, int axis, const
 
 }  // namespace
 
+Expr RowSort::word(size_t which, Type type) {
+  return ir::variable(cat("sorted.word", which), type);
+}
+
+Values RowSort::results_of(const Values& words) const {
+  ir::Substitution given;
+  for (size_t i = 0; i < words.size(); ++i)
+    given[word(i, words[i].type()).as<ir::Variable>()->name] = words[i];
+  return ir::operands_of(ir::with_values(ir::bundle_of(results), given));
+}
+
 Tensor::Sorted Tensor::sort(int axis, bool descending) const {
   return first_in_order("sort", *this, checked_axis(axis, rank(), "sort"), {}, descending);
 }

@@ -32,8 +32,9 @@ TupleReducer restarting(const TracedReducer& traced, bool is_exclusive) {
   return {[=](const Values& terms, const Expr& position) {
             State state = inner.enter(own(terms), position);
             if (is_exclusive) return chosen(terms.back(), traced.identity(), state, terms.back());
-            state.push_back(terms.back());
-            return state;
+            // Each segment starts from the identity, as a whole scan does: a sum at +0.
+            return chosen(terms.back(), inner.combine(traced.identity(), state), state,
+                          terms.back());
           },
           [=](const std::vector<Type>&) {
             State state = traced.identity();

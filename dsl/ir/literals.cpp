@@ -33,6 +33,7 @@ Expr operate(Operation operation, const Expr& a, const Expr& b) {
     case Operation::min: return Halide::min(a, b);
     case Operation::max: return Halide::max(a, b);
     case Operation::pow: return Halide::pow(a, b);
+    case Operation::atan2: return Halide::atan2(a, b);
     case Operation::lt: return a < b;
     case Operation::le: return a <= b;
     case Operation::gt: return a > b;
@@ -49,7 +50,7 @@ Expr with_literal(Operation operation, const Written& a, const Written& b) {
   check_defined("an operator", {a, b});
   const Expr& literal = a.is_literal ? a.value : b.value;
   Type type = (a.is_literal ? b : a).value.type();
-  if (!type.is_float() && literal.type().is_float()) type = f32;
+  if (!type.is_float() && (literal.type().is_float() || operation == Operation::atan2)) type = f32;
   if (!type.is_float() && !holds(type, literal)) {
     refuse("the literal ",
            literal.type().is_int() ? cat(*ir::as_const_int(literal))

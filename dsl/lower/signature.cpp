@@ -37,7 +37,9 @@ void check_arguments(const StageGraph& graph, const std::vector<Argument>& argum
   }
   for (const auto* tensors : {&graph.inputs, &graph.outputs}) {
     for (const Tensor& tensor : *tensors) {
-      if (ids.count(id_of(tensor)) == 0) refuse(tensor.name(), " is missing from the arguments");
+      if (ids.count(id_of(tensor)) > 0) continue;
+      refuse(tensor.name(), " is missing from the arguments; it is ", type_name(tensor.type()), "[",
+             join(tensor.shape(), ",", host_text), "]");
     }
   }
 }

@@ -243,7 +243,7 @@ std::vector<Tensor> protect_old_values(StageGraph& graph, const StageGraph& give
     const StageGraph unfused(graph.outputs);
     if (!is_safe && Overwrite(given, argument).racing_stage() != nullptr &&
         Overwrite(unfused, argument).racing_stage() != nullptr &&
-        axes_outside_rows(unfused, argument).empty()) {
+        axes_outside_rows(unfused, argument).empty() && !argument.output->node().is<RowSort>()) {
       overwrite.refuse_race();
     }
     for (const Stage* reader : overwrite.other_readers())

@@ -75,43 +75,51 @@ enum class Unary {
 Tensor mapped(Unary operation, const Tensor& x);
 Tensor rounded_stochastically(const Tensor& x, const Expr& seed);
 
-template <typename T>
-constexpr bool kIsTensor = std::is_base_of_v<Tensor, T>;
-template <typename A, typename B>
-using IfOperands = std::enable_if_t<
-    (kIsTensor<A> && (kIsTensor<B> || kIsValue<B>)) || (kIsValue<A> && kIsTensor<B>), Tensor>;
-template <typename A, typename B>
-using IfOneTensor =
-    std::enable_if_t<(kIsTensor<A> && kIsValue<B>) || (kIsValue<A> && kIsTensor<B>), Tensor>;
+/// An operand that is no tensor.
+struct Number : Tensor::Operand {
+  template <typename T, typename = std::enable_if_t<kIsValue<T>>>
+  Number(const T& number) : Operand(number) {
+    static_assert(!std::is_same_v<T, bool>,
+                  "write 0 or 1 for a bool here, and a.eq(b) for the elements of two tensors, "
+                  "since a == b only asks whether they are the same tensor");
+  }
+};
 
 }  // namespace detail
 
-#define HEDDLE_OF_TWO(name, operation, If)                    \
-  template <typename A, typename B>                           \
-  detail::If<A, B> name(const A& a, const B& b) {             \
+#define HEDDLE_OF(name, operation, A, B)                      \
+  template <typename = void>                                  \
+  Tensor name(const A& a, const B& b) {                       \
     return detail::combined(detail::Binary::operation, a, b); \
   }
-HEDDLE_OF_TWO(operator+, add, IfOperands)
-HEDDLE_OF_TWO(operator-, sub, IfOperands)
-HEDDLE_OF_TWO(operator*, mul, IfOperands)
-HEDDLE_OF_TWO(operator/, div, IfOperands)        // of integers, an f32
-HEDDLE_OF_TWO(operator%, remainder, IfOperands)  // with the sign of the divisor
-HEDDLE_OF_TWO(operator&, bit_and, IfOperands)
-HEDDLE_OF_TWO(operator|, bit_or, IfOperands)
-HEDDLE_OF_TWO(operator^, bit_xor, IfOperands)
-HEDDLE_OF_TWO(operator<<, shift_left, IfOperands)
-HEDDLE_OF_TWO(operator>>, shift_right, IfOperands)
-HEDDLE_OF_TWO(operator<, lt, IfOperands)
-HEDDLE_OF_TWO(operator<=, le, IfOperands)
-HEDDLE_OF_TWO(operator>, gt, IfOperands)
-HEDDLE_OF_TWO(operator>=, ge, IfOperands)
-HEDDLE_OF_TWO(operator==, eq, IfOneTensor)  // for two tensors, use eq and ne
-HEDDLE_OF_TWO(operator!=, ne, IfOneTensor)
-HEDDLE_OF_TWO(pow, pow, IfOperands)
-HEDDLE_OF_TWO(atan2, atan2, IfOperands)
-HEDDLE_OF_TWO(fmod, fmod, IfOperands)
-HEDDLE_OF_TWO(copysign, copysign, IfOperands)
+#define HEDDLE_WITH_NUMBER(name, operation)          \
+  HEDDLE_OF(name, operation, Tensor, detail::Number) \
+  HEDDLE_OF(name, operation, detail::Number, Tensor)
+#define HEDDLE_OF_TWO(name, operation) \
+  HEDDLE_WITH_NUMBER(name, operation) HEDDLE_OF(name, operation, Tensor, Tensor)
+HEDDLE_OF_TWO(operator+, add)
+HEDDLE_OF_TWO(operator-, sub)
+HEDDLE_OF_TWO(operator*, mul)
+HEDDLE_OF_TWO(operator/, div)        // of integers, an f32
+HEDDLE_OF_TWO(operator%, remainder)  // with the sign of the divisor
+HEDDLE_OF_TWO(operator&, bit_and)
+HEDDLE_OF_TWO(operator|, bit_or)
+HEDDLE_OF_TWO(operator^, bit_xor)
+HEDDLE_OF_TWO(operator<<, shift_left)
+HEDDLE_OF_TWO(operator>>, shift_right)
+HEDDLE_OF_TWO(operator<, lt)
+HEDDLE_OF_TWO(operator<=, le)
+HEDDLE_OF_TWO(operator>, gt)
+HEDDLE_OF_TWO(operator>=, ge)
+HEDDLE_OF_TWO(pow, pow)
+HEDDLE_OF_TWO(atan2, atan2)
+HEDDLE_OF_TWO(fmod, fmod)
+HEDDLE_OF_TWO(copysign, copysign)
+HEDDLE_WITH_NUMBER(operator==, eq)  // for two tensors, use eq and ne
+HEDDLE_WITH_NUMBER(operator!=, ne)
 #undef HEDDLE_OF_TWO
+#undef HEDDLE_WITH_NUMBER
+#undef HEDDLE_OF
 
 #define HEDDLE_OF_ONE(name, operation)                  \
   template <typename = void>                            \
@@ -150,7 +158,6 @@ HEDDLE_MATH(acosh)
 HEDDLE_MATH(atanh)
 HEDDLE_MATH(erf)
 HEDDLE_MATH(erfc)
-HEDDLE_MATH(sigmoid)
 HEDDLE_MATH(softplus)
 HEDDLE_MATH(gelu)
 #undef HEDDLE_MATH
@@ -158,8 +165,8 @@ HEDDLE_MATH(gelu)
 
 /// An f32 tensor as bf16, rounded up or down with no bias, by the same numbers as Tensor::uniform.
 template <typename = void>
-Tensor round_stochastically(const Tensor& x, const Expr& seed) {
-  return detail::rounded_stochastically(x, seed);
+Tensor round_stochastically(const Tensor& x, const detail::Written& seed) {
+  return detail::rounded_stochastically(x, seed.value);
 }
 
 }  // namespace heddle

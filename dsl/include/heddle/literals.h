@@ -26,7 +26,7 @@ struct Written {
   bool is_literal;
 };
 
-enum class Operation { add, sub, mul, div, mod, min, max, pow, lt, le, gt, ge, eq, ne };
+enum class Operation { add, sub, mul, div, mod, min, max, pow, atan2, lt, le, gt, ge, eq, ne };
 Expr with_literal(Operation operation, const Written& a, const Written& b);
 /// The values in one type.
 Values fitted(const char* function, const std::vector<Written>& values);
@@ -82,14 +82,23 @@ HEDDLE_WITH_LITERAL(max, max)
 #undef HEDDLE_WITH_LITERAL
 // NOLINTEND(bugprone-macro-parentheses)
 
-// Two plain numbers are left to C's pow.
-template <typename T, typename E, typename = std::enable_if_t<std::is_base_of_v<Expr, E>>>
-heddle::detail::IfWideLiteral<T> pow(const E& a, T b) {
-  return heddle::detail::with_literal(heddle::detail::Operation::pow, a, b);
-}
-template <typename T, typename E, typename = std::enable_if_t<std::is_base_of_v<Expr, E>>>
-heddle::detail::IfWideLiteral<T> pow(T a, const E& b) {
-  return heddle::detail::with_literal(heddle::detail::Operation::pow, a, b);
+// Two plain numbers are left to C's function.
+#define HEDDLE_BESIDE_C(name)                                                                \
+  template <typename T, typename E, typename = std::enable_if_t<std::is_base_of_v<Expr, E>>> \
+  heddle::detail::IfWideLiteral<T> name(const E& a, T b) {                                   \
+    return heddle::detail::with_literal(heddle::detail::Operation::name, a, b);              \
+  }                                                                                          \
+  template <typename T, typename E, typename = std::enable_if_t<std::is_base_of_v<Expr, E>>> \
+  heddle::detail::IfWideLiteral<T> name(T a, const E& b) {                                   \
+    return heddle::detail::with_literal(heddle::detail::Operation::name, a, b);              \
+  }
+HEDDLE_BESIDE_C(pow)
+HEDDLE_BESIDE_C(atan2)
+#undef HEDDLE_BESIDE_C
+
+template <typename T>
+heddle::detail::IfWideLiteral<T> lerp(const Expr& a, const Expr& b, T weight) {
+  return lerp(a, b, heddle::cast(a.type() == heddle::f64 ? heddle::f64 : heddle::f32, weight));
 }
 
 template <typename A, typename B>

@@ -11,8 +11,10 @@ Expr constant(Type type, double value);
 
 /// a * b + c in one float type, rounded once.
 Expr fma(const Expr& a, const Expr& b, const Expr& c);
-template <typename B, typename C>
-detail::IfAnyLiteral<B, C> fma(const Expr& a, const B& b, const C& c) {
+template <
+    typename A, typename B, typename C,
+    typename = std::enable_if_t<std::is_class_v<A> || std::is_class_v<B> || std::is_class_v<C>>>
+detail::IfAnyLiteral<A, B, C> fma(const A& a, const B& b, const C& c) {
   const Values v = detail::fitted("fma", {a, b, c});
   return fma(v[0], v[1], v[2]);
 }
@@ -43,8 +45,8 @@ Expr random_bits(const Expr& seed, const Expr& counter);
 
 /// An f32 in [0, 1), a multiple of 2^-24, that depends only on these two integers.
 template <typename = void>
-Expr random_uniform(const Expr& seed, const Expr& counter) {
-  return cast(f32, detail::random_bits(seed, counter) >> 8) * 0x1p-24F;
+Expr random_uniform(const detail::Written& seed, const detail::Written& counter) {
+  return cast(f32, detail::random_bits(seed.value, counter.value) >> 8) * 0x1p-24F;
 }
 
 // Like sigmoid, these keep the type of a float. An integer gives an f32.

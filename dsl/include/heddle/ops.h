@@ -70,6 +70,14 @@ Tensor scatter_reduce(const Tensor& x, int dim, const Tensor& index, const Tenso
 /// `function` of each element.
 Tensor map(const std::string& name, const Tensor& x,
            const std::function<Expr(const Expr&)>& function);
+// These choose among the overloads of a function such as `gelu`, or a program's own of that name.
+inline Tensor map(const std::string& name, const Tensor& x, Expr (&function)(Expr)) {
+  return map(name, x, std::function<Expr(const Expr&)>(function));
+}
+template <typename = void>
+Tensor map(const std::string& name, const Tensor& x, Expr (&function)(const Expr&)) {
+  return map(name, x, std::function<Expr(const Expr&)>(function));
+}
 Tensor cast(Type type, const Tensor& x);
 Tensor silu(const Tensor& x);
 

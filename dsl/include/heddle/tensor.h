@@ -97,8 +97,11 @@ class Tensor {
                      const Layout& layout = {});
   static Tensor arange(const Expr& end, Type type = i64);
   static Tensor arange(const Expr& start, const Expr& end, int step = 1, Type type = i64);
+  static Tensor arange(const Expr& start, const Expr& end, Type type) {
+    return arange(start, end, 1, type);
+  }
   /// random_uniform of `seed` and each element's row-major position.
-  static Tensor uniform(const Shape& shape, const Expr& seed);
+  static Tensor uniform(const Shape& shape, const detail::Written& seed);
   static Tensor stack(const std::vector<Tensor>& parts, int axis = 0);
 
   Tensor to(Type type) const;
@@ -108,9 +111,16 @@ class Tensor {
   Tensor maximum(const Operand& other) const;
   Tensor clamp(const Operand& least, const Operand& most) const;
   Tensor floor_divide(const Operand& other) const;
+  Tensor sigmoid() const;
+  static Tensor where(const Tensor& condition, const Operand& a, const Operand& b);
+  // Only a call on a tensor finds these two, so that the names keep their older meanings elsewhere.
   template <typename = void>
   friend Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
-    return condition.chooses(a, b);
+    return Tensor::where(condition, a, b);
+  }
+  template <typename = void>
+  friend Tensor sigmoid(const Tensor& x) {
+    return x.sigmoid();
   }
 
   /// These work in fp32 or wider, and round once.
@@ -145,8 +155,6 @@ class Tensor {
   Tensor unsqueeze(int axis) const;
 
  private:
-  Tensor chooses(const Operand& a, const Operand& b) const;
-
   std::shared_ptr<const graph::Node> node_;
   size_t output_;
   Halide::Func func_;
@@ -157,8 +165,7 @@ struct Tensor::Operand {
   Operand(const Tensor& tensor) : tensor(tensor) {}
   template <typename T, typename = std::enable_if_t<detail::kIsValue<T>>>
   Operand(const T& number) : number(detail::Written(number).value) {
-    static_assert(!std::is_same_v<T, bool>,
-                  "a == b asks whether a and b are the same tensor; a.eq(b) compares elements");
+    if (std::is_same_v<T, bool>) this->number = cast(boolean, this->number);
   }
 
   std::optional<Tensor> tensor;

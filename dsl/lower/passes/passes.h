@@ -61,6 +61,8 @@ Stmt coalesce_stores(const Stmt& s, Kernel& k);
 
 /// Writes reductions over threads, scans and sorts as shuffles and shared memory, in a fixed order.
 Stmt expand_collectives(const Stmt& s, Kernel& k);
+/// Its part for one sort: adds the steps, and returns the sorted words.
+Values expand_sort(const Call& call, Kernel& k, Steps& steps);
 
 /// Gives a gather with a tail a second copy without masks.
 Stmt skip_masks(const Stmt& s, Kernel& k);

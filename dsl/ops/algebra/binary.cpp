@@ -166,11 +166,12 @@ Tensor Tensor::clamp(const Operand& least, const Operand& most) const {
   });
 }
 
-Tensor Tensor::chooses(const Operand& a, const Operand& b) const {
-  if (type() != boolean)
-    refuse("where: the condition ", name(), " must be bool, not ", type_name(type()));
+Tensor Tensor::where(const Tensor& condition, const Operand& a, const Operand& b) {
+  if (condition.type() != boolean)
+    refuse("where: the condition ", condition.name(), " must be bool, not ",
+           type_name(condition.type()));
   const Type common = common_type("where", {a, b});
-  return broadcast_map("where", {*this, a, b}, [&](const Values& v) {
+  return broadcast_map("where", {condition, a, b}, [&](const Values& v) {
     return select(v[0], heddle::cast(common, v[1]), heddle::cast(common, v[2]));
   });
 }

@@ -6,6 +6,7 @@
 #include "dsl/ir/host_values.h"
 #include "dsl/ops/algebra/axes.h"
 #include "dsl/ops/algebra/operands.h"
+#include "dsl/support/picked.h"
 
 namespace heddle {
 
@@ -42,8 +43,8 @@ class Lines {
     if (!has_positions) over_ = in_memory;
   }
 
-  Expr count() const { return ir::product(at(over_, x_.shape())); }
-  Index line_of(const Index& element) const { return at(kept_, element); }
+  Expr count() const { return ir::product(picked(x_.shape(), over_)); }
+  Index line_of(const Index& element) const { return picked(element, kept_); }
 
   void need_floats() const {
     if (!x_.type().is_float())
@@ -55,7 +56,7 @@ class Lines {
   }
 
   Tensor reduced(const char* part, const Reducer& reducer, const Term& term) const {
-    const Shape shape = at(kept_, x_.shape());
+    const Shape shape = picked(x_.shape(), kept_);
     const auto terms = [&](const Index& i) {
       Index element(x_.rank());
       for (size_t k = 0; k < element.size(); ++k)
@@ -64,7 +65,7 @@ class Lines {
     };
     return detail::unnamed(graph::reduce_all(
         graph::make_output(cat(name_, part), shape, layout_, fits_), shape,
-        over_.empty() ? Shape{1} : at(over_, x_.shape()), TupleReducer::of(reducer), terms)[0]);
+        over_.empty() ? Shape{1} : picked(x_.shape(), over_), TupleReducer::of(reducer), terms)[0]);
   }
 
   Tensor reduced(const char* part, const Reducer& reducer, Type type) const {
@@ -86,12 +87,6 @@ class Lines {
 
  private:
   bool is_reduced(int axis) const { return std::count(over_.begin(), over_.end(), axis) > 0; }
-
-  static Values at(const std::vector<int>& axes, const Values& all) {
-    Values some;
-    for (const int axis : axes) some.push_back(all[axis]);
-    return some;
-  }
 
   const char* name_;
   Tensor x_;

@@ -7,6 +7,7 @@
 #include "dsl/graph/definitions.h"
 #include "dsl/ir/host_values.h"
 #include "dsl/ir/ir.h"
+#include "dsl/support/picked.h"
 
 namespace heddle {
 namespace {
@@ -61,12 +62,6 @@ struct Run {
   AxisList from, to;
 };
 
-Values at(const AxisList& axes, const Values& all) {
-  Values some;
-  for (const int axis : axes) some.push_back(all[axis]);
-  return some;
-}
-
 AxisList long_axes(const Shape& shape) {
   AxisList axes;
   for (int axis = 0; axis < static_cast<int>(shape.size()); ++axis) {
@@ -84,8 +79,8 @@ std::optional<Run> take_run(Run& left, const Shape& from, const Shape& to, bool 
   for (size_t a = 1; a <= left.from.size(); ++a) {
     for (size_t b = 1; b <= left.to.size(); ++b) {
       const Run run{part(left.from, a), part(left.to, b)};
-      Product old_sizes(at(run.from, from));
-      Product new_sizes(at(run.to, to));
+      Product old_sizes(picked(from, run.from));
+      Product new_sizes(picked(to, run.to));
       old_sizes.cancel(new_sizes);
       if (!old_sizes.is_one() || !new_sizes.is_one()) continue;
       at_back = !at_back;
@@ -133,9 +128,10 @@ Tensor Tensor::reshape(const Shape& shape) const {
     Index source(from.size(), 0);
     for (const Run& run : runs) {
       const bool is_same = run.from.size() == 1 && run.to.size() == 1;
-      const Index own = at(run.to, i);
+      const Index own = picked(i, run.to);
       const Index part =
-          is_same ? own : unravel(row_major_position(own, at(run.to, to)), at(run.from, from));
+          is_same ? own
+                  : unravel(row_major_position(own, picked(to, run.to)), picked(from, run.from));
       for (size_t k = 0; k < part.size(); ++k) source[run.from[k]] = part[k];
     }
     return (*this)(source);

@@ -2,8 +2,8 @@
 #include <heddle/algebra.h>
 #include <heddle/ops.h>
 
+#include "dsl/graph/node.h"
 #include "dsl/ops/algebra/operands.h"
-#include "dsl/support/refuse.h"
 
 namespace heddle {
 
@@ -76,7 +76,12 @@ Tensor detail::mapped(Unary operation, const Tensor& x) {
 }
 
 Tensor Tensor::to(Type type) const {
-  return type == this->type() ? *this : heddle::cast(type, *this);
+  // A placeholder is copied, so that the result can be an output.
+  return type == this->type() && !node().is<graph::Input>() ? *this : heddle::cast(type, *this);
+}
+
+Tensor Tensor::sigmoid() const {
+  return detail::mapped(Unary::sigmoid, *this);
 }
 
 Tensor detail::rounded_stochastically(const Tensor& x, const Expr& seed) {

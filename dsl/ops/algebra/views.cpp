@@ -3,6 +3,7 @@
 #include <heddle/ops.h>
 
 #include "dsl/ir/host_values.h"
+#include "dsl/ir/ir.h"
 #include "dsl/ops/algebra/axes.h"
 #include "dsl/ops/algebra/operands.h"
 
@@ -50,6 +51,10 @@ Tensor Tensor::full(const Shape& shape, const Operand& value, Type type, const L
   check_element_type(type, "full");
   if (value.tensor && value.tensor->rank() > 0)
     refuse("full: ", value.tensor->name(), " is no single value; use expand");
+  const Expr& given = value.number;
+  if (!value.tensor && !type.is_float() && !type.is_bool() && ir::is_const(given) &&
+      !given.type().is_float() && !ir::lossless_cast(type, given).defined())
+    refuse("full: ", known_value(given).value_or(0), " does not fit ", type_name(type));
   const Expr number = value.tensor ? (*value.tensor)() : value.number;
   return detail::unnamed(
       compute("full", shape, [&](const Index&) { return heddle::cast(type, number); }, layout));
@@ -73,7 +78,7 @@ Tensor Tensor::arange(const Expr& start, const Expr& end, int step, Type type) {
   }));
 }
 
-Tensor Tensor::uniform(const Shape& shape, const Expr& seed) {
+Tensor Tensor::uniform(const Shape& shape, const detail::Written& seed) {
   return detail::unnamed(compute("uniform", shape, [&](const Index& i) {
     return random_uniform(seed, row_major_position(i, shape));
   }));

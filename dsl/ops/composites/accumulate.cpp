@@ -9,20 +9,13 @@
 #include "dsl/ir/intrinsics.h"
 #include "dsl/ops/composites/grouping.h"
 #include "dsl/ops/composites/operators.h"
+#include "dsl/support/picked.h"
 
 namespace heddle {
 
 using namespace graph;
 
 namespace {
-
-template <typename T>
-std::vector<T> picked(const std::vector<T>& all, const std::vector<int>& positions) {
-  std::vector<T> some;
-  some.reserve(positions.size());
-  for (const int position : positions) some.push_back(all[position]);
-  return some;
-}
 
 // Entries, with the axes of their domain told apart: those along rows, and those that number them.
 class Traced {

@@ -6,7 +6,9 @@ namespace heddle {
 
 Tensor permute(const Tensor& x, const std::vector<int>& order) {
   Shape shape;
-  const Layout axes = checked_layout(order, x.rank(), "permute");
+  Layout axes = order;
+  for (int& axis : axes) axis += axis < 0 && axis >= -x.rank() ? x.rank() : 0;
+  axes = checked_layout(axes, x.rank(), "permute");
   for (const int axis : axes) shape.push_back(x.size(axis));
   return detail::unnamed(compute("permute", shape, [&](const Index& i) {
     Index source(i.size());

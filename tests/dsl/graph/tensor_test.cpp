@@ -35,7 +35,7 @@ TEST(TensorDefinition, RefusesMistakesByName) {
 
 TEST(TensorDefinition, MessagesSpeakAsTheUserWrote) {
   const Tensor x = placeholder("x", {4, 5}, bf16);
-  const auto mixed = [&](Expr i, Expr j) { return Halide::select(i > 0, x(i, j + 1), 0.5F); };
+  const auto mixed = [&](Expr i, Expr j) { return Halide::select(i > 0, x(i, j + 1), i * 0.5F); };
   EXPECT_THAT([&] { compute("y", {4, 4}, mixed); },
               refuses("y: The second", "x(i0, i1 + 1) has type"));
   Expr stray;

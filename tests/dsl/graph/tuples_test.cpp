@@ -140,6 +140,13 @@ TEST_P(Tuples, ScansRestartAtSegments) {
   EXPECT_THAT(got[3].values(), ElementsAre(2, 0, 24, 16, 0, 0));
 }
 
+TEST_P(Tuples, EachSegmentOfASumStartsAtPlusZero) {
+  const Tensor x = placeholder("x", {2}, f32);
+  const Tensor y = scan(x, 0, Reducer::sum(), ScanOptions().restarting_at(x == 0));
+  EXPECT_TRUE(
+      same_bits(built({x, y}).run({Array::of(f32, {2}, {-0.0, -0.0})})[0], Array(f32, {2})));
+}
+
 TEST_P(Tuples, SegmentsGiveSeveralResults) {
   const Tensor x = placeholder("x", {700}, f32), offsets = placeholder("offsets", {3}, i32);
   const std::vector<Tensor> both =

@@ -19,8 +19,8 @@ TEST(Literals, TakeTheTypeOfTheFloatBesideThem) {
     for (const Expr& e :
          {select(c, v, 0.0F), Halide::select(c, 0.5, v), select(c, v, 0), clamp(v, -0.1F, 0.1F),
           clamp(v, 0, 257), select(c, 1.5F, !c, v, 2), v * 0.5, 1.0 - v, v / int64_t{4097}, v % 1.5,
-          max(v, 0.25), pow(v, 0.5), if_then_else(c, v, 0.5), rarely(c, 0.5F, v), fma(v, 2.0, 1),
-          placeholder({1}, type).read_or({1}, 0.5), updated}) {
+          max(v, 0.25), pow(v, 0.5), if_then_else(c, v, 0.5), rarely(c, 0.5F, v), fma(2.0, v, 1),
+          atan2(v, 1.0), lerp(v, v, 0.25), placeholder({1}, type).read_or({1}, 0.5), updated}) {
       EXPECT_EQ(e.type(), type) << e;
     }
   }

@@ -129,13 +129,19 @@ TEST_P(InPlace, ARowIsReducedAndPermutedInOneKernel) {
   EXPECT_TRUE(same_bits(module.run({values})[0], want));
 }
 
+TEST_P(InPlace, ASortMayReadAView) {
+  const Tensor x = placeholder("x", {3}, f32);
+  const Module module = built({in_place(x, x.flip(0).sort(0, true).values)});
+  EXPECT_THAT(module.run({counting()})[0].values(), ElementsAre(3, 2, 1));
+}
+
 TEST_P(InPlace, APlacementMayReportAnEntryOutOfRange) {
   const Tensor cache = placeholder("cache", {3}, f32), slot = placeholder("slot", {2}, i64);
-  const auto entry = [&](const Expr& t) {
-    return Placed{slot(t) != -1, {slot(t)}, cast(f32, t + 7)};
+  const auto entry = [&](const Expr& t, const Expr& copy) {
+    return Placed{slot(t) != -1 && copy == 4, {slot(t)}, cast(f32, t + 7)};
   };
-  const Module module =
-      built({slot, in_place(cache, place_into("next", cache, {2}, entry, OutOfRange::reported))});
+  const Module module = built(
+      {slot, in_place(cache, place_into("next", cache, {2, 5}, entry, OutOfRange::reported))});
   EXPECT_THAT(module.run({Array::of(i64, {2}, {-1, 2}), counting()})[0].values(),
               ElementsAre(1, 2, 8));
   const Array kept = counting();

@@ -46,6 +46,9 @@ TEST(AlgebraTypes, ArePromotedAsInPyTorch) {
   EXPECT_EQ(vector_of(bf16).sum().type(), bf16);
   EXPECT_EQ(vector_of(bf16).argmin().type(), i64);
   EXPECT_EQ(where(vector_of(boolean), 1, 0.5).type(), f32);
+  EXPECT_EQ(Tensor::where(vector_of(boolean), true, vector_of(boolean)).type(), boolean);
+  EXPECT_EQ(sigmoid(map(vector_of(f16), gelu)).type(), f16);
+  EXPECT_EQ(Tensor::arange(1, 4, f64).type(), f64);
 }
 
 TEST(AlgebraShapes, FollowPyTorch) {
@@ -55,6 +58,8 @@ TEST(AlgebraShapes, FollowPyTorch) {
   EXPECT_EQ(sizes_of(x.sum({0, -1})), (Sizes{3}));
   EXPECT_EQ(sizes_of(x.var({0, -1}, true)), (Sizes{1, 3, 1}));
   EXPECT_EQ(sizes_of(x.max()), Sizes());
+  EXPECT_EQ(sizes_of(permute(x, {-1, 0, 1})), (Sizes{4, 2, 3}));
+  EXPECT_NE(x.to(f32), x);  // or it could be no output
   EXPECT_EQ(sizes_of(x.reshape({-1, 8})), (Sizes{3, 8}));
   EXPECT_EQ(sizes_of(x.slice(2, -3, 99, 2)), (Sizes{2, 3, 2}));
   EXPECT_EQ(sizes_of(x.slice(2, 3, 1)), (Sizes{2, 3, 0}));
@@ -76,6 +81,7 @@ TEST(AlgebraMistakes, AreRefusedByName) {
   EXPECT_THAT([&] { return k + k.to(u64); }, refuses("no type holds both u64 and i32"));
   EXPECT_THAT([&] { where(k, 1, 2); }, refuses("where: the condition k must be bool"));
   EXPECT_THAT([&] { pow(k, -1); }, refuses("negative power -1"));
+  EXPECT_THAT([&] { Tensor::full({2}, 300, u8); }, refuses("full: 300 does not fit u8"));
   EXPECT_THAT([&] { k.mean(); }, refuses("mean: k must be a float"));
   EXPECT_THAT([&] { x.sum({1, -1}); }, refuses("sum: axis 1 is given twice"));
   EXPECT_THAT([&] { x.sum(2); }, refuses("sum: axis 2 is out of range"));
@@ -205,6 +211,16 @@ TEST_P(Algebra, ViewsTakeSizesAndBoundsFromTheCall) {
   EXPECT_EQ(far[1].count(), 0);
   EXPECT_THAT(far[2].values(), ElementsAre(5, 6, 1, 2, 3, 4));
   EXPECT_EQ(module.run({Array(i32, {0, 2}), INT32_MIN})[2].count(), 0);
+}
+
+TEST_P(Algebra, SlicesJoinWhereOneTurnsOutEmpty) {
+  const auto swapped = [](const Tensor& t) {
+    return concat({t.slice(0, t.size(0) / 2), t.slice(0, 0, t.size(0) / 2)}, 0);
+  };
+  const Tensor x = placeholder({Size("n")}, f32), once = swapped(x);
+  const Module module = built({x, once * swapped(once)});
+  EXPECT_THAT(module.run({Array::of(f32, {1}, {3})})[0].values(), ElementsAre(9));
+  EXPECT_THAT(module.run({Array::of(f32, {3}, {2, 3, 5})})[0].values(), ElementsAre(15, 10, 6));
 }
 
 TEST_P(Algebra, SymbolicSizesMustAgreeAtTheCall) {
