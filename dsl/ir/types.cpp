@@ -6,7 +6,8 @@ namespace heddle {
 
 DLDataType dl_type(Type type) {
   if (type.is_bool()) return {kDLBool, 8, 1};
-  if (is_fp8(type)) return {type == f8e4m3 ? kDLFloat8_e4m3fn : kDLFloat8_e5m2, 8, 1};
+  if (is_fp8(type))
+    return {static_cast<uint8_t>(type == f8e4m3 ? kDLFloat8_e4m3fn : kDLFloat8_e5m2), 8, 1};
   const DLDataTypeCode code = type.is_bfloat()  ? kDLBfloat
                               : type.is_float() ? kDLFloat
                               : type.is_int()   ? kDLInt

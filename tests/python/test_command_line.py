@@ -64,11 +64,6 @@ class CommandLine(InFolder):
             self.assertIn(f'"{dtype}"'.encode(), self.output.read_bytes())
             self.assertTrue(self.output.read_bytes().endswith(one_and_a_half + b"ab"))
 
-    def test_moves_fp8_as_bytes_if_it_is_declared_so(self):
-        self.write({"x": {"dtype": "F8_E4M3", "shape": [2], "data_offsets": [0, 2]}}, b"ab")
-        self.assertEqual(self.run_pad("--set=pads=1,0", "--arg=x=u8[n]").returncode, 0)
-        self.assertRegex(self.output.read_bytes(), b'"F8_E4M3".*\0ab$')
-
     def test_fills_with_an_integer_that_no_double_holds(self):
         save_file({"x": np.zeros(0, np.int64)}, self.input)
         self.run_pad("--set=pads=1,0", f"--set=value={2**63 - 1}")

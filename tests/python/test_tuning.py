@@ -101,6 +101,13 @@ class Tuning(InFolder):
         self.assertIn("on Made up, from recorded times", said)
         self.assertRegex(said, rf"default +9.0 +4.50 *\nbest +6.0 +3.00  {winner}\nfloor +2.0")
 
+    def test_fp8_that_is_declared_as_bytes_is_tuned_as_bytes(self):
+        header = b'{"x":{"dtype":"F8_E4M3","shape":[2],"data_offsets":[0,2]}}'
+        self.input.write_bytes(len(header).to_bytes(8, "little") + header + b"ab")
+        job = self.folder / "job"
+        self.succeed(*self.tune("--arg=x=u8[n]", "--export", job, "--trials", 1))
+        self.assertIn(b"\0ab\0\0", [path.read_bytes() for path in job.iterdir() if path.is_file()])
+
     def test_a_file_that_holds_no_records_is_refused(self):
         done = heddle_command("report", self.input, "-o", self.folder / "report.html")
         self.assertEqual(done.returncode, 1)

@@ -123,7 +123,8 @@ TEST_P(Reduction, AUsersReducerOverTwoAxesAcrossWarpsAndLanes) {
   const Array input = tabulate(i32, {3, 20}, [](const Sizes& i) { return 5 + i[0] * i[1]; });
   EXPECT_EQ(built(s, {x, y}).run({input})[0].get(0), 38 * 60);
   Schedule factored(y);
-  EXPECT_THAT([&] { factored.rfactor(factored[y].reduce_axis(0)); }, refuses("state has 96 bits"));
+  factored.rfactor(factored[y].reduce_axis(0));
+  EXPECT_EQ(built(factored, {x, y}).run({input})[0].get(0), 38 * 60);
 }
 
 TEST_P(Reduction, RfactorKeepsEarlierDirectivesAndTheirLoops) {

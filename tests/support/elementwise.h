@@ -35,11 +35,13 @@ class Elementwise : public OnEachTarget {
   }
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): it takes a name
 #define HEDDLE_TEST_ELEMENTWISE(Suite)                                                      \
   class Suite : public test::Elementwise {};                                                \
   INSTANTIATE_TEST_SUITE_P(                                                                 \
       , Suite, ::testing::Values(Target::Kind::cpu, Target::Kind::sim, Target::Kind::cuda), \
       test::target_label)
+// NOLINTEND(bugprone-macro-parentheses)
 
 /// Each bit pattern of a type of 8 or 16 bits, in order.
 inline Array every_pattern(Type type) {

@@ -40,7 +40,7 @@ class Lines {
       if (kept == kept_.end()) in_memory.push_back(axis);
       if (kept != kept_.end()) layout_.push_back(static_cast<int>(kept - kept_.begin()));
     }
-    if (!has_positions) over_ = in_memory;
+    if (!has_positions) over_ = std::move(in_memory);
   }
 
   Expr count() const { return ir::product(picked(x_.shape(), over_)); }

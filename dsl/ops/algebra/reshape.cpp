@@ -78,7 +78,7 @@ std::optional<Run> take_run(Run& left, const Shape& from, const Shape& to, bool 
   };
   for (size_t a = 1; a <= left.from.size(); ++a) {
     for (size_t b = 1; b <= left.to.size(); ++b) {
-      const Run run{part(left.from, a), part(left.to, b)};
+      Run run{part(left.from, a), part(left.to, b)};
       Product old_sizes(picked(from, run.from));
       Product new_sizes(picked(to, run.to));
       old_sizes.cancel(new_sizes);

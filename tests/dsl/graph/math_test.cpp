@@ -19,7 +19,7 @@ struct Function {
   Function {                                                        \
     #name, heddle::name, [](Real x) { return std::name(x); }, steps \
   }
-const std::array kFunctions{
+constexpr std::array kFunctions{
     Function{"rsqrt", heddle::rsqrt, [](Real x) { return 1 / std::sqrt(x); }, 2},
     HEDDLE_AS_IN_C(log1p, 2),
     HEDDLE_AS_IN_C(expm1, 2),

@@ -50,5 +50,5 @@ TEST(OwnNames, WinOverHeddles) {
   EXPECT_EQ(map("m", x, gelu).type(), i32);
   const std::function<Expr(const Expr&)> released = sigmoid;
   EXPECT_EQ(map("m", x, released).type(), f32);
-  EXPECT_EQ(log2(8) + fmod(7, 4) + pow(size_t{2}, 3) + exp2(1.0F), 16);
+  EXPECT_EQ(log2(8) + fmod(7, 4) + pow(size_t{2}, 3) + exp2(1.0), 16);
 }
