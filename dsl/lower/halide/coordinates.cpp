@@ -229,7 +229,9 @@ int Coordinates::lanes_along(const Expr& coordinate) const {
   if (var == nullptr || stage_.level != Level::root) return 0;
   for (size_t axis = 0; axis < stage_.definition->axes.size(); ++axis) {
     const LoopData& loop = stage_.loops[axis];
+    // The lanes of a reversed scan count down, so a coordinate is not its lane's number.
     if (stage_.definition->axes[axis].name() == var->name &&
+        positions_[axis].value.as<Variable>() != nullptr &&
         (loop.binding == Binding::lane || loop.binding == Binding::thread_x)) {
       return static_cast<int>(constant_value(loop.extent).value_or(0));
     }

@@ -82,6 +82,10 @@ Stmt with_packed_compaction(const Stmt& s, Kernel& k, const Storage& output) {
 // Whether the threads of each warp hold one vector after another of one row, up to its end.
 bool warps_run_along_rows(const Kernel& k) {
   const Stage& root = k.root;
+  // In a reversed scan the threads count down.
+  if (std::any_of(k.collectives.begin(), k.collectives.end(),
+                  std::mem_fn(&Collective::is_reversed)))
+    return false;
   const auto split =
       std::find_if(root.relations.begin(), root.relations.end(),
                    [&](const Relation& r) { return r.is_split && r.inner == root.nest.back(); });

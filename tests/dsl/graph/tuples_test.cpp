@@ -122,6 +122,22 @@ TEST_P(Tuples, AReversedSumOverBlocksHasItsTotal) {
   EXPECT_EQ(got[1].get(0), want.get(0));
 }
 
+TEST_P(Tuples, AReversedScanStoresRowsThatStartAnywhere) {
+  const Tensor x = Tensor::full({3, 65}, 1),
+               y = scan(x, 1, Reducer::sum(), ScanOptions().reversed());
+  const Array want = tabulate(f32, {3, 65}, [](const Sizes& i) { return 65 - i[1]; });
+  EXPECT_TRUE(same_bits(built({y}).run({})[0], want));
+}
+
+TEST_P(Tuples, AShuffleBesideAReversedScanFindsItsLane) {
+  const Tensor x = placeholder("x", {4}, i32);
+  const Tensor y = scan(shuffle_down(x, 0, 1), 0, Reducer::sum(), ScanOptions().reversed());
+  Schedule s(y);
+  s[y].bind(s[y].axis(0), lane);
+  EXPECT_THAT(built(s, {x, y}).run({Array::of(i32, {4}, {1, 2, 4, 8})})[0].values(),
+              ElementsAre(22, 20, 16, 8));
+}
+
 TEST_P(Tuples, ScansRestartAtSegments) {
   const Tensor x = placeholder("x", {6, 1}, i32), offsets = placeholder("offsets", {5}, i32);
   const Tensor firsts = segments_of(offsets, 6, true).firsts();
