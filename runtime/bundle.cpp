@@ -27,6 +27,7 @@ void fields(Archive& each, Record& r) {
          r.read_by_host);
   } else if constexpr (std::is_same_v<T, Launch>) {
     each(r.kernel, r.threads, r.blocks, r.shared_bytes, r.arguments, r.code, r.waits);
+    if (each.version >= 2) each(r.cluster_blocks);
   } else if constexpr (std::is_same_v<T, Cubin>) {
     each(r.arch, r.bytes);
   } else if constexpr (std::is_same_v<T, Code>) {
@@ -48,6 +49,8 @@ class Writer {
     (write(values), ...);
   }
   const std::string& bytes() const { return bytes_; }
+
+  uint32_t version = 1;
 
  private:
   template <typename T>
@@ -80,6 +83,8 @@ class Reader {
     (read(values), ...);
   }
   std::string_view rest() const { return rest_; }
+
+  uint32_t version = 1;
 
  private:
   std::string_view take(size_t count) {
@@ -122,7 +127,7 @@ constexpr std::array<uint32_t, 256> crc_table() {
   return table;
 }
 
-std::string_view checked_payload(std::string_view bytes, const std::string& source) {
+Reader checked_payload(std::string_view bytes, const std::string& source) {
   if (bytes.empty()) fail(HEDDLE_ERROR_FILE, source, " is empty");
   if (bytes.substr(0, kMagic.size()) != kMagic.substr(0, bytes.size())) {
     fail(HEDDLE_ERROR_FILE, source, " is not a Heddle bundle");
@@ -135,9 +140,9 @@ std::string_view checked_payload(std::string_view bytes, const std::string& sour
   Reader header(bytes.substr(kMagic.size()));
   header(version, checksum, size);
   const std::string_view payload = header.rest();
-  if (version != kBundleVersion) {
+  if (version < 1 || version > kBundleVersion) {
     fail(HEDDLE_ERROR_FILE, source, " has bundle format ", version,
-         ", but this Heddle reads format ", kBundleVersion);
+         ", but this Heddle reads formats 1 to ", kBundleVersion);
   }
   if (payload.size() < size) {
     fail(HEDDLE_ERROR_FILE, source, " is cut off: it has ", bytes.size(), " of ",
@@ -147,7 +152,18 @@ std::string_view checked_payload(std::string_view bytes, const std::string& sour
   if (crc32(payload) != checksum) {
     fail(HEDDLE_ERROR_FILE, source, " is damaged: its checksum does not match");
   }
-  return payload;
+  Reader reader(payload);
+  reader.version = version;
+  return reader;
+}
+
+uint32_t version_for(const Plan& plan) {
+  for (const Variant& variant : plan.variants) {
+    for (const Launch& launch : variant.launches) {
+      if (launch.cluster_blocks != 1) return 2;
+    }
+  }
+  return 1;
 }
 
 }  // namespace
@@ -161,14 +177,15 @@ uint32_t crc32(std::string_view bytes) {
 
 std::string encode_bundle(const Plan& plan) {
   Writer payload;
+  payload.version = version_for(plan);
   payload(plan);
   Writer header;
-  header(kBundleVersion, crc32(payload.bytes()), static_cast<uint64_t>(payload.bytes().size()));
+  header(payload.version, crc32(payload.bytes()), static_cast<uint64_t>(payload.bytes().size()));
   return std::string(kMagic) + header.bytes() + payload.bytes();
 }
 
 Plan decode_bundle(std::string_view bytes, const std::string& source) {
-  Reader reader(checked_payload(bytes, source));
+  Reader reader = checked_payload(bytes, source);
   Plan plan;
   try {
     reader(plan);

@@ -20,14 +20,20 @@ class StreamExecutor final : public Executor {
 
   void launch(const ReadyLaunch& ready) override {
     const Launch& launch = variant_.launches[ready.index];
-    CUlaunchAttribute overlap{};
-    overlap.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
-    overlap.value.programmaticStreamSerializationAllowed = 1;
+    std::array<CUlaunchAttribute, 2> attributes{};
+    unsigned count = 0;
     // The first kernel follows the caller's work as any other would.
-    const bool overlaps = std::exchange(has_launched_, true) && launch.waits;
+    if (std::exchange(has_launched_, true) && launch.waits) {
+      attributes[count].id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+      attributes[count++].value.programmaticStreamSerializationAllowed = 1;
+    }
+    if (launch.cluster_blocks > 1) {
+      attributes[count].id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+      attributes[count++].value.clusterDim = {launch.cluster_blocks, 1, 1};
+    }
     const CUlaunchConfig config{
         static_cast<unsigned>(ready.blocks),       1,       1,        launch.threads,    1, 1,
-        static_cast<unsigned>(ready.shared_bytes), stream_, &overlap, overlaps ? 1U : 0U};
+        static_cast<unsigned>(ready.shared_bytes), stream_, attributes.data(), count};
     const CUresult result = cuda_.cuLaunchKernelEx(
         &config, reinterpret_cast<CUfunction>(kernels_[ready.index]), ready.arguments, nullptr);
     if (result != CUDA_SUCCESS) {

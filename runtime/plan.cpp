@@ -78,6 +78,8 @@ void validate(const Plan& plan) {
     validate_ids({variant.zeroed_bytes}, variant.program);
     for (const Launch& launch : variant.launches) {
       expect(launch.arguments.size() <= kMaxLaunchArguments, "a kernel has over 400 arguments");
+      expect(launch.cluster_blocks >= 1 && launch.cluster_blocks <= 8,
+             "a cluster does not have from 1 to 8 blocks");
       validate_ids({launch.blocks, launch.shared_bytes}, variant.program);
       validate_ids(launch.arguments, variant.program);
     }

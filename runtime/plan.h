@@ -98,6 +98,7 @@ struct Launch {
   uint32_t code = 0;  // a position among the plan's codes, if it has any
   /// The kernel itself waits for the one before it, so it may start while that one still runs.
   bool waits = false;
+  uint32_t cluster_blocks = 1;
 };
 
 /// One way to run the operator. A call takes the first variant whose guards all hold.

@@ -5,9 +5,13 @@
 
 #include "dsl/graph/definitions.h"
 #include "dsl/ir/host_values.h"
+#include "dsl/ir/ir.h"
 #include "dsl/module/compile.h"
+#include "dsl/stages/guests.h"
 #include "dsl/stages/nest_text.h"
+#include "dsl/stages/precedence.h"
 #include "dsl/stages/rfactor.h"
+#include "dsl/stages/siblings.h"
 #include "schedules/schedule_state.h"
 
 namespace heddle {
@@ -36,7 +40,7 @@ void flatten(Schedule& schedule, const Expr& condition, std::vector<stages::Spec
   }
   map_unscheduled(schedule);
   knobs_read.insert(state.knobs_read.begin(), state.knobs_read.end());
-  if (known_value(condition) != 0) graphs.push_back({condition, state.graph});
+  if (known_value(condition) != 0) graphs.push_back({condition, state.graph, state.is_optional});
 }
 
 }  // namespace
@@ -124,6 +128,8 @@ Tensor Schedule::cache_read(const Tensor& source, Memory memory,
 Tensor Schedule::cache_write(const Tensor& tensor, Memory memory) {
   stages::Stage& stage = (*this)[tensor].data();
   check_untouched(stage, "cache_write");
+  if (stage.hosted || !state_->graph.guests_of(stage).empty())
+    refuse("stage ", stage.name, ": cache_write must come before store_with");
   const std::shared_ptr<const graph::Node> copy = stage.copy_of_work();
   state_->graph.redefine(tensor, *copy);
   state_->graph.find(copy->reads[0])->memory = memory;
@@ -149,9 +155,38 @@ Tensor Schedule::rfactor(const Loop& loop) {
            "compute_at in this one");
   }
   const stages::Factored factored = stages::rfactor(stage, id);
+  stages::StageGraph& graph = state_->graph;
+  // What was stored with the terms goes where they go.
+  const std::vector<const stages::Stage*> guests = graph.guests_of(stage);
+  for (const stages::Stage* guest : guests) {
+    if (!stages::is_stored_by_terms(stage, *guest)) continue;
+    stages::Hosted place = stages::place_in(stage, *guest);
+    const auto moved = [&](const Expr& e) {
+      return graph::at_index(*stage.definition, e, factored.origin);
+    };
+    for (Expr& coordinate : place.index) coordinate = moved(coordinate);
+    place = {factored.partial[0], place.index, ir::both(factored.is_term, moved(place.exists)),
+             moved(place.is_first)};
+    graph.find(guest->tensor)->hosted = stages::kept_place(factored.partial[0].node(), place);
+  }
   view.data().redefine_over(id, factored.total.node().shared_from_this());
-  state_->graph.insert_all(factored.partial, state_->graph.position_of(loop.stage));
+  graph.insert_all(factored.partial, graph.position_of(loop.stage));
+  if (!guests.empty()) graph.reorder(stages::Precedence(graph).sorted());
   return factored.partial[0];
+}
+
+Tensor Schedule::store_with(const Tensor& guest, const Tensor& host, std::vector<int> axes) {
+  const Tensor own = (*this)[guest].data().tensor;
+  if (axes.empty()) axes = checked_layout({}, guest.rank(), guest.name());
+  const Tensor work = stages::add_guest(state_->graph, own, (*this)[host].data().tensor, axes);
+  return graph::tensor_of(work.node().shared_from_this(), guest.output());
+}
+
+Tensor Schedule::reduce_together(const std::vector<Tensor>& reductions) {
+  std::vector<Tensor> own;
+  own.reserve(reductions.size());
+  for (const Tensor& each : reductions) own.push_back((*this)[each].data().tensor);
+  return stages::merge_reductions(state_->graph, own);
 }
 
 Schedule& Schedule::specialize(const Expr& condition) {
@@ -168,6 +203,25 @@ std::string Schedule::loops() const {
   return stages::nest_text(state_->graph);
 }
 
+std::string Schedule::explain() const {
+  const std::vector<stages::Specialization> graphs = complete(*this).graphs;
+  std::string text;
+  for (const auto& [condition, graph, is_optional] : graphs) {
+    if (graphs.size() > 1) {
+      text += &graph == &graphs.back().graph ? "otherwise:\n"
+              : known_value(condition) == 1  ? "from sm_90 on:\n"
+                                             : cat("when ", ir::host_text(condition), graph.uses_clusters() ? ", from sm_90 on" : "", ":\n");
+    }
+    for (const stages::Stage& stage : graph.stages) {
+      if (!stage.has_kernel()) continue;
+      text += cat(graphs.size() > 1 ? "  " : "", "kernel ", stage.name);
+      for (const stages::Stage* guest : graph.guests_of(stage)) text += " + " + guest->name;
+      text += cat(": ", stage.reason.empty() ? "as it was scheduled" : stage.reason, "\n");
+    }
+  }
+  return text;
+}
+
 Completed complete(const Schedule& schedule) {
   Schedule copy = schedule;
   Completed completed;
@@ -180,10 +234,11 @@ Completed complete(const Schedule& schedule) {
              return knob.first;
            }));
   }
-  const auto always = std::find_if(
-      graphs.begin(), graphs.end(),
-      [](const stages::Specialization& graph) { return known_value(graph.condition) == 1; });
-  graphs.erase(always + 1, graphs.end());
+  const auto always =
+      std::find_if(graphs.begin(), graphs.end(), [](const stages::Specialization& graph) {
+        return known_value(graph.condition) == 1 && !graph.is_optional && !graph.graph.uses_clusters();
+      });
+  if (always != graphs.end()) graphs.erase(always + 1, graphs.end());
   return completed;
 }
 

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "dsl/stages/stage_graph.h"
+#include "schedules/default/size_class.h"
 
 namespace heddle {
 
@@ -16,6 +17,7 @@ struct Schedule::State {
   Knobs knobs;
   KnobChoices knobs_read = {};
   std::list<std::pair<Expr, Schedule>> specializations = {};
+  bool is_optional = false;
 };
 
 struct ScheduleAccess {
@@ -33,7 +35,9 @@ Completed complete(const Schedule& schedule);
 void map_unscheduled(Schedule& schedule);
 
 /// The same, but a kernel may take in its row reductions, and the schedule may be specialized.
-void map_and_fuse(Schedule& schedule);
+void map_and_fuse(Schedule& schedule, schedules::SizeClass& sizes);
+/// Whether the knob `batch_invariant` was given as 1. It is a promise, so no tuner searches it.
+bool is_batch_invariant(Schedule& schedule);
 /// Maps a RowSort whose rows fit a block, at once or after tiles of them. Otherwise it returns
 /// false, and leaves a Map of what radix sorts give. Where it can, the kernel also computes
 /// `reductions`, which have one result for each row.

@@ -153,7 +153,7 @@ Tiles Stage::tile(const Loop& rows, const Loop& columns, int height, int width, 
 }
 
 Stage& Stage::bind(const Loop& loop, GpuAxis axis) {
-  data().loops[unmarked(loop, "bind")].binding = static_cast<Binding>(axis);
+  data().loops[unmarked(loop, "bind")].binding = stages::binding_of(axis);
   return *this;
 }
 

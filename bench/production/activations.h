@@ -11,6 +11,15 @@ inline Tensor swiglu(const Tensor& x) {
   return (silu(x.slice(1, 0, half).to(f32)) * x.slice(1, half)).to(x.type());
 }
 
+inline Tensor softmax(const Tensor& x) {
+  return x.softmax(1);
+}
+
+inline Tensor softmax_backward(const Tensor& dy, const Tensor& y) {
+  const Tensor grad = dy.to(f32);
+  return (y * (grad - (grad * y).sum(1, /*keepdim=*/true))).to(y.type());
+}
+
 constexpr int kIgnoredTarget = -100;
 
 /// The f32 loss of each row of logits, and its gradient.

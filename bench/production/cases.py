@@ -274,6 +274,93 @@ def depthwise_conv2d(n: int, last: bool = False) -> Case:
     return Case(args, lambda x, w: F.conv2d(x, w[:, None], padding=1, groups=128))
 
 
+def layer_norm_backward(n: int) -> Case:
+    def composed(dy: Tensor, x: Tensor, w: Tensor, mean: Tensor, rstd: Tensor) -> Tensors:
+        unit, scaled = (x.float() - mean[:, None]) * rstd[:, None], dy.float() * w.float()
+        rest = scaled - scaled.mean(1, keepdim=True)
+        dx = (rest - unit * (scaled * unit).mean(1, keepdim=True)) * rstd[:, None]
+        return dx.to(x.dtype), (dy.float() * unit).sum(0).to(x.dtype), dy.sum(0)
+
+    def fused(dy: Tensor, x: Tensor, w: Tensor, mean: Tensor, rstd: Tensor) -> Tensors:
+        backward = torch.ops.aten.native_layer_norm_backward
+        return backward(dy, x, [4096], mean[:, None], rstd[:, None], w, w, [True] * 3)
+
+    x = randn(n, 4096)
+    args = randn(n, 4096), x, randn(4096), x.float().mean(1), x.float().var(1).rsqrt()
+    return Case(args, fused, reference=composed, compiled_peer=composed)
+
+
+def l2_normalize(n: int) -> Case:
+    return Case((randn(n, 32, 128),), lambda x: F.normalize(x, dim=-1))
+
+
+def softmax_backward(n: int) -> Case:
+    args = randn(n, 4096), randn(n, 4096).softmax(1)
+    return Case(args, lambda dy, y: torch.ops.aten._softmax_backward_data(dy, y, 1, y.dtype))
+
+
+def quantize_blocks(n: int) -> Case:
+    def peer(x: Tensor) -> Tensors:
+        blocks = x.view(n, 32, 128)
+        scale = blocks.abs().amax(2).float().clamp(min=1e-10) / 448
+        v = blocks.float() * (1 / scale)[..., None]
+        return v.clamp(-448, 448).to(torch.float8_e4m3fn), scale
+
+    return Case((randn(n, 4096),), peer, may_differ=5e-3)
+
+
+def adamw(n: int) -> Case:
+    def peer(w: Tensor, m: Tensor, v: Tensor, grad: Tensor) -> Tensors:
+        g = grad.float()
+        first, second = m * 0.9 + g * 0.1, v * 0.99 + g * g * 0.01
+        after = w * 0.999 - first / (second.sqrt() + 1e-8) * 0.01
+        return after, first, second, after.to(grad.dtype)
+
+    state = randn(n).float(), randn(n).float(), randn(n).float().square()
+    return Case((*state, randn(n)), peer, nbytes(*state, *state) + 4 * n)
+
+
+def sum_to_go(n: int, shape: tuple[int, ...]) -> Case:
+    return Case((randn(n, *shape),), lambda x: x.flip(1).cumsum(1).flip(1))
+
+
+def channel_moments(n: int, last: bool = False) -> Case:
+    def peer(x: Tensor) -> Tensors:
+        return x.mean((0, 2, 3), dtype=torch.float32), x.float().square().mean((0, 2, 3))
+
+    return Case((images(n, 128, 112, 112, last=last) + 1,), peer)
+
+
+def max_pool2d(n: int, last: bool = False) -> Case:
+    return Case((images(n, 128, 112, 112, last=last),), lambda x: F.max_pool2d(x, 3, 2, 1))
+
+
+def box_blur(n: int, last: bool = False) -> Case:
+    args = (images(n, 128, 112, 112, last=last),)
+    return Case(args, lambda x: F.avg_pool2d(F.pad(x, (1, 1, 1, 1), "replicate"), 3, 1))
+
+
+def softmax(n: int, width: int) -> Case:
+    return Case((randn(n, width) * 3,), lambda x: x.softmax(1))
+
+
+def rms_norm(n: int, width: int) -> Case:
+    return Case((randn(n, width), randn(width)), lambda x, w: F.rms_norm(x, (width,), w, 1e-6))
+
+
+# Each of these takes rows of any width from one bundle.
+SWEPT: dict[str, Callable[[int, int], Case]] = {
+    "any_softmax": softmax,
+    "any_rms_norm": rms_norm,
+    "any_cross_entropy": cross_entropy,
+}
+WIDTHS = 32, 128, 333, 768, 1024, 3072, 4097, 8192, 12288, 32000, 50257, 131072, 262144
+
+
+def at_width(make: Callable[[int, int], Case], width: int) -> Callable[[int], Case]:
+    return lambda n: make(n, width)
+
+
 # OPERATOR or OPERATOR@FORM: the case for a batch, token or edge count, and the count that is timed.
 CASES: dict[str, tuple[Callable[[int], Case], int]] = {
     "add_rms_norm": (add_rms_norm, 16384),
@@ -321,4 +408,22 @@ CASES: dict[str, tuple[Callable[[int], Case], int]] = {
     "nhwc_pad": (nhwc_pad, 32),
     "depthwise_conv2d": (depthwise_conv2d, 64),
     "depthwise_conv2d_nhwc": (partial(depthwise_conv2d, last=True), 64),
+    "layer_norm_backward": (layer_norm_backward, 16384),
+    "l2_normalize": (l2_normalize, 32768),
+    "softmax_backward": (softmax_backward, 16384),
+    "quantize_blocks": (quantize_blocks, 32768),
+    "adamw": (adamw, 16 * M),
+    "sum_to_go": (partial(sum_to_go, shape=(2048, 1024)), 64),
+    "sum_to_go_rows": (partial(sum_to_go, shape=(2048,)), 65536),
+    "channel_moments": (channel_moments, 128),
+    "channel_moments_nhwc": (partial(channel_moments, last=True), 128),
+    "max_pool2d": (max_pool2d, 128),
+    "max_pool2d_nhwc": (partial(max_pool2d, last=True), 128),
+    "box_blur": (box_blur, 64),
+    "box_blur_nhwc": (partial(box_blur, last=True), 64),
+    **{
+        f"{name}@{width}": (at_width(make, width), 128 * M // width)
+        for name, make in SWEPT.items()
+        for width in WIDTHS
+    },
 }

@@ -22,6 +22,25 @@ inline Tensor depthwise_conv2d(const Tensor& x, const Tensor& w) {
   return reduce(x.shape(), {3, 3}, Reducer::sum(), term, x.layout()).to(x.type());
 }
 
+/// The greatest of each 3 by 3 pixels, at every second row and column.
+inline Tensor max_pool2d(const Tensor& x) {
+  const Tensor edged = pad(x, {1, 1, 1, 1}, PadMode::replicate);
+  const auto term = [&](Expr b, Expr c, Expr i, Expr j, Expr p, Expr q) {
+    return edged(b, c, 2 * i + p, 2 * j + q);
+  };
+  const Shape shape{x.size(0), x.size(1), x.size(2) / 2, x.size(3) / 2};
+  return reduce(shape, {3, 3}, Reducer::max(), term, x.layout());
+}
+
+/// The mean of the 3 by 3 pixels around each one, with the edge repeated.
+inline Tensor box_blur(const Tensor& x) {
+  const Tensor edged = pad(x, {1, 1, 1, 1}, PadMode::replicate);
+  const auto term = [&](Expr b, Expr c, Expr i, Expr j, Expr p, Expr q) {
+    return edged(b, c, i + p, j + q);
+  };
+  return (reduce(x.shape(), {3, 3}, Reducer::sum(), term, x.layout()) * (1.0 / 9)).to(x.type());
+}
+
 /// Prepares an image for a convolution that wants its channels last.
 inline Tensor nhwc_pad(const Tensor& x) {
   return permute(pad(x, {1, 1, 1, 1}), {0, 2, 3, 1});

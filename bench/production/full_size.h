@@ -9,6 +9,7 @@
 #include "bench/production/graphs.h"
 #include "bench/production/jagged.h"
 #include "bench/production/norms.h"
+#include "bench/production/optimizers.h"
 #include "bench/production/quantization.h"
 #include "bench/production/recurrences.h"
 #include "bench/production/resampling.h"
@@ -27,6 +28,7 @@ inline std::map<std::string, Signature> full_size_operators() {
   const auto indices = [](const char* name, const Expr& size) {
     return placeholder(name, {size}, i64);
   };
+  const auto wide = [&](const char* name) { return placeholder(name, {n}, f32); };
   const Tensor x = in("x", {n, 4096}), w = in("w", {4096}), b = in("b", {4096});
   const Tensor q = in("q", {n, 32, 128}), k = in("k", {n, 8, 128}), v = in("v", {n, 8, 128});
   const Tensor position = indices("position", n), table = in("table", {Size("context"), 128});
@@ -40,10 +42,22 @@ inline std::map<std::string, Signature> full_size_operators() {
   };
   add("add_rms_norm", add_rms_norm, {"y", "h"}, x, in("residual", x.shape()), w);
   add("rms_norm_backward", rms_norm_backward, {"dx", "dw"}, in("dy", x.shape()), x, w,
-      placeholder("rstd", {n}, f32));
+      wide("rstd"));
   add("layer_norm", layer_norm, {"y"}, x, w, b);
   add("layer_norm_768", layer_norm, {"y"}, in("x", {n, 768}), in("w", {768}), in("b", {768}));
   add("layer_norm_training", layer_norm_training, {"y", "mean", "rstd"}, x, w, b);
+  add("layer_norm_backward", layer_norm_backward, {"dx", "dw", "db"}, in("dy", x.shape()), x, w,
+      wide("mean"), wide("rstd"));
+  add("l2_normalize", l2_normalize, {"y"}, q);
+  add("softmax_backward", softmax_backward, {"dx"}, in("dy", x.shape()), in("y", x.shape()));
+  add("quantize_blocks", quantize_blocks, {"q", "scale"}, x, 128);
+  add("adamw", adamw, {"w", "m", "v", "rounded"}, wide("w"), wide("m"), wide("v"), in("grad", {n}));
+  add("sum_to_go", sum_to_go, {"y"}, in("x", {n, time, 1024}));
+  add("sum_to_go_rows", sum_to_go, {"y"}, in("x", {n, time}));
+  const Tensor rows = in("x", {n, Size("width")});
+  add("any_softmax", softmax, {"y"}, rows);
+  add("any_rms_norm", rms_norm, {"y"}, rows, in("w", {rows.size(1)}));
+  add("any_cross_entropy", cross_entropy, {"loss"}, rows, target);
   add("column_sum", column_sum, {"y"}, x);
   add("rope", rope, {"q_out", "k_out"}, q, k, position, table);
   add("rope_in_place", rope, {"q", "k"}, q, k, position, table);
@@ -77,7 +91,11 @@ inline std::map<std::string, Signature> full_size_operators() {
   for (const auto& [suffix, layout] : std::map<std::string, Layout>{{"", {}}, {"_nhwc", nhwc}}) {
     add("group_norm_silu_pad" + suffix, group_norm_silu_pad, {"y"},
         in("x", {n, 128, 256, 256}, layout), in("w", {128}), in("bias", {128}), 32);
-    add("depthwise_conv2d" + suffix, depthwise_conv2d, {"y"}, in("x", {n, 128, 112, 112}, layout),
+    const Tensor images = in("x", {n, 128, 112, 112}, layout);
+    add("channel_moments" + suffix, channel_moments, {"mean", "square"}, images);
+    add("max_pool2d" + suffix, max_pool2d, {"y"}, images);
+    add("box_blur" + suffix, box_blur, {"y"}, images);
+    add("depthwise_conv2d" + suffix, depthwise_conv2d, {"y"}, images,
         in("w", {128, 3, 3}));
     add("grid_sample_backward" + suffix, grid_sample_backward, {"dx"},
         in("grad", {n, 64, 128, 128}, layout), placeholder("grid", {n, 128, 128, 2}, f32));

@@ -35,6 +35,27 @@ inline Tensor layer_norm(const Tensor& x, const Tensor& w, const Tensor& b) {
   return layer_norm_training(x, w, b)[0];
 }
 
+/// The gradients of x, w and b, from the statistics that the forward pass saved.
+inline std::vector<Tensor> layer_norm_backward(const Tensor& dy, const Tensor& x, const Tensor& w,
+                                               const Tensor& mean, const Tensor& rstd) {
+  const Tensor unit = (x - mean.unsqueeze(1)) * rstd.unsqueeze(1), scaled = dy.to(f32) * w;
+  const Tensor rest = scaled - scaled.mean(1, /*keepdim=*/true);
+  const Tensor dx = (rest - unit * (scaled * unit).mean(1, /*keepdim=*/true)) * rstd.unsqueeze(1);
+  return {dx.to(x.type()), (dy * unit).sum(0).to(w.type()), dy.sum(0)};
+}
+
+/// Scales each head of [token, head, feature] to length 1.
+inline Tensor l2_normalize(const Tensor& x) {
+  const Tensor v = x.to(f32);
+  return (v * rsqrt((v * v).sum(-1, /*keepdim=*/true) + 1e-12)).to(x.type());
+}
+
+/// The f32 mean and mean square of each channel of [batch, channel, row, column].
+inline std::vector<Tensor> channel_moments(const Tensor& x) {
+  const Tensor v = x.to(f32);
+  return {v.mean({0, 2, 3}), (v * v).mean({0, 2, 3})};
+}
+
 /// What precedes a convolution in a diffusion model. The result keeps the layout of `x`.
 inline Tensor group_norm_silu_pad(const Tensor& x, const Tensor& w, const Tensor& bias,
                                   int groups) {

@@ -20,4 +20,11 @@ inline std::vector<Tensor> quantize_int8(const Tensor& x) {
   return {round(x * (1 / scale).unsqueeze(1)).to(i8), scale};
 }
 
+/// With a scale for each `block` neighbours in a row.
+inline std::vector<Tensor> quantize_blocks(const Tensor& x, int block) {
+  const Tensor blocks = x.reshape({x.size(0), x.size(1) / block, block});
+  const Tensor scale = abs(blocks).max(2).to(f32).maximum(1e-10) / 448;
+  return {(blocks * (1 / scale).unsqueeze(2)).to(f8e4m3), scale};
+}
+
 }  // namespace heddle::production

@@ -18,4 +18,9 @@ inline Tensor linear_recurrence(const Tensor& a, const Tensor& b) {
   return scan({a.to(f32), b.to(f32)}, 1, affine)[0];
 }
 
+/// What is still to come along axis 1, such as the returns of rewards.
+inline Tensor sum_to_go(const Tensor& x) {
+  return scan("to_go", x, 1, Reducer::sum(), ScanOptions().reversed()).to(x.type());
+}
+
 }  // namespace heddle::production

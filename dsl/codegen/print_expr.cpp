@@ -167,7 +167,11 @@ std::string ExprPrinter::access(const std::string& buffer, Type type, const Expr
       !stores && std::any_of(kernel_.parameters.begin(), kernel_.parameters.end(), overwrites);
   const std::string name = is_old ? cat("old(", names_[buffer], ")") : pointer_to(buffer, type);
   std::string head;
-  if (Kernel::find(kernel_.registers, buffer) != nullptr) {
+  if (const LocalArray* array = Kernel::find(kernel_.registers, buffer)) {
+    const bool is_whole = type.is_vector() && !type.is_bool() && is_const_one(mask) &&
+                          constant_value(array->size) == type.lanes() &&
+                          equal(index, all_lanes(type));
+    if (is_whole) return stores ? cat(name, " = ", print(value)) : name;
     head = cat(stores ? "write(" : "read(", name, ", ", print(index));
   } else if (index.type().is_scalar()) {
     head = cat(stores ? "store(" : "load(", element_address(name, index));

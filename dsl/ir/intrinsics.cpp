@@ -47,6 +47,7 @@ constexpr std::array kTraits{
     Traits{Intrinsic::report_unless, "report_unless"},
     Traits{Intrinsic::lane_of, "lane_of"},
     Traits{Intrinsic::from_lanes, "from_lanes"},
+    Traits{Intrinsic::by_lane, "by_lane"},
     Traits{Intrinsic::divide, "divide"},
     Traits{Intrinsic::have_same_bits, "have_same_bits"},
     Traits{Intrinsic::opaque, "opaque"},

@@ -51,6 +51,7 @@ enum class Intrinsic {
   report_unless,   // (condition, mask, flag, status, code, details...); gives the condition
   lane_of,         // (vector, lane)
   from_lanes,      // (scalars...)
+  by_lane,         // (scalars...): in a vectorized loop, one for each iteration
   divide,          // (numerator, magic, shift)
   have_same_bits,  // (a, b)
   opaque,  // (value, anything that it seems to need...), which Halide and NVRTC cannot see into

@@ -26,6 +26,10 @@ int Kernel::access_width(const std::string& buffer, Type type,
                   std::gcd(type.lanes(), bytes / type.bytes()));
 }
 
+Expr Kernel::rank_in_cluster() const {
+  return cluster_blocks == 1 ? Expr(0) : variable(kBlockIndex) % cluster_blocks;
+}
+
 std::string Kernel::fresh(const std::string& hint) {
   return cat(hint_of(hint), "#", names_++);
 }

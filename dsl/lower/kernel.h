@@ -8,6 +8,7 @@
 namespace heddle::lower {
 
 constexpr int kWidestAccess = 16;  // bytes
+constexpr int kFirstArchWithClusters = 90;
 
 /// An array in shared memory or in each thread's registers.
 struct LocalArray {
@@ -41,6 +42,7 @@ struct Kernel {
   bool is_global(const std::string& buffer) const;
   /// The elements that one instruction may move, in a dense access whose index has this alignment.
   int access_width(const std::string& buffer, Type type, const ModulusRemainder& index) const;
+  Expr rank_in_cluster() const;
   /// A name for a let, a loop or an array that no other has. The printer shows only the hint.
   std::string fresh(const std::string& hint);
   /// Adds a let for `value`, and returns its variable. Leaves alone what needs no name, and what
@@ -68,6 +70,7 @@ struct Kernel {
   BlockShape block;
   std::array<Expr, 3> grid;  // undefined along an axis that no loop is bound to
   Expr blocks = wide(1);
+  int cluster_blocks = 1;
   std::vector<LocalArray> shared, registers;
   Expr shared_bytes = wide(0);
   /// The bytes to which guards align the caller's buffers. All others start at a multiple of 16.

@@ -13,6 +13,9 @@ Variant::Variant(const Signature& signature, const Specialization& specializatio
       host_(signature.host),
       storage_(signature.storage) {
   require({specialization.condition, host_text(specialization.condition)});
+  for (const Stage& stage : graph_.stages) {
+    for (const Requirement& limit : stage.limits) require(limit);
+  }
   plan_steps();
   // First, since the workspace is cleared from its start.
   if (!gated_.empty()) allocate(kFaultFlag, 4);
@@ -42,8 +45,19 @@ Variant::Variant(const Signature& signature, const Specialization& specializatio
     }
     if (stored->is_argument && is_dense(*stored)) {
       require({stored->is_dense(), stored->name + " is dense"});
+    } else if (stored->is_argument && kind_.has_dense_rows && !stored->layout.empty()) {
+      const int innermost = stored->layout.back();
+      require({stored->stride(innermost) == 1 || stored->shape[innermost] <= 1,
+               stored->name + " has dense rows"});
     }
   }
+}
+
+const Storage* Variant::storage_in(const std::string& buffer) const {
+  for (const auto& [id, storage] : storage_) {
+    if (storage.buffer() == buffer) return &storage;
+  }
+  return nullptr;
 }
 
 bool Variant::is_in_place(const Tensor& tensor) const {
@@ -72,7 +86,7 @@ void Variant::plan_steps() {
   }
   bool may_have_failed = false;
   for (const Stage& stage : graph_.stages) {
-    if (stage.level != Level::root || idle.count(&stage) > 0) continue;
+    if (!stage.has_kernel() || idle.count(&stage) > 0) continue;
     const Node& node = *stage.definition;
     may_have_failed = may_have_failed || checking.count(&stage) > 0;
     // Atomic adds skip the bad entries instead.

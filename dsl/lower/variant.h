@@ -31,6 +31,7 @@ struct VariantKind {
   Offsets offsets = Offsets::wide;
   bool dense_inputs = false, dense_outputs = false;
   std::vector<Assumption> allowed;
+  bool has_dense_rows = false;  // in the tensors that are not dense as a whole
 };
 
 /// Thrown when a guard is false for every call.
@@ -66,6 +67,12 @@ class Variant {
 
   const Storage& storage(const Tensor& tensor) const { return storage_.at(id_of(tensor)); }
   bool is_dense(const Storage& storage) const;
+  /// Whether neighbours along the innermost axis are neighbours in memory.
+  bool has_dense_rows(const Storage& storage) const {
+    return kind_.has_dense_rows || is_dense(storage);
+  }
+  /// Null for a buffer that holds no tensor.
+  const Storage* storage_in(const std::string& buffer) const;
   bool is_in_place(const Tensor& tensor) const;
   bool is_in_workspace(const std::string& buffer) const;
   /// Gives `buffer` a place in the workspace.

@@ -39,6 +39,24 @@ VariantKind dense_kind(Offsets offsets, bool assumes_multiples) {
   return kind;
 }
 
+// For slices of a packed tensor.
+VariantKind pitched_kind() {
+  VariantKind kind = dense_kind(Offsets::narrow, true);
+  kind.name = "pitched";
+  kind.dense_inputs = kind.dense_outputs = false;
+  kind.has_dense_rows = true;
+  return kind;
+}
+
+// A graph that sorts takes long to build, and spends its time elsewhere.
+bool has_rows_at_a_pitch(const Specialization& specialization) {
+  const stages::StageGraph& graph = specialization.graph;
+  const auto has_rows = [](const Tensor& input) { return input.rank() > 1; };
+  const auto has_body = [](const Stage& stage) { return stage.definition->body.defined(); };
+  return std::any_of(graph.inputs.begin(), graph.inputs.end(), has_rows) &&
+         std::all_of(graph.stages.begin(), graph.stages.end(), has_body);
+}
+
 bool has_constant_sizes(const stages::StageGraph& graph) {
   const auto is_constant = [](const Shape& shape) {
     return ir::constant_value(ir::product(shape)).has_value();
@@ -116,19 +134,12 @@ class Compiler {
       add(graph,
           {"dense", Offsets::wide, true, true, {Assumption::typical_size, Assumption::small}});
     } else {
-      for (const Offsets offsets : {Offsets::narrow, Offsets::wide_flat}) {
-        const std::optional<Variant> first = add(graph, dense_kind(offsets, true));
-        if (first && wanted_ == Variants::for_dense_tensors && has_constant_sizes(graph.graph) &&
-            !first->guards_a_scalar())
-          return;
-        if (first && first->has_assumed(Assumption::multiple))
-          add(graph, dense_kind(offsets, false));
-        if (first && (has_constant_sizes(graph.graph) ||
-                      std::all_of(graph.graph.stages.begin(), graph.graph.stages.end(),
-                                  std::mem_fn(&Stage::is_hand_written)))) {
-          break;
-        }
-      }
+      if (&graph != &graphs_.back() && state_->target.arch < lower::kFirstArchWithClusters &&
+          graph.graph.uses_clusters())
+        return;
+      if (!add_dense_variants(graph)) return;
+      if (has_rows_at_a_pitch(graph) && !is_one_of_many(graph)) add(graph, pitched_kind());
+      if (graph.is_optional) return;
       add(graph, {"strided",
                   Offsets::narrow,
                   false,
@@ -141,6 +152,29 @@ class Compiler {
     for (const Requirement& guard : last->guards()) takes_it = ir::both(takes_it, guard.condition);
     if (ir::depends_on_parameters_only(takes_it))
       gets_further_ = ir::both(gets_further_, !takes_it);
+  }
+
+  // Each size class of a schedule that has many gets only the variant for the most common calls.
+  bool is_one_of_many(const Specialization& graph) const {
+    constexpr size_t kFewClasses = 4;
+    return graph.is_optional && graphs_.size() > kFewClasses;
+  }
+
+  // Whether calls are left for other variants.
+  bool add_dense_variants(const Specialization& graph) {
+    const std::vector<Stage>& stages = graph.graph.stages;
+    for (const Offsets offsets : {Offsets::narrow, Offsets::wide_flat}) {
+      const std::optional<Variant> first = add(graph, dense_kind(offsets, true));
+      if (first && wanted_ == Variants::for_dense_tensors && has_constant_sizes(graph.graph) &&
+          !first->guards_a_scalar())
+        return false;
+      if (is_one_of_many(graph)) break;
+      if (first && first->has_assumed(Assumption::multiple)) add(graph, dense_kind(offsets, false));
+      if (first && (has_constant_sizes(graph.graph) ||
+                    std::all_of(stages.begin(), stages.end(), std::mem_fn(&Stage::is_hand_written))))
+        break;
+    }
+    return true;
   }
 
   std::optional<Variant> add(const Specialization& graph, VariantKind kind) {
@@ -227,7 +261,8 @@ class Compiler {
         code->second = compiler_.add(symbol, print);
       planned.launches.push_back({symbol, static_cast<uint32_t>(threads),
                                   program.add(kernel.blocks), program.add(kernel.shared_bytes),
-                                  arguments_of(kernel.parameters, program), code->second, waits});
+                                  arguments_of(kernel.parameters, program), code->second, waits,
+ static_cast<uint32_t>(kernel.cluster_blocks)});
       if (!is_new) continue;
       source += "\n" + print(symbol);
       infos.push_back({symbol, planned.name, threads, kernel.block.text(),
@@ -264,7 +299,7 @@ Module compile(std::vector<Specialization> graphs, const std::vector<Argument>& 
       for (Specialization& staged : stages::with_rows_staged(each, arguments))
         graphs.push_back(std::move(staged));
     }
-    for (auto& [condition, graph] : graphs) {
+    for (auto& [condition, graph, is_optional] : graphs) {
       for (const Tensor& copy : stages::protect_old_values(graph, graph, arguments))
         map_copy(*graph.find(copy));
     }

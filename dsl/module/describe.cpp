@@ -44,6 +44,7 @@ std::string describe_plan(const rt::Plan& plan, const Target& target) {
     for (const rt::Launch& launch : variant.launches) {
       out << "  kernel " << launch.kernel << ": " << value_text(variant.program, launch.blocks)
           << " blocks of " << launch.threads << " threads, "
+          << (launch.cluster_blocks > 1 ? cat("in clusters of ", launch.cluster_blocks, ", ") : "")
           << value_text(variant.program, launch.shared_bytes) << " bytes of shared memory\n";
     }
   }

@@ -13,6 +13,7 @@ namespace {
 
 constexpr int kMostLanes = 64;
 constexpr int kMostUnrolled = 256;
+constexpr int kMostClusterBlocks = 8;  // that every GPU with clusters can run
 
 struct PlacedLoop {
   const Stage* stage;
@@ -44,6 +45,10 @@ void check_parent(const StageGraph& graph, const Stage& stage) {
     refuse("stage ", stage.name, " is computed at ", parent.name,
            ", which is inlined and has no loops; give that one compute_root or compute_at");
   }
+  if (parent.hosted) {
+    refuse("stage ", stage.name, " is computed at ", parent.name,
+           ", which has no loops of its own; compute it at a loop of ", parent.hosted->host.name());
+  }
   if (parent.depth_of(stage.parent_loop) < 0) {
     refuse("stage ", stage.name, " is computed at loop ", parent.name, ".",
            parent.loops[stage.parent_loop].name,
@@ -65,6 +70,18 @@ void check_hand_written(const StageGraph& graph, const Stage& stage) {
   }
 }
 
+void check_guest(const StageGraph& graph, const Stage& guest) {
+  const Stage& host = *graph.find(guest.hosted->host);
+  if (guest.level != Level::root || host.level != Level::root) {
+    refuse("stage ", guest.name, " is stored with ", host.name,
+           ", so neither can be inlined or computed inside another");
+  }
+  if (guest.is_scheduled) {
+    refuse("stage ", guest.name, " is stored with ", host.name,
+           ", so it has no loops to schedule; schedule that one");
+  }
+}
+
 void check_placement(const StageGraph& graph, const Stage& stage) {
   const PlacedLoop at = loops_around(graph, stage).back();
   if (at.data().binding == Binding::vectorized) {
@@ -72,6 +89,7 @@ void check_placement(const StageGraph& graph, const Stage& stage) {
                     "compute it one loop further out, or inline it");
   }
   for (const Stage* reader : graph.readers_of(stage.tensor)) {
+    if (reader->hosted) reader = &graph.root_of(*reader);
     const std::vector<PlacedLoop> around = loops_around(graph, *reader);
     const auto is_at = [&](const PlacedLoop& loop) {
       return loop.stage == at.stage && loop.id == at.id;
@@ -101,6 +119,15 @@ void check_loop(const StageGraph& graph, const PlacedLoop& loop, bool is_inside_
     refuse_loop("is bound to blocks, but the stage runs inside another's block",
                 "bind it to threads, or give the stage compute_root");
   }
+  if (binding == Binding::cluster_block && stage.level != Level::root && !loop.data().reduces) {
+    refuse_loop("is bound to a cluster's blocks, but the stage's elements stay in one block",
+                "bind it to threads, or give the stage compute_root");
+  }
+  if (binding == Binding::cluster_block && !stage.definition->is<Map>() &&
+      !stage.definition->is<Reduction>()) {
+    refuse_loop("is bound to a cluster's blocks, which only maps and reductions can be",
+                "bind it to blocks");
+  }
   if (binding == Binding::vectorized && loop.id != stage.nest.back()) {
     refuse_loop("is vectorized, but is not the innermost loop", "reorder it to the end");
   }
@@ -113,6 +140,11 @@ void check_loop(const StageGraph& graph, const PlacedLoop& loop, bool is_inside_
   if (!extent) {
     refuse_loop(cat("is ", binding_name(binding), ", so it needs a constant extent, not ",
                     host_text(loop.data().extent)),
+                "split it and use the inner loop");
+  }
+  if (binding == Binding::cluster_block && *extent > kMostClusterBlocks) {
+    refuse_loop(cat("would make a cluster of ", *extent, " blocks; the limit is ",
+                    kMostClusterBlocks),
                 "split it and use the inner loop");
   }
   const int most = binding == Binding::vectorized ? kMostLanes : kMostUnrolled;
@@ -132,7 +164,7 @@ void check_bindings(const StageGraph& graph, const Stage& stage) {
     is_inside_terms = is_inside_terms || loop.data().reduces;
     for (const PlacedLoop& outer : bound) {
       const Binding other = outer.data().binding;
-      if (other == binding && (is_block(binding) || is_thread(binding))) {
+      if (other == binding && (is_block(binding) || is_shared_out(binding))) {
         refuse_schedule(graph, stage,
                         cat(binding_name(binding), " is bound twice, to ", outer.name(), " and to ",
                             loop.name(), " inside it; an axis can take only one loop of a nest"),
@@ -198,6 +230,7 @@ void check_tails(const StageGraph& graph, const Stage& stage) {
 
 void check_schedule(const StageGraph& graph) {
   for (const Stage& stage : graph.stages) {
+    if (stage.hosted) check_guest(graph, stage);
     if (stage.level == Level::attached) check_parent(graph, stage);
     if (stage.is_hand_written()) check_hand_written(graph, stage);
   }

@@ -14,6 +14,7 @@ class Fingerprint {
  public:
   void add(const Specialization& specialization) {
     line("case", of(specialization.condition));
+    if (specialization.is_optional) line("optional");
     // Errors name what the user defined, though directives may have replaced it.
     for (const Stage& stage : specialization.graph.stages) {
       add(stage.tensor.node());
@@ -165,6 +166,12 @@ class Fingerprint {
       line(r.is_split, r.whole, r.outer, r.inner, static_cast<int>(r.tail));
     for (const Prefetch& prefetch : stage.prefetches)
       line(id(prefetch.tensor), prefetch.loop, prefetch.distance);
+    if (!stage.limits.empty()) add(stage.limits);
+    if (stage.hosted) {
+      line("hosted", id(stage.hosted->host));
+      for (const Shape& part : {stage.hosted->index, {stage.hosted->exists, stage.hosted->is_first}})
+        add(part);
+    }
     std::set<int> prefixes;  // the map's order is that of names with numbers in them
     for (const auto& [scan, prefix] : stage.scan_prefixes) prefixes.insert(id(prefix[0]));
     line(join(prefixes, ","));

@@ -8,8 +8,10 @@
 
 #include "dsl/graph/definitions.h"
 #include "dsl/ir/host_values.h"
-#include "dsl/ir/ir.h"
+#include "dsl/ir/promises.h"
+#include "dsl/stages/guests.h"
 #include "dsl/stages/nest_text.h"
+#include "dsl/stages/precedence.h"
 #include "dsl/stages/staged_rows.h"
 
 namespace heddle::stages {
@@ -25,7 +27,7 @@ bool starts_alike(const Index& a, const Index& b, size_t count, const Node& node
     if (constant_value(node.domain[axis]) == 1) zeros[node.axes[axis].name()] = 0;
   }
   const auto is_same = [&](const Expr& first, const Expr& second) {
-    return same_expr(with_values(first, zeros), with_values(second, zeros));
+    return same_expr(with_values(without_promises(first), zeros), with_values(without_promises(second), zeros));
   };
   const auto end = a.begin() + static_cast<ptrdiff_t>(std::min(count, a.size()));
   return a.size() >= count && b.size() >= count && std::equal(a.begin(), end, b.begin(), is_same);
@@ -37,8 +39,12 @@ class Overwrite {
       : graph_(graph),
         name_(argument.name),
         input_(*argument.input),
-        writer_(*graph.find(*argument.output)) {
+        writer_(graph.root_of(*graph.find(*argument.output))) {
     const Node& node = *writer_.definition;
+    if (const Stage& own = *graph.find(*argument.output); own.hosted) {
+      written_ = place_in(writer_, own).index;
+      return;
+    }
     written_ = node.coordinates();
     written_.resize(node.rank());
     if (!node.is<Placement>()) return;
@@ -74,11 +80,12 @@ class Overwrite {
     for (const Stage* reader : graph_.readers_of(input_)) {
       if (&graph_.root_of(*reader) != &writer_) continue;
       if (reader->is_hand_written()) return reader;
-      for (const Read& read : reads_through_inlined(graph_, *reader)) {
+      for (const Read& read : reads_of(*reader)) {
         if (read.tensor == input_ &&
-            !(reader == &writer_ ? is_own_element(read.index)
-                                 : is_own_row(*reader, read.index) ||
-                                       is_staged_row(graph_, writer_, *reader, read.index)))
+            !(is_in_writers_loops(*reader)
+                  ? is_own_element(read.index)
+                  : is_own_row(*reader, read.index) ||
+                        is_staged_row(graph_, writer_, *reader, read.index)))
           return reader;
       }
     }
@@ -98,8 +105,22 @@ class Overwrite {
   }
 
  private:
+  bool is_in_writers_loops(const Stage& stage) const { return &stage == &writer_ || stage.hosted; }
+
+  // A guest's are in the axes of the writer.
+  std::vector<Read> reads_of(const Stage& reader) const {
+    std::vector<Read> reads = reads_through_inlined(graph_, reader);
+    for (size_t i = 0; reader.hosted && i < reads.size(); ++i) {
+      for (Expr& coordinate : reads[i].index)
+        coordinate = at_index(*reader.definition, coordinate, place_in(writer_, reader).index);
+    }
+    return reads;
+  }
+
   bool is_own_element(const Index& index) const {
     const Node& node = *writer_.definition;
+    // A reduction may store in its loops over terms, and then read for its elements.
+    if (node.is<Reduction>() && !graph_.guests_of(writer_).empty()) return false;
     for (int axis = 0; axis < node.element_axes(); ++axis) {
       const auto moves = [&](const Expr& coordinate) {
         return depends_on(coordinate, node.axes[axis]);
@@ -136,7 +157,7 @@ class Overwrite {
       const auto meets = [&](int own_loop) {
         return reader.loops[own_loop].reduces && reader.loops[own_loop].binding == binding;
       };
-      return !is_thread(binding) || reader.is_broadcast ||
+      return !is_shared_out(binding) || (is_thread(binding) && reader.is_broadcast) ||
              std::any_of(reader.nest.begin(), reader.nest.end(), meets);
     };
     return std::all_of(writer_.nest.begin() + depth + 1, writer_.nest.end(), is_awaited);
@@ -144,14 +165,13 @@ class Overwrite {
 
   bool is_used_by_own_row(const Stage& stage, int axes) const {
     for (const Stage* reader : graph_.readers_of(stage.tensor)) {
-      for (const Read& read : reads_through_inlined(graph_, *reader)) {
+      const Node& node = *(reader->hosted ? writer_ : *reader).definition;
+      for (const Read& read : reads_of(*reader)) {
         if (stage.computes(read.tensor) &&
-            !starts_alike(read.index, reader->definition->coordinates(), axes,
-                          *reader->definition)) {
+            !starts_alike(read.index, node.coordinates(), axes, node))
           return false;
-        }
       }
-      if (reader != &writer_ && !is_used_by_own_row(*reader, axes)) return false;
+      if (!is_in_writers_loops(*reader) && !is_used_by_own_row(*reader, axes)) return false;
     }
     return true;
   }
@@ -161,61 +181,6 @@ class Overwrite {
   Tensor input_;
   const Stage& writer_;
   Index written_;
-};
-
-// For each stage, by position, those that must come before it.
-class Precedence {
- public:
-  explicit Precedence(const StageGraph& graph) : graph_(graph), earlier_(graph.stages.size()) {
-    for (const Stage& stage : graph.stages) {
-      for (const Tensor& read : stage.definition->reads) add(graph.find(read), stage);
-      for (const auto& [scan, prefix] : stage.scan_prefixes) add(graph.find(prefix[0]), stage);
-      for (const Result& result : stage.results) {
-        if (const auto background = start_of(result.tensor).background)
-          add(graph.find(*background), stage);
-      }
-    }
-  }
-
-  // False if `first` must come after `second` already.
-  bool put_before(const Stage& first, const Stage& second) {
-    Order needed(earlier_.size());
-    append(position(first), needed);
-    if (needed.has[position(second)]) return false;
-    add(&first, second);
-    return true;
-  }
-
-  std::vector<Stage> sorted() const {
-    Order order(earlier_.size());
-    for (size_t at = 0; at < earlier_.size(); ++at) append(at, order);
-    std::vector<Stage> stages;
-    for (const size_t at : order.list) stages.push_back(graph_.stages[at]);
-    return stages;
-  }
-
- private:
-  struct Order {
-    explicit Order(size_t stages) : has(stages) {}
-    std::vector<size_t> list;
-    std::vector<bool> has;
-  };
-
-  size_t position(const Stage& stage) const { return &stage - graph_.stages.data(); }
-
-  void add(const Stage* first, const Stage& second) {
-    if (first != nullptr) earlier_[position(second)].insert(position(*first));
-  }
-
-  void append(size_t at, Order& order) const {
-    if (order.has[at]) return;
-    order.has[at] = true;
-    for (const size_t earlier : earlier_[at]) append(earlier, order);
-    order.list.push_back(at);
-  }
-
-  const StageGraph& graph_;
-  std::vector<std::set<size_t>> earlier_;
 };
 
 Tensor read_from_copy(StageGraph& graph, const Tensor& input) {

@@ -50,6 +50,7 @@ void print_nest(std::ostream& out, const StageGraph& graph, const Stage& stage,
   out << indent << stage.name << (reduces || is_atomic ? "[...] += ..." : "[...] = ...")
       << (is_atomic ? "  [atomic]" : "") << (stage.combines_in_warps ? " [combined in warps]" : "")
       << (stage.is_privatized ? " [in a private copy]" : "") << "\n";
+  for (const Stage* guest : graph.guests_of(stage)) out << indent << guest->name << "[...] = ...\n";
 }
 
 }  // namespace
@@ -64,7 +65,7 @@ std::string nest_text(const StageGraph& graph, const Stage& root) {
 std::string nest_text(const StageGraph& graph) {
   std::string text;
   for (const Stage& stage : graph.stages) {
-    if (stage.level == Level::root) text += nest_text(graph, stage);
+    if (stage.has_kernel()) text += nest_text(graph, stage);
   }
   return text;
 }

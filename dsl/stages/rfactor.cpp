@@ -77,7 +77,8 @@ Factored rfactor(const Stage& stage, int loop) {
   layout.insert(layout.begin(), node.rank());
   const std::vector<Tensor> partial =
       reduce(node.name() + "_partial", shape, over, to_states, term, layout);
-  return {partial, reduce(node.name(), partial, -1, of_states)[0]};
+  const Index origin = original(partial[0].node().coordinates());
+  return {partial, reduce(node.name(), partial, -1, of_states)[0], origin, is_term};
 }
 
 }  // namespace heddle::stages

@@ -8,6 +8,9 @@ struct Factored {
   /// One for each value of the state: the stage's axes, then one for the factored loop.
   std::vector<Tensor> partial;
   Tensor total;  // the first of the stage's results, from those
+  /// In the axes of `partial`: where in the stage's domain a term lies, and whether it does.
+  Index origin;
+  Expr is_term;
 };
 
 /// Splits a reduction in two at one of its loops over terms, with no proof asked of its reducer.

@@ -41,7 +41,7 @@ std::vector<ScanUse> scans_in(const StageGraph& graph, const Stage& stage) {
 std::optional<std::vector<int>> scanned_axes_in(const Stage& stage, const Node& scan,
                                                 const Index& index) {
   const Node& node = *stage.definition;
-  if (stage.level != Level::root || node.is<Reduction>() || node.is<RowSort>()) return std::nullopt;
+  if (!stage.has_kernel() || node.is<Reduction>() || node.is<RowSort>()) return std::nullopt;
   std::vector<int> axes;
   // The other axes too: a scan reads its terms whatever the conditions around its use.
   for (int axis = 0; axis < scan.rank(); ++axis) {
@@ -116,6 +116,8 @@ ScanLoops scan_loops(const StageGraph& graph, const Stage& stage, const Node& sc
       is_in_order = loop == order.front() && !is_const_zero(tile) &&
                     (axes->size() == 1 || stage.leaves_of(axes->back()).front() == loop);
       loops.block = loop;
+    } else if (binding == Binding::cluster_block) {
+      is_in_order = false;
     } else if (is_thread(binding)) {
       loops.threads.push_back(loop);
     } else if (binding == Binding::vectorized) {

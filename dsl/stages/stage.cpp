@@ -11,7 +11,7 @@ using namespace ir;
 const char* binding_name(Binding binding) {
   static constexpr std::array kNames{"block_x",  "block_y",  "block_z",    "thread_x",
                                      "thread_y", "thread_z", "warp",       "lane",
-                                     "serial",   "unrolled", "vectorized", "parallel"};
+                                     "serial",   "unrolled", "vectorized", "parallel", "cluster_block"};
   return kNames[static_cast<int>(binding)];
 }
 
@@ -91,7 +91,16 @@ int Stage::handle_of(int loop) const {
 
 std::pair<int, int> Stage::split(int loop, const Expr& factor, Tail tail) {
   const LoopData whole = loops[loop];
-  const int outer = add_loop({whole.name + "_o", ceil_div(whole.extent, factor), whole.reduces});
+  Expr tiles = ceil_div(whole.extent, factor);
+  if (tail == Tail::one_tile) {
+    limits.push_back({whole.extent > 0 && whole.extent <= wide(factor),
+                      cat("loop ", name, ".", whole.name, " has from 1 to ", host_text(factor),
+                          " iterations, not {}"),
+                      {whole.extent}});
+    tiles = wide(1);
+    tail = Tail::guard;
+  }
+  const int outer = add_loop({whole.name + "_o", tiles, whole.reduces});
   const int inner = add_loop({whole.name + "_i", wide(factor), whole.reduces});
   relations.push_back({true, loop, outer, inner, tail});
   const auto at = nest.begin() + depth_of(loop);

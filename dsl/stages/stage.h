@@ -11,7 +11,7 @@ namespace heddle::stages {
 
 using namespace graph;
 
-/// How a loop runs. It extends GpuAxis, whose values it shares.
+/// How a loop runs. Released tuning records hash these numbers.
 enum class Binding {
   block_x,
   block_y,
@@ -25,14 +25,23 @@ enum class Binding {
   unrolled,
   vectorized,
   parallel,  // on the CPU
+  cluster_block,
 };
-constexpr int kGpuAxes = 8;
+constexpr int kGpuAxes = 8;  // of the grid and the block
+
+inline Binding binding_of(GpuAxis axis) {
+  return axis == cluster_block ? Binding::cluster_block : static_cast<Binding>(axis);
+}
 
 inline bool is_block(Binding binding) {
   return binding <= Binding::block_z;
 }
 inline bool is_thread(Binding binding) {
   return binding >= Binding::thread_x && binding <= Binding::lane;
+}
+/// Whether the loop's iterations run at once, in threads that can wait for each other.
+inline bool is_shared_out(Binding binding) {
+  return is_thread(binding) || binding == Binding::cluster_block;
 }
 const char* binding_name(Binding binding);
 
@@ -64,6 +73,15 @@ struct Result {
   std::string name;  // unique in the graph
 };
 
+/// Where a stage without a kernel of its own is stored: at points of another stage's domain.
+/// guests.h gives the expressions in that stage's axes.
+struct Hosted {
+  Tensor host;
+  Index index;
+  Expr exists;    // the point stands for an element
+  Expr is_first;  // of the points that stand for that element
+};
+
 struct Stage {
   Stage(const Tensor& tensor, std::string name);
 
@@ -78,6 +96,7 @@ struct Stage {
   std::pair<int, int> split(int loop, const Expr& factor, Tail tail);
   int fuse(int outer, int inner);
 
+  bool has_kernel() const { return level == Level::root && !hosted; }
   bool is_hand_written() const { return definition->is<HandWritten>(); }
   /// Whether `other` is an output of its node.
   bool computes(const Tensor& other) const { return &other.node() == &tensor.node(); }
@@ -103,12 +122,15 @@ struct Stage {
   std::vector<Relation> relations;
   std::vector<int> nest;  // outermost first
   bool is_scheduled = false, is_mapped_by_default = false;
+  std::string reason;  // for the default mapping
 
   Level level = Level::inlined;
   std::optional<Tensor> parent;
   int parent_loop = 0;
   Memory memory = Memory::automatic;
   int row_pitch = 0;
+  std::optional<Hosted> hosted;
+  std::vector<Requirement> limits;  // on the sizes that its directives can take
 
   std::vector<Prefetch> prefetches;
   int min_blocks = 0;

@@ -170,7 +170,24 @@ std::vector<const Stage*> StageGraph::readers_of(const Tensor& tensor) const {
 const Stage& StageGraph::root_of(const Stage& stage) const {
   const Stage* root = &stage;
   while (root->level == Level::attached) root = find(*root->parent);
-  return *root;
+  return root->hosted ? *find(root->hosted->host) : *root;
+}
+
+bool StageGraph::uses_clusters() const {
+  for (const Stage& stage : stages) {
+    for (const LoopData& loop : stage.loops) {
+      if (loop.binding == Binding::cluster_block) return true;
+    }
+  }
+  return false;
+}
+
+std::vector<const Stage*> StageGraph::guests_of(const Stage& host) const {
+  std::vector<const Stage*> guests;
+  for (const Stage& stage : stages) {
+    if (stage.hosted && host.computes(stage.hosted->host)) guests.push_back(&stage);
+  }
+  return guests;
 }
 
 std::vector<Read> reads_through_inlined(const StageGraph& graph, const Stage& stage,

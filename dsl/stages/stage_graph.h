@@ -25,12 +25,15 @@ struct StageGraph {
   void redefine(const Tensor& tensor, const Node& definition);
   /// Takes the same stages, in another order.
   void reorder(std::vector<Stage> sorted);
+  /// The stages that `host` stores besides its own results.
+  std::vector<const Stage*> guests_of(const Stage& host) const;
 
   /// The stages that are not inlined and read `tensor`, or another result of its stage, directly
   /// or through inlined ones.
   std::vector<const Stage*> readers_of(const Tensor& tensor) const;
   /// The tensors that are not inlined and that `stage` reads, likewise.
   std::vector<Tensor> sources_of(const Stage& stage) const;
+  bool uses_clusters() const;
   /// The root stage in whose kernel a stage that is not inlined runs.
   const Stage& root_of(const Stage& stage) const;
 
@@ -60,6 +63,8 @@ Expr written_out(const StageGraph& graph, const Expr& e);
 struct Specialization {
   Expr condition;
   StageGraph graph;
+  /// It is there for speed alone, so it gets only the fast variants.
+  bool is_optional = false;
 };
 
 }  // namespace heddle::stages

@@ -1,7 +1,7 @@
 #include "dsl/stages/staged_rows.h"
 
 #include "dsl/ir/host_values.h"
-#include "dsl/ir/ir.h"
+#include "dsl/ir/promises.h"
 #include "dsl/stages/scans.h"
 
 namespace heddle::stages {
@@ -16,7 +16,7 @@ constexpr int kRowsOfAnyLength = 4;
 constexpr int kBlockThreads = 256;
 
 bool is_own(const Node& node, const Index& index, int axis) {
-  return constant_value(node.domain[axis]) == 1 || same_expr(index[axis], node.axes[axis]);
+  return constant_value(node.domain[axis]) == 1 || same_expr(without_promises(index[axis]), node.axes[axis]);
 }
 
 // The axes that the loops down to `depth` take whole, if those inside take all the others.
@@ -31,7 +31,10 @@ std::optional<std::vector<int>> axes_down_to(const Stage& stage, int depth) {
       return std::nullopt;
     }
   }
-  const auto spans_blocks = [&](int loop) { return is_block(stage.loops[loop].binding); };
+  const auto spans_blocks = [&](int loop) {
+    const Binding binding = stage.loops[loop].binding;
+    return is_block(binding) || binding == Binding::cluster_block;
+  };
   if (std::any_of(stage.nest.begin() + depth + 1, stage.nest.end(), spans_blocks))
     return std::nullopt;
   return outside;
@@ -92,7 +95,8 @@ Expr stage_rows(StageGraph& graph, const Argument& argument) {
   Stage writer = *graph.find(*argument.output);
   const Node& node = *writer.definition;
   if (outside.empty() || static_cast<int>(outside.size()) == node.rank() ||
-      node.outputs.size() > 1 || !scans_in(graph, writer).empty())
+      node.outputs.size() > 1 || !scans_in(graph, writer).empty() || writer.hosted ||
+      !graph.guests_of(writer).empty())
     return {};
   int depth = depth_of_rows(writer, outside);
   const auto is_inside = [&](const Stage& other) {

@@ -73,6 +73,14 @@ int AccessPattern::lanes_along(int axis) const {
   return 16 / bytes;
 }
 
+int AccessPattern::lanes_of_streams(int axis) const {
+  const std::vector<Tensor> all = streams();
+  if (all.empty()) return std::min(lanes_along(axis), 8);
+  int bytes = !node_->is<graph::Reduction>() ? std::max(node_->type().bytes(), 2) : 2;
+  for (const Tensor& stream : all) bytes = std::max(bytes, stream.type().bytes());
+  return 16 / bytes;
+}
+
 int AccessPattern::most_lanes_along(int axis) const {
   int bytes = node_->type().bytes();
   for (const Access& access : accesses_) {

@@ -25,6 +25,8 @@ class AccessPattern {
   std::vector<Tensor> streams() const;
   /// The lanes of a 16-byte vector of the widest type that moves along `axis`.
   int lanes_along(int axis) const;
+  /// The same among its streams and its own elements, up to 8. Small tensors come from the cache.
+  int lanes_of_streams(int axis) const;
   /// The same for the narrowest type, up to 8.
   int most_lanes_along(int axis) const;
 

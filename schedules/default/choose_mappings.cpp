@@ -5,8 +5,10 @@
 #include "dsl/ir/host_values.h"
 #include "dsl/stages/limit_inlining.h"
 #include "dsl/stages/scans.h"
+#include "runtime/text.h"
 #include "schedules/default/mappings.h"
-#include "schedules/default/stage_reads.h"
+#include "schedules/default/partition.h"
+#include "schedules/default/reuse.h"
 #include "schedules/schedule_state.h"
 
 namespace heddle {
@@ -14,45 +16,46 @@ namespace {
 
 using schedules::Access;
 using schedules::AccessPattern;
+using schedules::is_reduction;
 using schedules::is_total;
 using stages::Level;
 
 // Enough to fill every multiprocessor a few times.
 constexpr int64_t kBlocksWanted = 1024;
-constexpr int64_t kLeastTermsPerBlock = 8192;
+constexpr int64_t kLeastTermsPerBlock = 8192, kLeastTermsPerColumn = 256;
+// Clusters of so many rows fill the GPU.
+constexpr int kEnoughLongRows = 16;
+// With so many scans, or such short ones, each thread takes its own.
+constexpr int kEnoughScans = 1 << 19, kShortScan = 32;
 
-bool is_reduction(const stages::Stage& stage) {
-  return stage.definition->is<graph::Reduction>();
-}
-
-std::optional<int64_t> count_of(const Shape& sizes, int first, int last) {
-  return known_value(ir::product({sizes.begin() + first, sizes.begin() + last}));
-}
-
-std::optional<int64_t> terms_of(const graph::Node& node) {
-  return count_of(node.domain, node.rank(), static_cast<int>(node.domain.size()));
+Expr count_from(const Shape& sizes, int first) {
+  return ir::product({sizes.begin() + first, sizes.end()});
 }
 
 class Mapper : schedules::StageReads {
  public:
   /// `fuses`: it may also change where stages are computed, and specialize.
-  Mapper(Schedule& schedule, bool fuses)
+  Mapper(Schedule& schedule, schedules::SizeClass& sizes, bool fuses)
       : StageReads(ScheduleAccess::state(schedule).graph),
         s_(schedule),
         graph_(ScheduleAccess::state(schedule).graph),
-        fuses_(fuses) {}
+        sizes_(sizes),
+        partition_(schedule, sizes),
+        fuses_(fuses),
+        is_batch_invariant_(is_batch_invariant(schedule)) {}
 
   // Consumers first, so that each can take its row reductions into its kernel.
   void map_roots(bool takes_totals) {
     while (true) {
       const auto next = std::find_if(
           graph_.stages.rbegin(), graph_.stages.rend(), [&](const stages::Stage& candidate) {
-            return candidate.level == Level::root && !candidate.is_scheduled &&
+            return candidate.has_kernel() && !candidate.is_scheduled &&
                    candidate.definition->body.defined() && (takes_totals || !is_total(candidate));
           });
       if (next == graph_.stages.rend()) return;
       const Tensor y = next->tensor;
-      map_root(y);
+      const std::string reason = map_root(y);
+      graph_.find(y)->reason = reason;
       graph_.find(y)->is_scheduled = graph_.find(y)->is_mapped_by_default = true;
     }
   }
@@ -69,7 +72,7 @@ class Mapper : schedules::StageReads {
     return streams;
   }
 
-  void map_scan(const Tensor& y, const std::vector<int>& axes) {
+  std::string map_scan(const Tensor& y, const std::vector<int>& axes) {
     const int innermost = innermost_loop(y);
     const bool is_along_rows = innermost < 0 || std::count(axes.begin(), axes.end(), innermost) > 0;
     const Shape& domain = stage(y).definition->domain;
@@ -82,8 +85,13 @@ class Mapper : schedules::StageReads {
                                streams_along(y, innermost)};
     shape.compacts = stages::is_compaction(graph_, stage(y));
     shape.gathers = pattern(y).follows_data();
+    const bool has_enough = !is_batch_invariant_ && known_value(ir::product(others)) >= kEnoughScans;
+    if (!is_along_rows && (has_enough || known_value(ir::product(terms) <= kShortScan) == 1)) {
+      schedules::map_scan_walks(s_, y, shape);
+      return "each thread walks along the axis, as the scans are short or many";
+    }
     const auto map = is_along_rows ? schedules::map_scan_rows : schedules::map_scan_columns;
-    const Expr is_few = ir::product(others) < (is_along_rows ? 256 : 256 * 128);
+    const Expr is_few = is_batch_invariant_ ? ir::const_true() : ir::product(others) < (is_along_rows ? 256 : 4096);
     const Expr is_long = ir::product(terms) > (is_along_rows ? 16'384 : 1024);
     if (known_value(is_few) != 0 && known_value(is_long) != 0 &&
         stages::scans_in(graph_, stage(y)).size() == 1) {
@@ -94,68 +102,68 @@ class Mapper : schedules::StageReads {
       }
     }
     map(s_, y, shape);
+    return shape.across_blocks ? "blocks share each scan and read it twice, as the scans may be few and long"
+           : is_along_rows     ? "a block or part of one to each scan"
+                               : "a block to each few neighbouring scans";
   }
 
-  // So few results that a block to each would leave the GPU idle.
-  std::optional<int64_t> pieces_wanted(const Tensor& reduction) const {
+  // Into how many pieces to cut each result's terms, where whole ones may leave the GPU idle.
+  std::optional<Expr> pieces_wanted(const Tensor& reduction) {
     const graph::Node& node = *stage(reduction).definition;
-    const auto elements = count_of(node.shape(), 0, node.rank());
-    if (!elements || node.rank() == HEDDLE_MAX_RANK || factored_.count(graph::id_of(reduction)) > 0)
+    if (node.rank() == HEDDLE_MAX_RANK || factored_.count(graph::id_of(reduction)) > 0)
       return std::nullopt;
     const bool along_rows = runs_along_rows(reduction);
-    const int64_t blocks = std::max<int64_t>(along_rows ? *elements : *elements / 256, 1);
-    const int64_t most =
-        terms_of(node).value_or(INT32_MAX) / (along_rows ? kLeastTermsPerBlock : 256);
-    const int64_t pieces = std::min(kBlocksWanted / blocks, most);
+    const Expr terms = count_from(node.domain, node.rank()), elements = ir::product(node.shape());
+    const int64_t least = along_rows ? kLeastTermsPerBlock : kLeastTermsPerColumn;
+    const auto short_run = short_run_of(reduction);
+    // Results that may be many count as few, since a piece is long enough to cost them little.
+    const Expr blocks =
+        (is_batch_invariant_ && node.rank() > 0) || !known_value(elements)
+            ? ir::wide(4)
+            : Halide::max(along_rows ? elements : elements / (short_run ? 32 : 256), 1);
+    const Expr most = ir::folded(Expr(kBlocksWanted) / blocks);
+    if (known_value(most < 4) == 1 || known_value(terms < Expr(4 * least)) == 1) return std::nullopt;
     // rfactor numbers the terms in 32 bits, which several symbolic axes could pass.
-    const bool is_countable = node.domain.size() == node.shape().size() + 1 ||
-                              terms_of(node).value_or(INT64_MAX) <= 1 << 30;
-    return pieces >= 4 && is_countable ? std::optional(pieces) : std::nullopt;
+    if (node.domain.size() > node.shape().size() + 1 && !sizes_.when(terms <= 1 << 30))
+      return std::nullopt;
+    // Rows have clusters, up to a length. Of the longer ones, only a few need more.
+    const Expr is_long = terms > schedules::kMostRowVectors * 8;
+    if (along_rows && node.rank() > 0 && (is_batch_invariant_ || !known_value(elements)) &&
+        !sizes_.when(is_batch_invariant_ ? is_long : is_long && elements < kEnoughLongRows))
+      return std::nullopt;
+    if (!along_rows && !known_value(elements) && !sizes_.when(terms >= Expr(4 * least)))
+      return std::nullopt;
+    return ir::folded(Halide::max(Halide::min(most, terms / Expr(least)), 1));
   }
 
-  // The reductions that only `y` needs, each of them once for a row that y's first axes name.
-  std::vector<Tensor> row_reductions_of(const Tensor& y) const {
-    std::vector<Tensor> inside;
-    for (auto other = graph_.stages.rbegin(); other != graph_.stages.rend(); ++other) {
-      const Tensor& r = other->tensor;
-      if (!is_reduction(*other) || is_total(*other) || other->level != Level::root ||
-          other->is_scheduled || graph_.has_output(*other) || r == y || r.rank() == 0 ||
-          r.rank() > y.rank() || (!inside.empty() && r.rank() != inside[0].rank()) ||
-          !runs_along_rows(r) || pieces_wanted(r) ||
-          !std::is_sorted(y.layout().begin(), y.layout().end()) ||
-          (is_reduction(stage(y)) && r.rank() != y.rank())) {
-        continue;
-      }
-      bool fits = true;
-      for (const stages::Stage* reader : graph_.readers_of(r)) {
-        fits = fits && (reader->tensor == y ||
-                        std::count(inside.begin(), inside.end(), reader->tensor) > 0);
-        if (!fits) break;
-        const AccessPattern reads = pattern(reader->tensor);
-        for (const Access& read : reads_of(r, *reader)) {
-          for (int axis = 0; axis < r.rank(); ++axis)
-            fits = fits && reads.axis_of(read.index[axis]) == axis;
-        }
-      }
-      if (fits) inside.push_back(r);
-    }
+  std::vector<Tensor> row_reductions_of(const Tensor& y) {
+    std::vector<Tensor> inside = fuses_ ? partition_.row_reductions_of(y) : std::vector<Tensor>();
+    const auto is_cut = [&](const Tensor& r) { return pieces_wanted(r).has_value(); };
+    if (std::any_of(inside.begin(), inside.end(), is_cut)) inside.clear();
     return inside;
+  }
+
+  // The stages whose loops a kernel's are.
+  std::vector<Tensor> with_guests(const Tensor& y) const {
+    std::vector<Tensor> all{y};
+    for (const stages::Stage* guest : graph_.guests_of(stage(y))) all.push_back(guest->tensor);
+    return all;
   }
 
   schedules::Rows rows_of(const Tensor& y, int row_axes,
                           const std::vector<Tensor>& reductions) const {
-    schedules::Rows rows{row_axes, reductions, 0, 16, {}};
-    std::vector<Tensor> members = reductions;
-    members.push_back(y);
+    schedules::Rows rows{row_axes, reductions, {}, 8, {}};
+    std::vector<Tensor> members = with_guests(y);
+    members.insert(members.end(), reductions.begin(), reductions.end());
     for (const Tensor& member : members) {
       const Shape& domain = stage(member).definition->domain;
-      const int axes = static_cast<int>(domain.size());
-      if (axes == row_axes) continue;
-      const auto length = count_of(domain, row_axes, axes);
-      rows.length =
-          length && rows.length ? std::optional(std::max(*length, *rows.length)) : std::nullopt;
+      const Expr length = count_from(domain, std::min<int>(row_axes, domain.size()));
+      if (known_value(length) == 1) continue;
+      const auto is_it = [&](const Expr& known) { return graph::same_expr(known, length); };
+      if (std::none_of(rows.lengths.begin(), rows.lengths.end(), is_it))
+        rows.lengths.push_back(length);
       const AccessPattern reads = pattern(member);
-      rows.lanes = std::min(rows.lanes, reads.lanes_along(axes - 1));
+      rows.lanes = std::min(rows.lanes, reads.lanes_of_streams(static_cast<int>(domain.size()) - 1));
       for (const Tensor& stream : reads.streams()) {
         if (is_global(stream) &&
             std::count(rows.streams.begin(), rows.streams.end(), stream) == 0 &&
@@ -196,25 +204,64 @@ class Mapper : schedules::StageReads {
     return std::nullopt;
   }
 
-  void map_reduction(const Tensor& y, const std::vector<Tensor>& inside) {
+  // Leaves the loop over a short run of terms innermost.
+  bool put_short_run_last(const Tensor& y) {
+    const std::optional<schedules::ShortRun> run = short_run_of(y);
+    if (!run) return false;
     Stage view = s_[y];
-    if (const auto pieces = pieces_wanted(y); pieces && inside.empty()) {
+    Loop loop = view.reduce_axis(run->axis - y.rank());
+    if (run->step > 1) loop = view.split(loop, static_cast<int>(run->step)).outer;
+    std::vector<Loop> order = view.loops();
+    std::stable_partition(order.begin(), order.end(), [&](const Loop& l) { return l.id != loop.id; });
+    view.reorder(order);
+    return true;
+  }
+
+  std::string map_column_sums(const Tensor& y) {
+    schedules::Rows rows{1, fuses_ ? partition_.row_reductions_of(y, {1}) : std::vector<Tensor>(), {}, 8, {}};
+    for (const Tensor& member : with_guests(y)) {
+      const AccessPattern reads = pattern(member);
+      rows.lanes = std::min(rows.lanes, reads.lanes_of_streams(schedules::innermost_axis(member)));
+      for (const Tensor& stream : reads.streams()) {
+        if (is_global(stream) && std::count(rows.streams.begin(), rows.streams.end(), stream) == 0)
+          rows.streams.push_back(stream);
+      }
+    }
+    const Tensor guest = with_guests(y).back();
+    schedules::map_rows_with_column_sums(s_, y, rows);
+    graph_.find(stage(guest).hosted->host)->reason =
+        "each block stores whole rows, and keeps their column sums in registers";
+    factored_.insert(graph::id_of(y));
+    return map_reduction(y, {});
+  }
+
+  std::string map_reduction(const Tensor& y, const std::vector<Tensor>& inside) {
+    Stage view = s_[y];
+    const std::optional<Expr> pieces = inside.empty() ? pieces_wanted(y) : std::nullopt;
+    bool has_short_run = inside.empty() && put_short_run_last(y);
+    if (pieces) {
       const std::vector<Loop> all = view.loops();
-      const Loop terms = view.fuse({all.begin() + y.rank(), all.end()});
+      const Loop terms = view.fuse({all.begin() + y.rank(), all.end() - (has_short_run ? 1 : 0)});
       // Whole vectors to a piece, so that each starts aligned.
-      const Expr length = ir::folded(ir::ceil_div(view.extent(terms), Expr(*pieces * 256)) * 256);
+      const Expr length = ir::folded(ir::ceil_div(view.extent(terms), *pieces * 256) * 256);
       const Tensor partial = s_.rfactor(view.split(terms, length).outer);
       factored_.insert({graph::id_of(y), graph::id_of(partial)});
+      has_short_run = false;
     }
     if (y.rank() == 0) {
       const int lanes = pattern(y).lanes_along(static_cast<int>(view.loops().size()) - 1);
       view.reduce_across(view.fuse(view.loops()), thread_x, 256, lanes);
-    } else if (runs_along_rows(y) || !inside.empty()) {
-      schedules::map_rows(s_, y, rows_of(y, y.rank(), inside));
-    } else {
-      schedules::map_columns(s_, y,
-                             std::min(pattern(y).lanes_along(schedules::innermost_axis(y)), 8));
+      return "one block, as there is one result";
     }
+    if (!has_short_run && (runs_along_rows(y) || !inside.empty())) {
+      // Partial results are few, and their pieces are made to suit a block.
+      schedules::SizeClass unknown;
+      return schedules::map_rows(s_, y, rows_of(y, y.rank(), inside),
+                                 factored_.count(graph::id_of(y)) > 0 ? unknown : sizes_);
+    }
+    schedules::map_columns(s_, y, std::min(pattern(y).lanes_along(schedules::innermost_axis(y)), 8),
+                           has_short_run, is_batch_invariant_);
+    return "threads across the columns and down the terms, as neighbouring results read neighbours";
   }
 
   void map_folds(const Tensor& y, const std::vector<ir::Fold>& folds) {
@@ -231,64 +278,93 @@ class Mapper : schedules::StageReads {
 
   bool map_sort(const Tensor& y) {
     const int last = y.rank() - 1;
-    std::vector<Tensor> inside = fuses_ ? row_reductions_of(y) : std::vector<Tensor>();
+    std::vector<Tensor> inside = row_reductions_of(y);
     if (!inside.empty() &&
         (inside[0].rank() != last || stage(y).definition->as<graph::RowSort>()->axis != last))
       inside.clear();
     return map_or_replace_sort(s_, y, inside, fuses_);
   }
 
-  void map_root(const Tensor& y) {
-    if (stage(y).definition->is<graph::RowSort>() && map_sort(y)) return;
+  std::string map_elements(const Tensor& y) {
+    const int axis = innermost_loop(y);
+    int lanes = pattern(y).lanes_along(axis);
+    schedules::Streams streams;
+    for (const Tensor& member : with_guests(y)) {
+      if (member.rank() < y.rank()) continue;
+      lanes = std::min(lanes, pattern(member).lanes_along(axis));
+      for (const Tensor& stream : streams_along(member, axis)) {
+        if (std::count(streams.begin(), streams.end(), stream) == 0) streams.push_back(stream);
+      }
+    }
+    if (stage(y).definition->is<graph::Map>() && axis >= 0 && axis == y.layout().back()) {
+      const int wide = pattern(y).lanes_of_streams(axis);
+      const int whole = schedules::lanes_dividing(known_value(y.size(axis)), wide);
+      const auto along = whole * 2 >= wide ? schedules::axis_of_most_reuse(graph_, stage(y), whole) : std::nullopt;
+      if (along && sizes_.when(y.size(axis) % whole == 0)) {
+        schedules::map_strips(s_, y, *along, whole, streams);
+        return cat("a strip along axis ", *along, " to each thread, as neighbours there share loads or arithmetic");
+      }
+    }
+    // Rows from here and there are best loaded in vectors that each lie in one.
+    if (pattern(y).follows_data() && stage(y).nest.size() > 1 && axis >= 0 && lanes > 2)
+      lanes = std::max(
+          schedules::lanes_dividing(known_value(stage(y).definition->domain[axis]), lanes), 2);
+    schedules::map_flat(s_, y, lanes, streams);
+    return "one flat loop of vectors, as its elements share little";
+  }
+
+  // Returns the reason for the mapping.
+  std::string map_root(const Tensor& y) {
+    if (stage(y).definition->is<graph::RowSort>() && map_sort(y))
+      return "a sorting network, as a row fits a block";
     const std::vector<ir::Fold> folds =
         ir::folds_in(stages::written_out(graph_, stage(y).definition->body));
     const std::vector<stages::ScanUse> scans = stages::scans_in(graph_, stage(y));
     const auto scanned = scans.empty() ? std::nullopt
                                        : stages::scanned_axes_in(
                                              stage(y), *scans[0].scan->definition, scans[0].index);
+    if (scanned && !scanned->empty()) return map_scan(y, *scanned);
+    if (fuses_ && is_reduction(stage(y)) && with_guests(y).size() > 1) return map_column_sums(y);
     const bool places = stage(y).definition->is<graph::Placement>();
-    std::vector<Tensor> inside =
-        fuses_ && !places && !scanned ? row_reductions_of(y) : std::vector<Tensor>();
+    std::vector<Tensor> inside = !places && !scanned ? row_reductions_of(y) : std::vector<Tensor>();
     if (!inside.empty() && s_.choice("row_reductions", {"fused", "separate"}) != "fused")
       inside.clear();
-    if (scanned && !scanned->empty()) {
-      map_scan(y, *scanned);
-    } else if (is_reduction(stage(y))) {
-      map_reduction(y, inside);
-    } else if (!inside.empty()) {
-      schedules::map_rows(s_, y, rows_of(y, inside[0].rank(), inside));
-    } else if (!folds.empty()) {
+    if (is_reduction(stage(y))) return map_reduction(y, inside);
+    if (!inside.empty())
+      return schedules::map_rows(s_, y, rows_of(y, inside[0].rank(), inside), sizes_);
+    if (!folds.empty()) {
       map_folds(y, folds);
-    } else if (stage(y).definition->adds_atomically()) {
-      schedules::map_atomic_adds(s_, y, pattern(y).lanes_along(innermost_loop(y)));
-    } else if (const auto turn = places ? std::nullopt : turn_of(y)) {
-      schedules::map_transposed(s_, y, *turn);
-    } else {
-      const int axis = innermost_loop(y);
-      int lanes = pattern(y).lanes_along(axis);
-      // Rows from here and there are best loaded in vectors that each lie in one.
-      if (pattern(y).follows_data() && stage(y).nest.size() > 1 && axis >= 0 && lanes > 2)
-        lanes = std::max(
-            schedules::lanes_dividing(known_value(stage(y).definition->domain[axis]), lanes), 2);
-      schedules::map_flat(s_, y, lanes, streams_along(y, axis));
+      return "a vector of one row to each thread, which loops as long as the data says";
     }
+    if (stage(y).definition->adds_atomically()) {
+      schedules::map_atomic_adds(s_, y, pattern(y).lanes_along(innermost_loop(y)));
+      return "atomic adds, as its sum allows any order";
+    }
+    if (const auto turn = places ? std::nullopt : turn_of(y)) {
+      schedules::map_transposed(s_, y, *turn);
+      return cat("tiles through shared memory, as ", turn->source.name(), " lies along another axis");
+    }
+    return map_elements(y);
   }
 
   Schedule& s_;
   stages::StageGraph& graph_;
-  bool fuses_;
+  schedules::SizeClass& sizes_;
+  schedules::Partition partition_;
+  bool fuses_, is_batch_invariant_;
   std::set<std::string> factored_;
 };
 
 }  // namespace
 
-void map_and_fuse(Schedule& schedule) {
-  Mapper(schedule, true).map_roots(false);
+void map_and_fuse(Schedule& schedule, schedules::SizeClass& sizes) {
+  Mapper(schedule, sizes, true).map_roots(false);
 }
 
 void map_unscheduled(Schedule& schedule) {
   stages::limit_inlining(ScheduleAccess::state(schedule).graph, stages::kInliningThatBuilds);
-  Mapper mapper(schedule, false);
+  schedules::SizeClass unknown;
+  Mapper mapper(schedule, unknown, false);
   mapper.map_roots(false);
   split_scans(schedule);
   mapper.map_roots(true);

@@ -4,8 +4,8 @@
 #include "dsl/ir/folds.h"
 #include "dsl/stages/limit_inlining.h"
 #include "dsl/stages/scans.h"
+#include "schedules/default/partition.h"
 #include "schedules/default/row_update.h"
-#include "schedules/default/stage_reads.h"
 #include "schedules/schedule_state.h"
 
 namespace heddle {
@@ -30,6 +30,7 @@ class Placer : schedules::StageReads {
       const auto update = schedules::find_row_update(graph_, stage(y));
       if (!update) continue;
       schedules::map_row_update(s_, y, *update);
+      ScheduleAccess::state(s_).graph.find(y)->reason = "threads to each row, which they update at once";
       for (const auto* parts : {&update->shared, &update->inlined}) {
         for (const Tensor& part : *parts) placed_.insert(graph::id_of(part));
       }
@@ -120,7 +121,44 @@ class Placer : schedules::StageReads {
   std::map<std::string, int> nested_terms_;
 };
 
+// One schedule for each size class, unless their kernels would take too long to build.
+std::optional<Schedule> in_classes(const Schedule& placed, int ratio, bool keeps_all_variants) {
+  constexpr int kMostKernels = 40, kVariantsOfAKernel = 5;
+  std::list<std::pair<Expr, Schedule>> classes;
+  schedules::SizeClass sizes(ratio);
+  for (int kernels = 0;;) {
+    Schedule schedule = placed;
+    auto& state = ScheduleAccess::state(schedule);
+    schedules::Partition partition(schedule, sizes);
+    partition.join_outputs();
+    partition.join_column_sums();
+    map_and_fuse(schedule, sizes);
+    const Expr condition = sizes.condition();
+    if (!sizes.advance()) {
+      state.specializations.splice(state.specializations.begin(), classes);
+      return schedule;
+    }
+    state.is_optional = !keeps_all_variants;
+    for (auto& inner : state.specializations) ScheduleAccess::state(inner.second).is_optional = state.is_optional;
+    for (const stages::Stage& stage : state.graph.stages) {
+      const auto copies = static_cast<int>(state.specializations.size()) + 1;
+      kernels += stage.has_kernel() ? copies * (keeps_all_variants ? kVariantsOfAKernel : 1) : 0;
+    }
+    if (kernels > kMostKernels) return std::nullopt;
+    classes.emplace_back(condition, schedule);
+  }
+}
+
 }  // namespace
+
+bool is_batch_invariant(Schedule& schedule) {
+  const Knobs& knobs = ScheduleAccess::state(schedule).knobs;
+  const auto given = knobs.find("batch_invariant");
+  if (given == knobs.end()) return false;
+  const std::string& value = given->second.text;
+  if (value != "0" && value != "1") refuse("batch_invariant is 0 or 1, not ", value);
+  return schedule.choice(given->first, {value}) == "1";
+}
 
 Schedule default_schedule(const std::vector<Tensor>& outputs, const Knobs& knobs) {
   Schedule schedule(outputs, knobs);
@@ -133,8 +171,12 @@ Schedule default_schedule(const std::vector<Tensor>& outputs, const Knobs& knobs
   // What reads a reduction that is now written out repeats its producers too.
   stages::limit_inlining(graph, stages::kInliningThatBuilds);
   stages::inline_fusible_scans(graph);
-  map_and_fuse(schedule);
-  return schedule;
+  schedules::SizeClass unknown;
+  schedules::Partition(schedule, unknown).merge_siblings();
+  for (const int ratio : {2, 4, 16}) {
+    if (auto classes = in_classes(schedule, ratio, is_batch_invariant(schedule))) return *classes;
+  }
+  return in_classes(schedule, 0, false).value();
 }
 
 Schedule default_schedule(const Tensor& output, const Knobs& knobs) {

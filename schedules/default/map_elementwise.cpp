@@ -38,6 +38,25 @@ void map_flat(Schedule& s, const Tensor& y, int lanes, const Streams& streams) {
   prefetch_streams(s, block, streams, int64_t{vectors} * threads * lanes);
 }
 
+void map_strips(Schedule& s, const Tensor& y, int axis, int lanes, const Streams& streams) {
+  const int threads = s.knob("threads", {128, 32, 64, 256, 512, 1024});
+  const int length = s.knob("vectors", {4, 1, 2, 8});
+  lanes = std::max(lanes * s.knob("vector_bytes", {16, 8, 4}) / 16, 1);
+  Stage stage = s[y];
+  std::vector<Loop> loops = stage.loops();
+  const Loop along = stage.axis(axis);
+  const auto [strip, step] = stage.split(along, length);
+  const auto [column, vector] = stage.split(loops.back(), lanes);
+  *std::find_if(loops.begin(), loops.end(), [&](const Loop& l) { return l.id == along.id; }) = strip;
+  loops.back() = column;
+  std::vector<Loop> order = loops;
+  order.insert(order.end(), {step, vector});
+  stage.reorder(order);
+  const auto [block, thread] = stage.split(stage.fuse(loops), threads);
+  stage.bind(block, block_x).bind(thread, thread_x).unroll(step).vectorize(vector);
+  prefetch_streams(s, block, streams, int64_t{length} * threads * lanes);
+}
+
 void map_transposed(Schedule& s, const Tensor& y, const Turn& turn) {
   const auto& [source, across, along, source_across, source_along] = turn;
   const int side = s.knob("tile", {64, 32, 128});

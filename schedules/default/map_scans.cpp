@@ -59,7 +59,39 @@ void map_scan_rows(Schedule& s, const Tensor& y, const ScanShape& scan) {
   }
 }
 
+void map_scan_walks(Schedule& s, const Tensor& y, const ScanShape& scan) {
+  Stage stage = s[y];
+  const auto [columns, terms] = rows_and_terms(stage, scan.axes);
+  const auto [rest, vector] = stage.split(*columns, scan.lanes);
+  const auto [block, column] = stage.split(rest, 128);
+  const auto steps = static_cast<int>(std::clamp<int64_t>(known_value(stage.extent(terms)).value_or(8), 1, 8));
+  const auto [rounds, step] = stage.split(terms, steps);
+  stage.reorder({rounds, step, vector});
+  stage.bind(block, block_x).bind(column, thread_x).unroll(step).vectorize(vector);
+}
+
+namespace {
+
+// A thread's vector runs down one column, where a step costs no shuffle. A warp takes neighbouring
+// columns, and the warps of a block hand on their totals.
+void map_scan_down_columns(Schedule& s, const Tensor& y, const ScanShape& scan) {
+  Stage stage = s[y];
+  const auto [columns, terms] = rows_and_terms(stage, scan.axes);
+  const int width = threads_for(known_value(stage.extent(*columns)), 1, s.knob("scan_columns", {32, 64, 128}));
+  const auto [block, column] = stage.split(*columns, width);
+  const auto [rest, vector] = stage.split(terms, s.knob("scan_steps", {16, 8, 32}));
+  const auto [rounds, row] = stage.split(rest, std::max(s.knob("threads", {256, 128, 512}) / width, 1));
+  stage.reorder({rounds, row, column, vector});
+  stage.bind(block, block_x).bind(row, thread_y).bind(column, thread_x).vectorize(vector);
+}
+
+}  // namespace
+
 void map_scan_columns(Schedule& s, const Tensor& y, const ScanShape& scan) {
+  if (!scan.across_blocks) {
+    map_scan_down_columns(s, y, scan);
+    return;
+  }
   constexpr int kBlockThreads = 256;
   constexpr int kRoundsPerTile = 16;
   Stage stage = s[y];
@@ -70,7 +102,7 @@ void map_scan_columns(Schedule& s, const Tensor& y, const ScanShape& scan) {
   const auto [rounds, row] = stage.split(terms, kBlockThreads / width);
   stage.reorder({rounds, row, column, vector});
   stage.bind(block, block_x).bind(row, thread_y).bind(column, thread_x).vectorize(vector);
-  if (scan.across_blocks) stage.bind(stage.split(rounds, kRoundsPerTile).outer, block_y);
+  stage.bind(stage.split(rounds, kRoundsPerTile).outer, block_y);
 }
 
 void map_tile_rows(Schedule& s, const Tensor& totals, int lanes) {

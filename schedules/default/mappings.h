@@ -5,6 +5,8 @@
 #include <heddle/scan.h>
 #include <heddle/schedule.h>
 
+#include "schedules/default/size_class.h"
+
 namespace heddle::schedules {
 
 /// Tensors that a kernel reads once, in order, and so gains from prefetching.
@@ -32,19 +34,31 @@ struct Turn {
 /// Square tiles that turn in shared memory.
 void map_transposed(Schedule& s, const Tensor& y, const Turn& turn);
 
-/// A block, or part of one, to a row. `y` is a reduction, or a stage whose first `row_axes` axes
-/// name a row; `reductions` are computed once a row inside it. `length` is that of the longest row.
+/// Gives each thread a strip of neighbours along `axis`, which share loads and arithmetic.
+void map_strips(Schedule& s, const Tensor& y, int axis, int lanes, const Streams& streams);
+
+/// Part of a warp, a block or a cluster to a row. `y` is a reduction, or a stage whose first
+/// `row_axes` axes name a row; `reductions` are computed once a row inside it.
 struct Rows {
   int row_axes = 0;
   std::vector<Tensor> reductions;
-  std::optional<int64_t> length;
+  std::vector<Expr> lengths;  // of the rows of those stages, each once
   int lanes = 1;
   Streams streams;
 };
-void map_rows(Schedule& s, const Tensor& y, const Rows& rows);
+/// The most vectors of a row that stay in registers.
+constexpr int kMostRowVectors = 32'768;
+/// Returns its reason.
+std::string map_rows(Schedule& s, const Tensor& y, const Rows& rows, SizeClass& sizes);
 
-/// For a reduction whose neighbouring elements, not terms, are neighbours in memory.
-void map_columns(Schedule& s, const Tensor& y, int lanes);
+/// For a reduction whose neighbouring elements, not terms, are neighbours in memory. If
+/// `has_short_run`, its innermost loop takes a few terms that lie between those.
+void map_columns(Schedule& s, const Tensor& y, int lanes, bool has_short_run, bool is_batch_invariant);
+
+/// For a reduction down the columns that stores whole rows on its way, and needs `rows.reductions`
+/// of each. Each block keeps the sums of its rows in registers.
+void map_rows_with_column_sums(Schedule& s, const Tensor& y, const Rows& rows);
+constexpr int kShortestRowWithColumnSums = 256, kLongestRowWithColumnSums = 16'384;
 
 /// For a stage that loops over segments: a vector of one row to a thread. `may_be_idle`: the data
 /// decides which rows it stores.
@@ -76,6 +90,8 @@ struct ScanShape {
 /// For terms that are neighbours in memory, and for scans that are.
 void map_scan_rows(Schedule& s, const Tensor& y, const ScanShape& scan);
 void map_scan_columns(Schedule& s, const Tensor& y, const ScanShape& scan);
+/// Each thread walks along the axis with a vector of scans.
+void map_scan_walks(Schedule& s, const Tensor& y, const ScanShape& scan);
 /// The two stages before a scan across blocks.
 void map_tile_rows(Schedule& s, const Tensor& totals, int lanes);
 void map_scan_of_tiles(Schedule& s, const Tensor& prefix);

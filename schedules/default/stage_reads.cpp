@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "dsl/ir/ir.h"
+#include "dsl/ir/promises.h"
 
 namespace heddle::schedules {
 
@@ -42,7 +42,44 @@ bool StageReads::runs_along_rows(const Tensor& reduction) const {
            reads.moves_with(a, term);
   };
   return element < 0 ||
-         std::none_of(reads.accesses().begin(), reads.accesses().end(), favours_columns);
+         (std::none_of(reads.accesses().begin(), reads.accesses().end(), favours_columns) &&
+          !short_run_of(reduction));
+}
+
+// A reshape may have fused the run into a longer axis, which one of its divisors takes apart again.
+std::optional<ShortRun> StageReads::short_run_of(const Tensor& reduction) const {
+  constexpr int kMostBytes = 32;
+  const graph::Node& node = *stage(reduction).definition;
+  const AccessPattern reads = pattern(reduction);
+  const int element = innermost_axis(reduction);
+  for (const Access& read : reads.accesses()) {
+    if (element < 0 || !reads.is_contiguous_along(read, element) || reads.follows_data()) continue;
+    const Expr innermost = ir::without_promises(read.index[innermost_axis(read.tensor)]);
+    const auto at = [&](const Expr& e, int axis, int64_t step) {
+      Index point(node.axes.size(), 0);
+      point[axis] = static_cast<int>(step);
+      return known_value(ir::simplify(graph::at_index(node, e, point)));
+    };
+    std::set<int64_t> steps{1};
+    ir::for_each<ir::Div>(innermost, [&](const ir::Div* division) {
+      for (const int64_t step : std::set(steps)) {
+        const int64_t divisor = known_value(division->b).value_or(1);
+        if (divisor > 0 && divisor <= INT32_MAX / step) steps.insert(step * divisor);
+      }
+    });
+    for (int axis = node.rank(); axis < static_cast<int>(node.axes.size()); ++axis) {
+      const int64_t extent = known_value(node.domain[axis]).value_or(0);
+      for (const int64_t step : steps) {
+        const int64_t length = extent / step, first = at(innermost, axis, 0).value_or(0);
+        const bool has_more_terms = step > 1 || node.axes.size() > node.shape().size() + 1;
+        if (has_more_terms && length > 1 && extent % step == 0 &&
+            length * read.tensor.type().bytes() <= kMostBytes &&
+            at(innermost, axis, step) == first + 1 && at(innermost, element, 1) == first + length)
+          return ShortRun{axis, step, static_cast<int>(length)};
+      }
+    }
+  }
+  return std::nullopt;
 }
 
 }  // namespace heddle::schedules

@@ -11,6 +11,17 @@ inline bool is_total(const stages::Stage& stage) {
   return reduction != nullptr && !reduction->total_of.empty();
 }
 
+inline bool is_reduction(const stages::Stage& stage) {
+  return stage.definition->is<graph::Reduction>();
+}
+
+/// A few neighbouring terms of a reduction, whose neighbouring elements then follow them in memory.
+struct ShortRun {
+  int axis = 0;      // of the domain
+  int64_t step = 1;  // along that axis, from one of them to the next
+  int length = 1;
+};
+
 class StageReads {
  public:
   explicit StageReads(const stages::StageGraph& graph) : graph_(graph) {}
@@ -24,6 +35,7 @@ class StageReads {
   int innermost_loop(const Tensor& y) const;
   /// Whether a reduction's neighbouring terms are neighbours in memory.
   bool runs_along_rows(const Tensor& reduction) const;
+  std::optional<ShortRun> short_run_of(const Tensor& reduction) const;
 
  private:
   const stages::StageGraph& graph_;

@@ -60,10 +60,9 @@ std::vector<std::string> Probe::nests(Kernels which) const {
   std::set<std::string> by_hand;
   add_scheduled_stages(schedule, by_hand);
   std::string loops;
-  for (const auto& [condition, graph] : graphs) {
+  for (const auto& [condition, graph, is_optional] : graphs) {
     for (const stages::Stage& stage : graph.stages) {
-      const bool is_kernel = stage.level == stages::Level::root;
-      if (is_kernel && (which == Kernels::all || by_hand.count(stage.name) > 0))
+      if (stage.has_kernel() && (which == Kernels::all || by_hand.count(stage.name) > 0))
         loops += stages::nest_text(graph, stage);
     }
   }

@@ -150,6 +150,84 @@ TEST_P(Gallery, LayerNorm) {
   EXPECT_TRUE(holds(got[2], f32, {5}, rstd));
 }
 
+TEST_P(Gallery, LayerNormBackward) {
+  constexpr int kWidth = 264;  // long enough for one kernel to give dx and the column sums
+  const Array dy = random_values(bf16, {7, kWidth}), x = random_values(bf16, {7, kWidth});
+  const Array w = random_values(bf16, {kWidth});
+  const Array mean = random_values(f32, {7}), rstd = random_values(f32, {7});
+  const auto unit = [&](int64_t i, int64_t j) { return (at(x, {i, j}) - mean.get(i)) * rstd.get(i); };
+  const Arrays got = run(layer_norm_backward, {"dx", "dw", "db"}, dy, x, w, mean, rstd);
+  EXPECT_TRUE(holds(got[0], x, [&](const Sizes& i) {
+    return sum_of(kWidth, [&](int64_t k) {
+      const double slope = (k == i[1] ? 1 : 0) - (1 + unit(i[0], k) * unit(i[0], i[1])) / kWidth;
+      return at(dy, {i[0], k}) * w.get(k) * slope * rstd.get(i[0]);
+    });
+  }));
+  EXPECT_TRUE(holds(got[1], w, [&](const Sizes& j) {
+    return sum_of(7, [&](int64_t i) { return at(dy, {i, j[0]}) * unit(i, j[0]); });
+  }));
+  EXPECT_TRUE(holds(got[2], w, [&](const Sizes& j) {
+    return sum_of(7, [&](int64_t i) { return at(dy, {i, j[0]}); });
+  }));
+}
+
+TEST_P(Gallery, L2NormalizeAndSoftmaxBackward) {
+  const Array x = random_values(bf16, {5, 24}), dy = random_values(bf16, {5, 24});
+  const auto dot = [&](const Array& other, int64_t row) {
+    return sum_of(24, [&](int64_t k) { return at(x, {row, k}) * at(other, {row, k}); });
+  };
+  EXPECT_TRUE(holds(run(l2_normalize, {"y"}, x)[0], x,
+                    [&](const Sizes& i) { return at(x, i) / std::sqrt(dot(x, i[0])); }));
+  EXPECT_TRUE(holds(run(softmax_backward, {"dx"}, dy, x)[0], x,
+                    [&](const Sizes& i) { return at(x, i) * (at(dy, i) - dot(dy, i[0])); }));
+}
+
+TEST_P(Gallery, AdamW) {
+  const Array w = random_values(f32, {37}), m = random_values(f32, {37});
+  const Array v = tabulate(f32, {37}, [](const Sizes& i) { return 1 + i[0]; }), g = random_values(bf16, {37});
+  const Element first = [&](const Sizes& i) { return 0.9 * at(m, i) + 0.1 * at(g, i); };
+  const Element second = [&](const Sizes& i) { return 0.99 * at(v, i) + 0.01 * at(g, i) * at(g, i); };
+  const Element next = [&](const Sizes& i) { return 0.999 * at(w, i) - 0.01 * first(i) / std::sqrt(second(i)); };
+  const Arrays got = run(adamw, {"w", "m", "v", "rounded"}, w, m, v, g);
+  EXPECT_TRUE(holds(got[0], w, next));
+  EXPECT_TRUE(holds(got[1], m, first));
+  EXPECT_TRUE(holds(got[2], v, second));
+  EXPECT_TRUE(holds(got[3], g, next));
+}
+
+TEST_P(Gallery, PoolingBlurAndChannelMoments) {
+  for (const Layout& layout : {Layout{}, Layout{0, 2, 3, 1}}) {
+    const Array x = random_values(bf16, {2, 8, 10, 16}, layout);
+    const auto around = [&](const Sizes& i, int64_t stride, int64_t tap) {
+      return at(x, {i[0], i[1], std::clamp<int64_t>(stride * i[2] + tap / 3 - 1, 0, 9),
+                    std::clamp<int64_t>(stride * i[3] + tap % 3 - 1, 0, 15)});
+    };
+    EXPECT_TRUE(holds(run(box_blur, {"y"}, x)[0], x, [&](const Sizes& i) {
+      return sum_of(9, [&](int64_t tap) { return around(i, 1, tap); }) / 9;
+    }));
+    EXPECT_TRUE(holds(run(max_pool2d, {"y"}, x)[0], bf16, {2, 8, 5, 8}, [&](const Sizes& i) {
+      double most = around(i, 2, 0);
+      for (int tap = 1; tap < 9; ++tap) most = std::max(most, around(i, 2, tap));
+      return most;
+    }));
+    const Arrays moments = run(channel_moments, {"mean", "square"}, x);
+    for (const int power : {1, 2}) {
+      EXPECT_TRUE(holds(moments[power - 1], f32, {8}, [&](const Sizes& c) {
+        return sum_of(320, [&](int64_t k) {
+                 return std::pow(at(x, {k / 160, c[0], k / 16 % 10, k % 16}), power);
+               }) / 320;
+      }));
+    }
+  }
+}
+
+TEST_P(Gallery, SumToGo) {
+  const Array x = random_values(bf16, {2, 150, 5});
+  EXPECT_TRUE(holds(run(sum_to_go, {"y"}, x)[0], x, [&](const Sizes& i) {
+    return sum_of(150 - i[1], [&](int64_t k) { return at(x, {i[0], i[1] + k, i[2]}); });
+  }));
+}
+
 TEST_P(Gallery, GroupNormSiluPad) {
   for (const Layout& layout : {Layout{0, 1, 2, 3}, Layout{0, 2, 3, 1}}) {
     const Array x = random_values(bf16, {3, 15, 5, 7}, layout);

@@ -54,7 +54,7 @@ std::string spelling(BagMode mode) {
 
 std::string spelling(GpuAxis axis) {
   return enumerator(
-      "", {"block_x", "block_y", "block_z", "thread_x", "thread_y", "thread_z", "warp", "lane"},
+      "", {"block_x", "block_y", "block_z", "thread_x", "thread_y", "thread_z", "warp", "lane", "cluster_block"},
       axis);
 }
 
@@ -83,7 +83,7 @@ std::string spelling(Sum sum) {
 }
 
 std::string spelling(Tail tail) {
-  return enumerator("Tail::", {"guard", "exact", "shift_inwards", "round_up"}, tail);
+  return enumerator("Tail::", {"guard", "exact", "shift_inwards", "round_up", "one_tile"}, tail);
 }
 
 std::string substituted(const std::string& code, const std::string& names,

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "dsl/graph/definitions.h"
 #include "schedules/tuner/keys.h"
 
 namespace heddle::test::pipelines {
@@ -133,7 +134,12 @@ class Mapper {
   }
 
   void map_terms() {
-    const Named<Loop> terms = last_term_loop();
+    Named<Loop> terms = last_term_loop();
+    if (dice_.one_in(6)) {
+      const auto parts = split(terms, dice_.between(2, 4));
+      bind(parts.second, cluster_block);
+      reorder({parts.second, terms = parts.first});
+    }
     if (dice_.all_but_one_in(3) && !free_.empty()) {
       const GpuAxis axis = free_.back();
       const int threads = axis == lane ? dice_.pick<int>({2, 8, 20, 32}) : factor();
@@ -174,7 +180,7 @@ class Mapper {
       const bool is_last = inner.empty() || !dice_.one_in(3);
       Named<Loop>& whole = is_last ? loops.back() : loops[dice_.between(0, loops.size() - 1)];
       const Tail other =
-          is_root ? (dice_.one_in(4) ? Tail::exact : Tail::shift_inwards) : Tail::round_up;
+          is_root ? dice_.pick<Tail>({Tail::exact, Tail::one_tile, Tail::shift_inwards, Tail::shift_inwards}) : Tail::round_up;
       const auto parts = split(whole, size, dice_.one_in(10) ? other : Tail::guard);
       whole = parts.first;
       return *inner.insert(inner.begin(), parts.second);
@@ -191,6 +197,8 @@ class Mapper {
                                    : factor()),
            axis);
     }
+    if (is_root && kind_ <= Kind::stored && dice_.one_in(10))
+      bind(take(dice_.between(2, 3)), cluster_block);
     if (dice_.one_in(3)) unroll(take(dice_.between(2, 3)));
     return inner;
   }
@@ -278,6 +286,52 @@ Host map_root(Schedule& s, Listing& listing, Dice& dice, const Operation& operat
   return host;
 }
 
+bool is_map_or_reduction(const Operation& operation) {
+  return operation.kind == Kind::pointwise || operation.kind == Kind::gather ||
+         operation.kind == Kind::reduction;
+}
+
+// The axes of the host's domain that have the sizes of the guest's, in any order.
+std::optional<std::vector<int>> matching_axes(Dice& dice, const Tensor& guest, const Tensor& host) {
+  const Shape& domain = host.node().domain;
+  std::vector<int> axes;
+  for (const Expr& size : guest.shape()) {
+    std::vector<int> free;
+    for (int axis = 0; axis < static_cast<int>(domain.size()); ++axis) {
+      if (graph::same_expr(size, domain[axis]) && std::count(axes.begin(), axes.end(), axis) == 0)
+        free.push_back(axis);
+    }
+    if (free.empty()) return std::nullopt;
+    axes.push_back(dice.pick(free));
+  }
+  return axes;
+}
+
+// Returns the stages that have no loops of their own afterwards.
+std::set<const graph::Node*> share_kernels(Schedule& s, const Pipeline& pipeline, Dice dice,
+                                           Listing& listing) {
+  std::set<const graph::Node*> taken, hosts;
+  for (const Operation& first : pipeline.operations) {
+    for (const Operation& second : pipeline.operations) {
+      const Node &guest = first.result, &host = second.result;
+      if (&guest.node() == &host.node() || !is_map_or_reduction(first) ||
+          !is_map_or_reduction(second) || taken.count(&guest.node()) + taken.count(&host.node()) +
+                                                  hosts.count(&guest.node()) > 0)
+        continue;
+      if (first.kind == Kind::reduction && second.kind == Kind::reduction && dice.one_in(4)) {
+        listing.run(HEDDLE_WRITTEN((guest, host), s.reduce_together({guest, host})));
+        taken.insert({&guest.node(), &host.node()});
+      } else if (const auto matching = matching_axes(dice, guest, host); matching && dice.one_in(4)) {
+        const std::vector<int> axes = *matching;
+        listing.run(HEDDLE_WRITTEN((guest, host, axes), s.store_with(guest, host, axes)));
+        taken.insert(&guest.node());
+        hosts.insert(&host.node());
+      }
+    }
+  }
+  return taken;
+}
+
 }  // namespace
 
 Schedule plain_default(const Signature& signature, Listing& listing) {
@@ -313,7 +367,8 @@ Schedule with_random_directives(const Pipeline& pipeline, const Signature& signa
   Schedule s(outputs);
   const Node& input = pipeline.inputs[0];
   std::map<const graph::Node*, Host> hosts;  // for each stage, of the nearest root that reads it
-  std::set<const graph::Node*> mapped;
+  std::set<const graph::Node*> mapped =
+      share_kernels(s, pipeline, recipe.dice(cat("directives ", attempt, " guests")), listing);
   for (auto at = pipeline.operations.rbegin(); at != pipeline.operations.rend(); ++at) {
     const Node& y = at->result;
     if (!mapped.insert(&y.node()).second) continue;

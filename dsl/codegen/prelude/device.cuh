@@ -118,6 +118,24 @@ HEDDLE_FUNCTION void wait_for_earlier_kernels() {
 HEDDLE_FUNCTION void sync_block() {
   __syncthreads();
 }
+#if __CUDA_ARCH__ >= 900
+// The first orders no memory, so it does not wait for loads that are under way.
+HEDDLE_FUNCTION void wait_for_cluster() {
+  asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+}
+HEDDLE_FUNCTION void sync_cluster() {
+  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+}
+// The same place in the shared memory of another block of the cluster.
+template <typename T>
+HEDDLE_FUNCTION T* in_block(T* address, int rank) {
+  asm("mapa.u64 %0, %0, %1;" : "+l"(address) : "r"(rank));
+  return address;
+}
+#else
+template <typename T>
+T* in_block(T* address, int rank);
+#endif
 HEDDLE_FUNCTION void sync_lanes(u32 members) {
   __syncwarp(members);
 }

@@ -69,6 +69,16 @@ HEDDLE_FUNCTION void wait_for_earlier_kernels() {}
 HEDDLE_FUNCTION void sync_block() {
   machine->meet(machine, 0, 0);
 }
+HEDDLE_FUNCTION void sync_cluster() {
+  machine->meet_cluster(machine);
+}
+HEDDLE_FUNCTION void wait_for_cluster() {
+  sync_cluster();
+}
+template <typename T>
+HEDDLE_FUNCTION T* in_block(T* address, int rank) {
+  return static_cast<T*>(machine->in_block(machine, address, rank));
+}
 HEDDLE_FUNCTION void sync_lanes(u32 members) {
   machine->meet(machine, members, 0);
 }

@@ -15,6 +15,9 @@ struct Machine {
   // Waits for the lanes in `members`, or with 0 for the block. Returns the words of the warp's
   // lanes.
   const unsigned* (*meet)(Machine* machine, unsigned members, unsigned word);
+  void (*meet_cluster)(Machine* machine);
+  // The same place in the shared memory of another block of the cluster.
+  void* (*in_block)(Machine* machine, void* address, int rank);
   unsigned short (*round_to_half)(double value, int fraction_bits);
   double (*half_value)(unsigned short bits, int fraction_bits);
 };

@@ -33,6 +33,12 @@ HEDDLE_FUNCTION void store(T* address, T value, bool active = true) {
   store_chunk(address, bit_cast<Chunk<sizeof(T)>>(value), active);
 }
 
+// To the shared memory of a block of the cluster.
+template <typename T>
+HEDDLE_FUNCTION void send(T* array, int index, int rank, T value, bool active) {
+  if (active) store(in_block(array + index, rank), value);
+}
+
 template <typename Mask, typename T>
 HEDDLE_FUNCTION auto either(const Mask& is_first, T* first, T* second) {
   return select(is_first, opaque(first), opaque(second));
@@ -57,6 +63,10 @@ HEDDLE_FUNCTION bool all_on(const Mask& mask) {
   bool all = true;
   HEDDLE_EACH(i, N) all &= lane_of(mask, i);
   return all;
+}
+template <int N>
+HEDDLE_FUNCTION bool all_on(bool mask) {
+  return mask;
 }
 template <int N>
 HEDDLE_FUNCTION bool all_on(First<N> mask) {

@@ -248,7 +248,8 @@ Expr offset_in(const Storage& storage, const Index& index, const Variant& varian
       const Expr size = as_type(type, wide(storage.shape[axis]));
       offset = offset.defined() ? Add::make(Mul::make(offset, size), coordinate) : coordinate;
     } else if (!is_const_one(storage.shape[axis])) {
-      const Expr step = coordinate * cast(type, storage.stride(axis));
+      const bool is_unit = axis == storage.layout.back() && variant.has_dense_rows(storage);
+      const Expr step = is_unit ? coordinate : coordinate * cast(type, storage.stride(axis));
       offset = offset.defined() ? offset + step : step;
     }
   }

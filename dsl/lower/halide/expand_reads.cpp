@@ -5,6 +5,7 @@
 #include "dsl/graph/definitions.h"
 #include "dsl/ir/folds.h"
 #include "dsl/lower/halide/seal.h"
+#include "dsl/stages/guests.h"
 #include "dsl/stages/nest_text.h"
 #include "dsl/stages/row_sorts.h"
 #include "dsl/stages/scans.h"
@@ -214,11 +215,24 @@ class Expander : public IRGraphMutator {
 
   Expr load(Read read) const {
     const Storage& storage = context_.variant.storage(read.tensor);
+    const Expr condition = condition_for(read);
     for (Expr& coordinate : read.index) coordinate = sealer_.sealed(coordinate, Use::address);
     const Expr offset = offset_in(storage, read.index, context_.variant);
-    const Expr guard = context_.coordinates.guard_for(offset == 0 && condition_);
-    return sealer_.trusted(
-        load_call(storage.type, storage.buffer(), offset, both(guard, condition_)));
+    const Expr guard = context_.coordinates.guard_for(offset == 0 && condition);
+    return sealer_.trusted(load_call(storage.type, storage.buffer(), offset, both(guard, condition)));
+  }
+
+  // A value of a whole row, at the stage's own coordinates, is safe to load under no condition. All
+  // lanes and both sides of a choice then share it.
+  Expr condition_for(const Read& read) const {
+    const Node& node = *context_.stage.definition;
+    if (read.index.size() >= node.axes.size() || is_inside_fold(condition_)) return condition_;
+    for (size_t axis = 0; axis < read.index.size(); ++axis) {
+      if (!same_expr(read.index[axis], node.axes[axis]) ||
+          !same_expr(read.tensor.shape()[axis], node.domain[axis]))
+        return condition_;
+    }
+    return const_true();
   }
 
   Expr read_inside(const Tensor& tensor, Index index) const {
@@ -297,6 +311,27 @@ Expr with_tight_remainders(const Expr& coordinate, const Stage& producer,
   });
 }
 
+// Where the data says how many rows count, many may not, so those are not loaded. Under any other
+// condition, a load that waited for it would lose more than it saved.
+Expr with_ragged_rows_skipped(const Node& placement) {
+  if (placement.axes.size() < 2 || calls(placement.body, Intrinsic::fold)) return placement.body;
+  const auto counts_rows = [&](const Expr& test) {
+    const bool is_order = test.node_type() >= IRNodeType::LT && test.node_type() <= IRNodeType::GE;
+    const Expr bare = replace(test, [](const Expr& e) { return as_read(e) ? make_zero(e.type()) : Expr(); });
+    const auto is_tested = [&](const Halide::Var& axis) { return depends_on(bare, axis); };
+    return is_order && !reads_in(test).empty() && !depends_on(test, placement.axes.back()) &&
+           std::any_of(placement.axes.begin(), placement.axes.end(), is_tested);
+  };
+  std::vector<Placed> entries = unpack_entries(placement.body);
+  for (Placed& entry : entries) {
+    for (const Expr& test : conjuncts(entry.condition)) {
+      if (counts_rows(test) && !calls(entry.value, Intrinsic::check))
+        entry.value = if_then_else(test, entry.value, make_zero(entry.value.type()));
+    }
+  }
+  return pack_entries(entries);
+}
+
 Expr in_loops(const Expr& expanded, const StageContext& context) {
   return rewrite(context.coordinates.bind(expanded), [&](const Expr& node) {
     const auto read = as_read(node);
@@ -338,7 +373,8 @@ Values expand_elements(const StageContext& context) {
 }
 
 std::vector<Placed> expand_entries(const StageContext& context, const std::vector<Shape>& shapes) {
-  const Expr body = Expander(context, const_true(), nullptr).mutate(context.stage.definition->body);
+  const Expr body = Expander(context, const_true(), nullptr)
+                        .mutate(with_ragged_rows_skipped(*context.stage.definition));
   std::vector<Placed> entries = unpack_entries(body);
   for (size_t i = 0; i < entries.size(); ++i) {
     auto& [condition, index, value] = entries[i];
@@ -354,6 +390,21 @@ std::vector<Placed> expand_entries(const StageContext& context, const std::vecto
     value = context.sealer.sealed(value, Use::value);
   }
   return unpack_entries(in_loops(pack_entries(entries), context));
+}
+
+std::vector<Placed> expand_guest(const StageContext& context, const Stage& guest) {
+  const Hosted place = place_in(context.stage, guest);
+  const Expr is_stored = context.sealer.sealed(both(place.exists, place.is_first), Use::address);
+  Index index = place.index;
+  for (Expr& coordinate : index) coordinate = context.sealer.sealed(coordinate, Use::address);
+  std::vector<Placed> entries;
+  for (const Result& result : guest.results) {
+    const Expr own = values_of(guest.definition->body)[result.tensor.output()];
+    Expr value = at_index(*guest.definition, own, place.index);
+    if (!is_const_one(place.exists)) value = if_then_else(place.exists, value, make_zero(own.type()));
+    entries.push_back({context.coordinates.bind(is_stored), index, expand_reads(value, context)});
+  }
+  return entries;
 }
 
 }  // namespace heddle::lower

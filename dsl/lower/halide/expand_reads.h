@@ -11,6 +11,7 @@ struct Collective {
   std::vector<Binding> across;        // for a scan, the most significant first
   std::vector<int64_t> extents = {};  // of a scan's loops on those axes
   bool is_exclusive = false, is_along_vector = false, has_carry = false, is_reversed = false;
+  bool spans_cluster = false;
 };
 
 /// Result `which` of the collective whose first result is `first`.
@@ -33,5 +34,7 @@ Expr expand_reads(const Expr& e, const StageContext& context);
 Values expand_elements(const StageContext& context);
 /// The same for a placement into tensors of these shapes. No entry's condition holds outside them.
 std::vector<Placed> expand_entries(const StageContext& context, const std::vector<Shape>& shapes);
+/// The same for what the stage stores of a guest, one for each of the guest's results.
+std::vector<Placed> expand_guest(const StageContext& context, const Stage& guest);
 
 }  // namespace heddle::lower

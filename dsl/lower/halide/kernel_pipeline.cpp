@@ -10,6 +10,7 @@
 #include "dsl/ir/sealed.h"
 #include "dsl/lower/halide/expand_reads.h"
 #include "dsl/lower/halide/seam.h"
+#include "dsl/stages/guests.h"
 #include "dsl/stages/nest_text.h"
 #include "dsl/stages/scans.h"
 
@@ -65,7 +66,8 @@ class PipelineBuilder {
 
   KernelPipeline build(const Stage& root) {
     for (const Stage& stage : graph_.stages) {
-      if (stage.level != Level::inlined && &graph_.root_of(stage) == &root) define(stage);
+      if (stage.level != Level::inlined && !stage.hosted && &graph_.root_of(stage) == &root)
+        define(stage);
     }
     for (const auto& [id, function] : attached_) {
       const Stage& stage = *graph_.find(id);
@@ -133,24 +135,50 @@ class PipelineBuilder {
     return {offset, mask, entry.value.type().is_bool() ? cast(u8, entry.value) : entry.value};
   }
 
-  Expr stored(const Stage& stage, const Coordinates& coordinates, const Values& elements) {
-    const Node& node = *stage.definition;
+  // The stores of one point of the domain, which all come after its loads.
+  using Stores = std::vector<std::pair<const Storage*, Placed>>;
+
+  Expr store_call(const Coordinates& coordinates, const Stores& stores) {
+    std::vector<Expr> buffers;
+    std::vector<Expr> operands;
+    for (const auto& [storage, entry] : stores) {
+      buffers.emplace_back(storage->buffer());
+      for (const Expr& operand : store_to(*storage, coordinates, entry))
+        operands.push_back(operand);
+    }
+    return call_to(Intrinsic::store, u8, operands, buffers);
+  }
+
+  Stores stores_of_guests(const StageContext& context, bool by_terms, const Expr& loops) {
+    Stores stores;
+    for (const Stage* guest : graph_.guests_of(context.stage)) {
+      if (is_stored_by_terms(context.stage, *guest) != by_terms) continue;
+      std::vector<Placed> entries = expand_guest(context, *guest);
+      for (size_t i = 0; i < entries.size(); ++i) {
+        entries[i].value = with_states_in(entries[i].value, loops);
+        if (by_terms)
+          entries[i].condition = both(context.coordinates.guard(true), entries[i].condition);
+        stores.emplace_back(&variant_.storage(guest->results[i].tensor), entries[i]);
+      }
+    }
+    return stores;
+  }
+
+  Expr stored(const StageContext& context, const Values& elements, const Expr& loops) {
+    const Node& node = *context.stage.definition;
     Expr is_kept = const_true();
     if (const auto* sort = node.as<RowSort>()) {
       const Expr& kept = node.shape()[sort->axis];
       if (!same_expr(kept, node.domain[sort->axis]))
-        is_kept = coordinates.bind(node.axes[sort->axis] < kept);
+        is_kept = context.coordinates.bind(node.axes[sort->axis] < kept);
     }
-    std::vector<Expr> buffers;
-    std::vector<Expr> operands;
-    for (const Result& result : stage.results) {
-      const Storage& storage = variant_.storage(result.tensor);
-      const Placed element{is_kept, node.coordinates(), elements[result.tensor.output()]};
-      buffers.emplace_back(storage.buffer());
-      for (const Expr& operand : store_to(storage, coordinates, element))
-        operands.push_back(operand);
+    Stores stores;
+    for (const Result& result : context.stage.results) {
+      stores.emplace_back(&variant_.storage(result.tensor),
+                          Placed{is_kept, node.coordinates(), elements[result.tensor.output()]});
     }
-    return call_to(Intrinsic::store, u8, operands, buffers);
+    for (const auto& store : stores_of_guests(context, false, loops)) stores.push_back(store);
+    return store_call(context.coordinates, stores);
   }
 
   // A scan in reverse has its rounds and its threads count down. Its vectors stay in memory order.
@@ -182,19 +210,15 @@ class PipelineBuilder {
     }
     std::vector<Placed> entries =
         unpack_entries(with_states_in(pack_entries(expand_entries(context, shapes)), loops));
-    std::vector<Expr> buffers;
-    std::vector<Expr> operands;
+    Stores stores;
     for (size_t i = 0; i < entries.size(); ++i) {
       if (stored[i] == nullptr) continue;
-      const Storage& storage = *stored[i];
       Placed& entry = entries[i];
       entry.condition = both(may_commit_, entry.condition);
       if (node.adds_atomically()) entry.value = atomic_addend(entry.value);
-      buffers.emplace_back(storage.buffer());
-      for (const Expr& operand : store_to(storage, context.coordinates, entry))
-        operands.push_back(operand);
+      stores.emplace_back(stored[i], entry);
     }
-    return call_to(Intrinsic::store, u8, operands, buffers);
+    return store_call(context.coordinates, stores);
   }
 
   void define(const Stage& stage) {
@@ -227,7 +251,7 @@ class PipelineBuilder {
         defined.push_back(closed(values[result.tensor.output()]));
     } else {
       defined.push_back(closed(node.is<Placement>() ? placed(context, sum_of(given))
-                                                    : stored(stage, coordinates, values)));
+                                                    : stored(context, values, sum_of(given))));
     }
     function.define(args, defined);
 
@@ -322,6 +346,8 @@ class PipelineBuilder {
       if (!data.reduces) continue;
       if (is_thread(data.binding) && !is_const_one(data.extent))
         collective.across.push_back(data.binding);
+      if (data.binding == Binding::cluster_block && !is_const_one(data.extent))
+        collective.spans_cluster = true;
       if (data.binding == Binding::vectorized) {
         lanes = static_cast<int>(constant_value(data.extent).value());
         pure.insert(pure.begin(), *loop);
@@ -373,8 +399,11 @@ class PipelineBuilder {
       term[i] = select(coordinates.guard(true), expand_reads(term[i], context), identity[i]);
     }
     State next = reducer.combine(state_at(here), term);
+    const Stores stores = stores_of_guests(context, true, sum_of(given));
     for (Expr& value : next) {
       value = with_states_in(value, sum_of(given));
+      if (&value == &next.back() && !stores.empty())
+        value = call_to(Intrinsic::opaque, value.type(), {value, store_call(coordinates, stores)});
       // Halide trims iterations that leave the state as it is, and a loop that then starts at a
       // size cannot index registers.
       if (!for_cpu_) value = hidden(value);
@@ -401,7 +430,7 @@ class PipelineBuilder {
     const State total =
         combine_all(partial, [&](const State& a, const State& b) { return reducer.combine(a, b); });
     Values results = reducer.results(total);
-    if (collective.across.empty()) return results;
+    if (collective.across.empty() && !collective.spans_cluster) return results;
     const auto id = static_cast<int>(result_.collectives.size());
     result_.collectives.push_back(collective);
     results[0] = call_to(Intrinsic::all_reduce, results[0].type(), total, {id});

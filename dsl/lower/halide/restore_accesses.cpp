@@ -20,10 +20,37 @@ Stmt store_in(const Expr& value) {
   return steps.nested();
 }
 
+// A reduction stores its guests as it takes each term, so those stores come inside its update.
+Stmt with_stores_first(const Stmt& s, const std::string& output) {
+  const auto stores_in = [&](const Expr& value, const std::function<Stmt(const Expr&)>& rest) {
+    if (!calls(value, Intrinsic::store)) return Stmt();
+    Expr store;
+    const Expr alone = rewrite(substitute_in_all_lets(value), [&](const Expr& e) {
+      const Call* hidden = as_call(e, Intrinsic::opaque);
+      if (hidden == nullptr || intrinsic_of(hidden->args.back()) != Intrinsic::store) return Expr();
+      store = hidden->args.back();
+      return hidden->args[0];
+    });
+    return Block::make(make_store(output, common_subexpression_elimination(store), 0),
+                       rest(common_subexpression_elimination(alone)));
+  };
+  return rewrite_statements(s, [&](const Stmt& statement) {
+    if (const auto* let = statement.as<LetStmt>()) {
+      return stores_in(let->value,
+                       [&](const Expr& value) { return LetStmt::make(let->name, value, let->body); });
+    }
+    const auto* update = statement.as<Store>();
+    if (update == nullptr || update->name == output) return Stmt();
+    return stores_in(update->value, [&](const Expr& value) {
+      return make_store(update->name, value, update->index, update->predicate);
+    });
+  });
+}
+
 }  // namespace
 
 Stmt restore_accesses(const Stmt& s, const std::string& output) {
-  const Stmt loaded = rewrite(s, [](const Expr& e) {
+  const Stmt loaded = rewrite(with_stores_first(s, output), [](const Expr& e) {
     if (const Call* hidden = as_call(e, Intrinsic::opaque)) return hidden->args[0];
     if (intrinsic_of(e) == Intrinsic::sealed_select) return opened(e);
     if (const auto* choice = e.as<Select>(); choice != nullptr && is_const_one(choice->condition))

@@ -34,10 +34,8 @@ class Alignment {
  private:
   // The variant for odd inputs asks nothing of their addresses.
   bool may_be_wide(const std::string& buffer) const {
-    for (const auto& [id, storage] : k_.variant.signature().storage) {
-      if (storage.buffer() == buffer) return k_.variant.is_dense(storage);
-    }
-    return true;
+    const Storage* storage = k_.variant.storage_in(buffer);
+    return storage == nullptr || k_.variant.has_dense_rows(*storage);
   }
 
   Kernel& k_;

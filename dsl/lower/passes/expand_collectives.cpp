@@ -53,12 +53,14 @@ State on_lanes(const State& values, const std::function<State(const State&)>& fu
 
 class Expansion {
  public:
-  Expansion(Kernel& kernel, const Collective& collective, bool is_in_loop, Steps& steps)
+  Expansion(Kernel& kernel, const Collective& collective, bool is_in_loop, bool& has_met_cluster,
+            Steps& steps)
       : k_(kernel),
         steps_(steps),
         collective_(collective),
         reducer_(collective.reducer.value()),
         is_in_loop_(is_in_loop),
+        has_met_cluster_(has_met_cluster),
         groups_(kernel.block.groups(collective.across)) {}
 
   Values all_reduce(State state) {
@@ -74,7 +76,7 @@ class Expansion {
                             [&](const State& a, const State& b) { return combined(a, b); });
       }
     }
-    return results_of(state);
+    return results_of(collective_.spans_cluster ? across_cluster(std::move(state)) : state);
   }
 
   // Lanes of a vector, then threads, then the calls before: each level starts from the one above.
@@ -125,6 +127,48 @@ class Expansion {
   }
 
  private:
+  // Each thread that holds its block's result sends it to all blocks, which then read their own
+  // shared memory. So no block is read after it may have ended.
+  State across_cluster(State state) {
+    const int blocks = k_.cluster_blocks, width = state[0].type().lanes();
+    // The threads that have reduced across each other hold one result, and share the sending.
+    const bool has_senders = groups_.size() == 1;
+    const ThreadGroup senders = has_senders ? groups_[0] : ThreadGroup{};
+    const auto stride = static_cast<int>(senders.stride), size = static_cast<int>(senders.size);
+    const Expr own = thread_ / (stride * size) * stride + thread_ % stride;
+    const Expr first = steps_.let(k_.fresh("first"), size == k_.block.threads() ? 0 : own * blocks);
+    const auto call = [&](const char* function, const std::vector<Expr>& operands) {
+      steps_.add(Evaluate::make(call_to(Intrinsic::prelude, i32, operands, {Expr(function)})));
+    };
+    // Only a block that has started can be sent to, and only if it has read what came before.
+    if (is_in_loop_ || !has_met_cluster_) call("wait_for_cluster", {});
+    has_met_cluster_ = has_met_cluster_ || !is_in_loop_;
+    std::vector<State> all(blocks);
+    for (const Expr& value : state) {
+      const Type stored = value.type().is_bool() ? Type(u8) : value.type().element_of();
+      const auto slots = static_cast<int>(k_.block.threads() / size) * blocks;
+      const std::string array = k_.fresh("partials");
+      k_.shared.push_back({array, stored, wide(slots * width)});
+      for (int sent = 0; sent < blocks; sent += size) {
+        const Expr to = k_.block.position_in(senders) + sent;
+        for (int lane = 0; lane < width; ++lane) {
+          call("send", {variable(array, i64),
+                        (first + k_.rank_in_cluster()) * width + lane, to,
+                        as(stored, lane_of(value, lane)), to < blocks});
+        }
+      }
+      for (int block = 0; block < blocks; ++block) {
+        const Expr at = (first + block) * width;
+        const Expr index = width == 1 ? at : Ramp::make(at, 1, width);
+        all[block].push_back(
+            as(value.type().element_of(), make_load(stored.with_lanes(width), array, index)));
+      }
+    }
+    call("sync_cluster", {});
+    for (State& each : all) each = named("other", each);
+    return combine_all(all, [&](const State& a, const State& b) { return combined(a, b); });
+  }
+
   State identity_like(const State& state) const {
     State identity = reducer_.identity();
     for (Expr& value : identity) value = spread(value, state[0].type().lanes());
@@ -277,6 +321,7 @@ class Expansion {
   const Collective& collective_;
   const TracedReducer& reducer_;
   bool is_in_loop_;
+  bool& has_met_cluster_;
   std::vector<ThreadGroup> groups_;
   Expr thread_ = variable(kThreadIndex);
 };
@@ -310,13 +355,13 @@ class ExpandCollectives : public IRMutator {
   }
 
   Values combined(const Call& call, Steps& steps) {
-    Expansion expansion(k_, k_.collectives.at(number_of(&call)), is_in_loop_, steps);
+    Expansion expansion(k_, k_.collectives.at(number_of(&call)), is_in_loop_, has_met_cluster_, steps);
     return intrinsic_of(&call) == Intrinsic::scan ? expansion.scan(call)
                                                   : expansion.all_reduce(operands_of(&call));
   }
 
   Kernel& k_;
-  bool is_in_loop_ = false;
+  bool is_in_loop_ = false, has_met_cluster_ = false;
   std::map<int64_t, Values> results_;  // of the latest call of each collective
 };
 

@@ -28,6 +28,8 @@ void measure_block(const Stmt& s, Kernel& k) {
       extent = extent.defined() && !equal(extent, loop->extent) ? max(extent, loop->extent)
                                                                 : loop->extent;
     }
+    if (tag.binding == Binding::cluster_block)
+      k.cluster_blocks = std::max<int>(k.cluster_blocks, constant_value(loop->extent).value());
     if (!is_thread(tag.binding)) return;
     const int64_t extent = constant_value(loop->extent).value();
     if (tag.binding == Binding::lane && extent > kWarpSize) {
@@ -50,12 +52,20 @@ void measure_block(const Stmt& s, Kernel& k) {
     if (extent.defined())
       k.blocks = product({k.blocks, k.is_hand_written ? max(extent, 0) : extent});
   }
+  if (k.cluster_blocks > 1) {
+    if (k.arch < kFirstArchWithClusters) {
+      k.refuse(nullptr, cat("it uses clusters, which sm_", k.arch, " does not have"),
+               "build for sm_90 or later, or bind that loop to threads");
+    }
+    k.blocks = product({k.blocks, k.cluster_blocks});
+  }
   k.variant.require({k.blocks <= INT32_MAX, cat("kernel ", k.name, " has fewer than 2^31 blocks")});
 }
 
 Stmt define_indices(const Stmt& s, const Kernel& k) {
   std::vector<std::pair<Binding, Expr>> values;
   Expr rest = variable(kBlockIndex);
+  if (k.cluster_blocks > 1) rest /= k.cluster_blocks;
   for (size_t axis = 0; axis < k.grid.size(); ++axis) {
     if (!k.grid[axis].defined()) continue;
     const bool is_last = std::none_of(k.grid.begin() + axis + 1, k.grid.end(),

@@ -8,6 +8,17 @@
 
 namespace heddle::lower {
 
+namespace {
+
+int64_t constant_part(const Expr& e) {
+  if (const auto* sum = e.as<Add>()) return constant_part(sum->a) + constant_part(sum->b);
+  if (const auto* gap = e.as<Sub>()) return constant_part(gap->a) - constant_part(gap->b);
+  if (const auto* conversion = e.as<Cast>()) return constant_part(conversion->value);
+  return as_const_int(e).value_or(0);
+}
+
+}  // namespace
+
 IndexFacts::IndexFacts(const Stmt& s, Variant& variant)
     : variant_(variant), counters_{kThreadIndex, kBlockIndex} {
   for_each<LetStmt>(s, [&](const LetStmt* let) { define(let->name, let->value); });
@@ -70,6 +81,8 @@ bool IndexFacts::is_multiple(const Expr& e, int64_t n, std::vector<Expr>* guards
     return is_power_of_two(n) && is_multiple(operation, n, guards);
   if (guards != nullptr && is_multiple(e, n, nullptr)) return true;
   if (guards != nullptr && variant_.host().can_evaluate(e)) {
+    // A size is more often a multiple than its neighbour is, and only one of them can be.
+    if (constant_part(e) % n != 0) return false;
     const Expr guard = e % make_const(e.type(), n) == 0;
     if (!variant_.may_assume(guard, Assumption::multiple)) return false;
     guards->push_back(guard);
@@ -95,6 +108,11 @@ bool IndexFacts::is_multiple(const Expr& e, int64_t n, std::vector<Expr>* guards
     }
     default: return false;
   }
+}
+
+bool IndexFacts::may_be_multiple(const Expr& e, int n) const {
+  std::vector<Expr> guards;
+  return is_multiple(e, n, &guards);
 }
 
 bool IndexFacts::assume_multiples(const std::vector<Expr>& values, int n) {

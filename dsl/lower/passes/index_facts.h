@@ -13,11 +13,15 @@ class IndexFacts {
   void define(const std::string& name, const Expr& value) { values_[name] = value; }
 
   bool is_nonnegative(const Expr& e) const;
+  /// Null unless `e` is the variable of a let.
+  const Expr* value_of(const Expr& e) const;
+  /// Whether `assume_multiples` would hold of it.
+  bool may_be_multiple(const Expr& e, int n) const;
+  bool is_multiple(const Expr& e, int n) const { return is_multiple(e, n, nullptr); }
   /// Whether all of `values` are multiples of `n`, or can be made so by guards, which it then adds.
   bool assume_multiples(const std::vector<Expr>& values, int n);
 
  private:
-  const Expr* value_of(const Expr& e) const;
   bool reads_data(const Expr& e) const;
   bool is_multiple(const Expr& e, int64_t n, std::vector<Expr>* guards) const;
 

@@ -95,6 +95,11 @@ Stmt prefetch_for(const For* loop, const Prefetch& prefetch, Kernel& k) {
   Expr rest = variable(line) * step;
   Expr elements = wide(1);
   for (auto inner = found.loops.rbegin(); inner != found.loops.rend(); ++inner) {
+    // Each block of a cluster asks for its own part.
+    if (k.loops.at((*inner)->name).binding == Binding::cluster_block) {
+      ahead[(*inner)->name] = k.rank_in_cluster();
+      continue;
+    }
     const bool moves = uses(load->index, (*inner)->name);
     ahead[(*inner)->name] = moves ? rest % (*inner)->extent : 0;
     if (!moves) continue;
@@ -124,7 +129,7 @@ Stmt prefetch_for(const For* loop, const Prefetch& prefetch, Kernel& k) {
 
 Stmt insert_prefetches(const Stmt& s, Kernel& k) {
   // With other strides, neighbouring iterations need not share a line.
-  if (!k.variant.kind().dense_inputs) return s;
+  if (!k.variant.kind().dense_inputs && !k.variant.kind().has_dense_rows) return s;
   return rewrite_statements(s, [&](const Stmt& statement) {
     const auto* loop = statement.as<For>();
     const LoopTag* tag = loop != nullptr ? &k.loops.at(loop->name) : nullptr;

@@ -29,6 +29,13 @@ class MapThreads : public IRMutator {
 
   Stmt visit(const For* op) override {
     const Binding binding = k_.loops.at(op->name).binding;
+    if (binding == Binding::cluster_block) {
+      const ScopedValue<bool> inside(is_in_cluster_loop_, true);
+      Stmt body = mutate(op->body);
+      if (constant_value(op->extent) != k_.cluster_blocks)
+        body = IfThenElse::make(k_.rank_in_cluster() < op->extent, body);
+      return LetStmt::make(op->name, k_.rank_in_cluster(), body);
+    }
     if (!is_block(binding) && !is_thread(binding)) {
       const ScopedValue<bool> repeats(is_in_loop_, true);
       return IRMutator::visit(op);
@@ -140,13 +147,15 @@ class MapThreads : public IRMutator {
 
   Stmt visit(const Store* op) override {
     if (Kernel::find(k_.registers, op->name) != nullptr) return op;
-    return make_store(op->name, op->value, op->index,
-                      both(op->predicate, k_.block.is_first_of(around_)));
+    Expr is_first = k_.block.is_first_of(around_);
+    if (k_.cluster_blocks > 1 && !is_in_cluster_loop_ && k_.is_global(op->name))
+      is_first = both(is_first, k_.rank_in_cluster() == 0);
+    return make_store(op->name, op->value, op->index, both(op->predicate, is_first));
   }
 
   Kernel& k_;
   std::vector<Binding> around_;
-  bool is_in_loop_ = false;
+  bool is_in_loop_ = false, is_in_cluster_loop_ = false;
   std::map<std::string, Stmt> barriers_;
 };
 

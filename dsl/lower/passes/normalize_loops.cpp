@@ -12,7 +12,7 @@ class NormalizeLoops : public LetTracker {
   using LetTracker::visit;
 
   ForType type_of(Binding binding) const {
-    if (is_block(binding)) return ForType::GPUBlock;
+    if (is_block(binding) || binding == Binding::cluster_block) return ForType::GPUBlock;
     if (is_thread(binding)) return ForType::GPUThread;
     // The last resort of a module is rarely run, so it is kept small and quick to compile.
     if (k_.variant.kind().allowed.empty() && k_.stages.empty() && k_.collectives.empty())

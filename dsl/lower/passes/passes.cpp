@@ -56,6 +56,7 @@ constexpr std::array kPasses{
     Pass{"define_indices", run<define_indices>, kOneThread},
     Pass{"unnest", unnest, kOneThread | kMasks, kFlat},
     Pass{"skip_idle", skip_idle, kFlat},
+    Pass{"merge_gathers", merge_gathers, kFlat | kMasks | kUnrolled},
     Pass{"vectorize", vectorize, kFlat | kMasks | kUnrolled, kVectors},
     Pass{"expand_folds", expand_folds, kVectors, kFoldLoops},
     Pass{"schedule_atomics", schedule_atomics, kVectors | kFoldLoops},

@@ -46,6 +46,9 @@ Stmt unnest(const Stmt& s, Kernel& k);
 /// Branches around the folds of threads that will store nothing.
 Stmt skip_idle(const Stmt& s, Kernel& k);
 
+/// Takes the lanes of shifted, strided and permuted loads from aligned vectors, which they share.
+Stmt merge_gathers(const Stmt& s, Kernel& k);
+
 /// Replaces vectorized loops with vectors, dividing once for all lanes.
 Stmt vectorize(const Stmt& s, Kernel& k);
 

@@ -71,6 +71,24 @@ class Unnest : public IRMutator {
     });
   }
 
+  // One spelling for an index or a mask, however the stages that share a load came to theirs.
+  Expr canonical(const Expr& e) const {
+    const auto* var = e.as<Variable>();
+    const auto named = var != nullptr ? values_.find(var->name) : values_.end();
+    if (e.type().is_scalar() && e.type().is_int()) return linear_form(e, values_);
+    if (named != values_.end() && named->second.as<Load>() == nullptr)
+      return e.type().is_bool() || named->second.as<Ramp>() != nullptr ? canonical(named->second) : e;
+    std::vector<Expr> operands = operands_of(e);
+    const bool opens = e.as<And>() != nullptr || e.as<LT>() != nullptr || e.as<LE>() != nullptr ||
+                       e.as<Broadcast>() != nullptr || e.as<Ramp>() != nullptr;
+    if (!opens) return e;
+    for (Expr& operand : operands) operand = canonical(operand);
+    if (e.as<And>() == nullptr) return with_operands(e, operands);
+    const std::vector<Expr> parts = conjuncts(with_operands(e, operands));
+    const std::set<Expr, IRDeepCompare> sorted(parts.begin(), parts.end());
+    return all_of({sorted.begin(), sorted.end()});
+  }
+
   Expr bind(const std::string& hint, const Expr& value) {
     if (is_const(value) || value.as<Variable>() != nullptr ||
         k_.variant.host().can_evaluate(value)) {
@@ -81,7 +99,7 @@ class Unnest : public IRMutator {
     }) && !contains<Call>(value, [](const Call* call) { return !call->is_pure(); });
     const auto* load = value.as<Load>();
     const Expr key =
-        load != nullptr ? with_operands(value, {load->predicate, linear_form(load->index, values_)})
+        load != nullptr ? with_operands(value, {canonical(load->predicate), canonical(load->index)})
                         : value;
     if (const auto known = known_.find(key); known != known_.end()) return known->second;
     const Expr name = steps_->let(k_.fresh(hint), value);

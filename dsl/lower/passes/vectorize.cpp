@@ -151,6 +151,8 @@ class VectorLoop {
       const auto known = known_.find(var->name);
       return known != known_.end() ? known->second : Lanes::of({e});
     }
+    if (const Call* each = as_call(e, Intrinsic::by_lane))
+      return {{}, {}, {}, from_lanes(same_width(lanes_of(each->args)))};
     const Call* state = as_call(e, Intrinsic::fold_state);
     const std::vector<Lanes> operands =
         lanes_of(state != nullptr ? std::vector{state->args[0]} : operands_of(e));
@@ -193,12 +195,27 @@ class VectorLoop {
       highs.push_back(operand.high);
     }
     // The side past the cut may have no lanes, and then must not load or have effects.
+    if (const auto* load = e.as<Load>()) return loaded_on_each_side(*load, operands, cut);
     const auto* call = e.as<Call>();
-    if (e.as<Load>() != nullptr || (call != nullptr && !call->is_pure())) return std::nullopt;
+    if ((call != nullptr && !call->is_pure())) return std::nullopt;
     const MaybeRun low = on_runs(e, lows);
     const MaybeRun high = low && cut.defined() ? on_runs(e, highs) : low;
     if (!high) return std::nullopt;
     return Lanes{*low, *high, cut, {}};
+  }
+
+  // A value that each row has one of, which is then worked on twice and not once a lane.
+  std::optional<Lanes> loaded_on_each_side(const Load& load, const std::vector<Lanes>& operands,
+                                           const Expr& cut) {
+    const Lanes &mask = operands[0], &index = operands[1];
+    if (!index.cut.defined() || index.low.step != 0 || index.high.step != 0 ||
+        !k_.is_global(load.name))
+      return std::nullopt;
+    const auto side = [&](const Run& at, const Run& on, const Expr& has_lanes) {
+      return Run{named(hint_of(load.name) + "_v",
+                       make_load(load.type, load.name, at.base, both(on.base, has_lanes)))};
+    };
+    return Lanes{side(index.low, mask.low, cut > 0), side(index.high, mask.high, cut < count_), cut, {}};
   }
 
   MaybeRun on_runs(const Expr& e, const std::vector<Run>& runs) {

@@ -143,12 +143,23 @@ class Schedule {
   /// The reduction then combines those.
   Tensor rfactor(const Loop& loop);
 
+  /// Has the kernel of `host` store `guest` too. `axes` names, for each axis of the guest, one of
+  /// the host's, whose reduced axes follow its others; by default they are the first. An axis of
+  /// size 1 may name -1. Returns the stage that now does the guest's work, which is inlined unless
+  /// it is a reduction.
+  Tensor store_with(const Tensor& guest, const Tensor& host, std::vector<int> axes = {});
+  /// Merges reductions over one domain, none of which needs another, into one that takes a single
+  /// pass over their terms. Returns that one.
+  Tensor reduce_together(const std::vector<Tensor>& reductions);
+
   /// A copy of the schedule so far, for the calls whose sizes satisfy `condition`. Earlier
   /// specializations are tried first.
   Schedule& specialize(const Expr& condition);
 
   /// The loop nests so far.
   std::string loops() const;
+  /// Which kernels a build makes for which sizes, and why the default schedule chose each.
+  std::string explain() const;
 
  private:
   friend struct ScheduleAccess;

@@ -18,7 +18,7 @@ Exact part_of(const Exact& x, int axis, int64_t first, int64_t count, int step =
 Exact rolled(const Exact& x, int axis, int64_t shift) {
   return {x.shape, [&](const Sizes& i) {
             const int64_t size = x.shape[axis];
-            return x[with(i, axis, ((i[axis] - shift) % size + size) % size)];
+            return x[with(i, axis, ((i[axis] - shift % size) % size + size) % size)];
           }};
 }
 

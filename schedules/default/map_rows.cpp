@@ -1,0 +1,159 @@
+// A row is spread over so many threads that each holds a few vectors of it. Their loads are then all
+// in flight at once, and every later pass over the row finds it in registers.
+#include <algorithm>
+
+#include "dsl/ir/host_values.h"
+#include "dsl/ir/intrinsics.h"
+#include "runtime/text.h"
+#include "schedules/default/mappings.h"
+
+namespace heddle::schedules {
+namespace {
+
+// In vectors that a thread holds.
+constexpr int kRounds = 4, kMostRounds = 8;
+constexpr int kMostThreads = 512, kMostThreadsWithoutClusters = 1024, kMostClusterBlocks = 8;
+constexpr int kVectorsInABlock = kMostThreads * kRounds;
+constexpr int kVectorsInTheShortestClass = 4;
+static_assert(kMostRowVectors == kMostClusterBlocks * kMostThreads * kMostRounds);
+
+struct Spread {
+  int lanes = 1, threads = 1, blocks = 1;
+  int rounds = kRounds;
+  bool is_held = false;  // else a loop takes that many rounds at a time
+  /// The row's start is not aligned, so each load takes one element from every thread's vector.
+  bool is_interleaved = false;
+
+  int64_t elements() const { return int64_t{lanes} * threads * blocks * rounds; }
+};
+
+int64_t ceil_div(int64_t a, int64_t b) {
+  return (a + b - 1) / b;
+}
+
+// Whole warps, or a power of two of lanes.
+int threads_for_all(int64_t count) {
+  if (count <= ir::kWarpSize) return ir::next_power_of_two(count);
+  return static_cast<int>(ceil_div(count, ir::kWarpSize)) * ir::kWarpSize;
+}
+
+void hold(Spread& spread, int64_t vectors, int rounds, int most_threads) {
+  const int64_t in_block = ceil_div(std::max<int64_t>(vectors, 1), spread.blocks);
+  // A warp needs no barrier, which is worth more rounds. A thread's vectors are in lines of their own.
+  if (in_block <= ir::kWarpSize * kRounds && in_block > ir::kWarpSize * rounds) rounds = kRounds;
+  const int64_t least = std::min<int64_t>(in_block, 4);
+  spread.threads = std::min(threads_for_all(std::max(ceil_div(in_block, rounds), least)), most_threads);
+  spread.rounds = static_cast<int>(ceil_div(in_block, spread.threads));
+  spread.is_held = true;
+}
+
+Spread spread_for(Schedule& s, const Rows& rows, int block_threads, SizeClass& sizes) {
+  const int rounds = s.knob("vectors", rows.streams.size() > 1 ? std::vector{2, 1, 4, 8} : std::vector{4, 1, 2, 8});
+  Spread spread{std::max(rows.lanes * s.knob("vector_bytes", {16, 8, 4}) / 16, 1)};
+  Expr longest = ir::wide(0), is_aligned = ir::const_true();
+  for (const Expr& length : rows.lengths) {
+    longest = rows.lengths.size() == 1 ? length : ir::folded(Halide::max(longest, length));
+    // Narrower vectors that are aligned beat wide ones that are not, down to a point.
+    if (const int lanes = lanes_dividing(known_value(length), spread.lanes); lanes * 2 >= rows.lanes)
+      spread.lanes = lanes;
+  }
+  for (const Expr& length : rows.lengths) is_aligned = ir::both(is_aligned, length % spread.lanes == 0);
+  // Rows that no class takes are more often aligned than not.
+  spread.is_interleaved = spread.lanes > 1 && sizes.when(!is_aligned);
+  const int64_t lanes = spread.lanes;
+  if (const auto bound = sizes.bound_on(longest, kVectorsInTheShortestClass * lanes * (spread.is_interleaved ? 4 : 1), kVectorsInABlock * lanes)) {
+    hold(spread, ceil_div(*bound, lanes), rounds, kMostThreads);
+  } else if (sizes.has_clusters()) {
+    const auto most = sizes.bound_on(longest, 2 * kVectorsInABlock * lanes, kMostRowVectors * lanes);
+    const int64_t vectors = most ? ceil_div(*most, lanes) : kMostRowVectors;
+    spread.blocks = std::min(ir::next_power_of_two(ceil_div(vectors, int64_t{block_threads} * rounds)), kMostClusterBlocks);
+    spread.threads = kMostThreads;
+    if (most) hold(spread, vectors, rounds, kMostThreads);
+  } else if (const auto length = known_value(longest); length && *length <= 2 * kVectorsInABlock * lanes) {
+    hold(spread, ceil_div(*length, lanes), rounds, kMostThreadsWithoutClusters);
+  } else {
+    spread.threads = length ? kMostThreadsWithoutClusters : block_threads;
+  }
+  return spread;
+}
+
+std::vector<Loop> loops_from(const Stage& stage, int first) {
+  const std::vector<Loop> all = stage.loops();
+  return {all.begin() + first, all.end()};
+}
+
+void spread_row(Stage stage, const Loop& row, const Spread& spread) {
+  const Split first = stage.split(row, spread.is_interleaved ? spread.threads : spread.lanes);
+  const Split second = stage.split(first.outer, spread.is_interleaved ? spread.lanes : spread.threads);
+  const Loop& thread = spread.is_interleaved ? first.inner : second.inner;
+  const Loop& vector = spread.is_interleaved ? second.inner : first.inner;
+  stage.reorder({thread, vector}).bind(thread, thread_x);
+  if (spread.lanes > 1) stage.vectorize(vector);
+  Loop rounds = second.outer;
+  if (spread.blocks > 1) {
+    const Split third = stage.split(rounds, spread.blocks);
+    stage.bind(third.inner, cluster_block);
+    rounds = third.outer;
+  }
+  const std::optional<int64_t> count = known_value(stage.extent(rounds));
+  if (!count || *count > spread.rounds)
+    rounds = stage.split(rounds, spread.rounds, spread.is_held ? Tail::one_tile : Tail::guard).inner;
+  stage.unroll(rounds);
+}
+
+std::string text_of(const Spread& spread) {
+  const std::string threads = cat(spread.threads, spread.threads == 1 ? " thread" : " threads");
+  return cat(spread.blocks > 1 ? cat("a cluster of ", spread.blocks, " blocks of ", threads) : threads,
+             " to a row, ",
+             spread.is_held ? "which is read once and stays in registers"
+                            : "which is read again by each pass, as it may not fit in registers",
+             spread.is_interleaved ? "; rows start unaligned, so elements are loaded one by one" : "");
+}
+
+}  // namespace
+
+std::string map_rows(Schedule& s, const Tensor& y, const Rows& rows, SizeClass& sizes) {
+  const int block_threads = s.knob("threads", {256, 32, 64, 128, 512, 1024});
+  const Spread spread = spread_for(s, rows, block_threads, sizes);
+  Stage stage = s[y];
+  const std::vector<Loop> all = stage.loops();
+  const int rows_per_block = spread.blocks > 1 ? 1 : std::max(block_threads / spread.threads, 1);
+  const auto [block, row] =
+      stage.split(stage.fuse({all.begin(), all.begin() + rows.row_axes}), rows_per_block);
+  stage.bind(block, block_x).bind(row, thread_y);
+  if (const int resident = s.knob("resident", {0, 1024, 1280, 1536, 2048}))
+    stage.launch_bounds(std::max(resident / (spread.threads * rows_per_block), 1));
+  prefetch_streams(s, block, spread.is_held ? rows.streams : Streams(), spread.elements() * rows_per_block);
+  for (const Tensor& reduction : rows.reductions) {
+    Stage inside = s[reduction].compute_at(row);
+    spread_row(inside, inside.fuse(loops_from(inside, reduction.rank())), spread);
+  }
+  if (static_cast<int>(all.size()) > rows.row_axes)
+    spread_row(stage, stage.fuse(loops_from(stage, 2)), spread);
+  return text_of(spread);
+}
+
+void map_rows_with_column_sums(Schedule& s, const Tensor& y, const Rows& rows) {
+  // A few for each multiprocessor. More would only add partial sums.
+  const int blocks = s.knob("strips", {512, 256, 1024});
+  const int64_t length = known_value(y.size(0)).value();
+  Spread spread{lanes_dividing(length, rows.lanes)};
+  hold(spread, length / spread.lanes, s.knob("vectors", {2, 1, 4, 8}), kMostThreads);
+  spread.is_held = false;
+  const Loop terms = s[y].reduce_axis();
+  const Expr strips = ir::folded(Halide::clamp(s[y].extent(terms), 1, blocks));
+  const Tensor partial = s.rfactor(s[y].split(terms, strips).inner);
+  Stage stage = s[partial];
+  const Loop row = stage.reduce_axis();
+  stage.reorder({row, stage.axis(0)}).bind(stage.axis(1), block_x);
+  spread_row(stage, stage.axis(0), spread);
+  if (s.knob("prefetch_kb", {4096, 0, 1024, 2048, 8192}) > 0) {
+    for (const Tensor& stream : rows.streams) stage.prefetch(stream, row, 1);
+  }
+  for (const Tensor& reduction : rows.reductions) {
+    Stage inside = s[reduction].compute_at(row);
+    spread_row(inside, inside.fuse(loops_from(inside, reduction.rank())), spread);
+  }
+}
+
+}  // namespace heddle::schedules

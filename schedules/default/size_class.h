@@ -1,0 +1,36 @@
+// Where the best mapping depends on a size that only the call knows, the default schedule asks
+// about it as if it knew. It is then made again for each way in which the questions can be answered.
+#pragma once
+
+#include <heddle/tensor.h>
+
+namespace heddle::schedules {
+
+/// A yes becomes a guard of the class. A no may change only speed, since the class of nothing but
+/// noes takes every call that is left.
+class SizeClass {
+ public:
+  /// Each class of lengths is `ratio` times as long as the last. With 0, all that is unknown is no.
+  explicit SizeClass(int ratio = 0) : ratio_(ratio) {}
+
+  bool when(const Expr& condition);
+  bool has_clusters();
+  /// After a no, nothing more is asked: such calls do no work.
+  bool is_not_empty(const Expr& size);
+  /// The size if it is known, else the end of its class, if that lies from `least` to `most`.
+  std::optional<int64_t> bound_on(const Expr& size, int64_t least, int64_t most);
+
+  Expr condition() const;
+  /// Starts the next class, or returns false after the last.
+  bool advance();
+
+ private:
+  bool answer(const Expr& question);
+
+  int ratio_;
+  std::vector<bool> answers_;
+  std::vector<Expr> questions_;  // undefined for that of clusters
+  bool is_closed_ = false;
+};
+
+}  // namespace heddle::schedules
