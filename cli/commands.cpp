@@ -24,7 +24,9 @@ Module built(const Request& request, const Tunable& op, const std::vector<Tensor
   Module module = request.knobs.empty() && !request.takes_default
                       ? build(op, placeholders, target, records, &origin)
                       : with_knobs();
-  if (request.explains) std::cerr << "took " << origin << "\n";
+  if (!request.explains) return module;
+  std::cerr << "took " << origin << "\n";
+  if (target.kind != Target::Kind::cpu) std::cerr << module.explain();
   return module;
 }
 
@@ -34,7 +36,9 @@ Target target_of(const Request& request) {
   return request.target == "sim" ? Target::sim() : Target::automatic();
 }
 
-Results results_of(const Module& module, const std::vector<Value>& inputs) {
+Results results_of(const Request& request, const Module& module, const std::vector<Value>& inputs) {
+  if (request.explains && module.target().kind != Target::Kind::cpu)
+    std::cerr << module.describe_call(inputs);
   const std::vector<Array> arrays = module.run(inputs);
   Results results;
   for (const heddle_parameter& parameter : module.parameters()) {
@@ -78,13 +82,13 @@ Results run_bundle(const Request& request) {
         scalar_value(parameter.dtype.code == kDLFloat ? f64 : i64, name, options.text(name)));
   }
   options.allow_only(scalars, request.subject);
-  return results_of(module, inputs);
+  return results_of(request, module, inputs);
 }
 
 Results run_operator(const Request& request, const Target& target) {
   const Operands operands(find_operator(request.subject), request, request.inputs.at(0));
   Results results =
-      results_of(built(request, operands.tunable, operands.placeholders, target), operands.inputs);
+      results_of(request, built(request, operands.tunable, operands.placeholders, target), operands.inputs);
   for (auto& [name, result] : results) {
     if (!operands.stored.empty() && result.array.type() == operands.stored[0].array.type())
       result.dtype = operands.stored[0].dtype;

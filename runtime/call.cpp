@@ -186,7 +186,7 @@ void Call::check_overlaps(const Scratch& scratch) {
   }
 }
 
-size_t Call::prepare(DLDeviceType device_type, const Scratch& scratch) {
+size_t Call::prepare(DLDeviceType device_type, const Scratch& scratch, std::vector<std::string>* unmet) {
   for (size_t i = 0; i < plan_.parameters.size(); ++i) {
     if (plan_.parameters[i].role == HEDDLE_OUTPUT) {
       check_type(i);
@@ -201,6 +201,7 @@ size_t Call::prepare(DLDeviceType device_type, const Scratch& scratch) {
   values_.borrow(scratch);
   for (variant_ = 0; variant_ < plan_.variants.size(); ++variant_) {
     if (values_.decide(plan_.linked.variants[variant_])) return variant_;
+    if (unmet != nullptr) unmet->push_back(values_.explain(plan_.variants[variant_].guards));
   }
   fail(HEDDLE_ERROR_ARGUMENT, plan_.name, " needs that ",
        values_.explain(plan_.variants.back().guards));

@@ -31,7 +31,9 @@ class Call {
   size_t workspace_bytes() const { return workspace_bytes_; }
 
   /// Checks the outputs and all memory, and picks the variant, whose index it returns.
-  size_t prepare(DLDeviceType device_type, const Scratch& scratch);
+  /// `unmet` gets the guard that ruled out each variant before it.
+  size_t prepare(DLDeviceType device_type, const Scratch& scratch,
+                 std::vector<std::string>* unmet = nullptr);
   /// The device that holds the tensors, after `prepare`.
   int device_id() const { return device_id_; }
 

@@ -17,10 +17,6 @@
 namespace heddle {
 namespace {
 
-Tensor copy_of(const std::string& name, const Tensor& source) {
-  return compute(name, source.shape(), [&](const Index& i) { return source(i); }, source.layout());
-}
-
 void check_untouched(const stages::Stage& stage, const char* directive) {
   if (stage.is_scheduled || !stage.definition->body.defined() ||
       stage.definition->is<graph::Placement>()) {
@@ -99,6 +95,10 @@ void Schedule::constrain(bool holds, const std::string& rule) const {
 
 Tensor Schedule::cache_read(const Tensor& source, Memory memory,
                             const std::vector<Tensor>& readers) {
+  return cache_read(source, memory, readers, source.layout());
+}
+
+Tensor Schedule::cache_read(const Tensor& source, Memory memory, const std::vector<Tensor>& readers, const Layout& layout) {
   stages::StageGraph& graph = state_->graph;
   const auto reads_source = [&](const stages::Stage& stage) {
     return stage.definition->body.defined() && stage.reads(source);
@@ -108,7 +108,7 @@ Tensor Schedule::cache_read(const Tensor& source, Memory memory,
       refuse("cache_read: ", reader.name(), " does not read ", source.name(), " itself");
     }
   }
-  Tensor cache = copy_of(source.name() + "_cache", source);
+  Tensor cache = compute(source.name() + "_cache", source.shape(), [&](const Index& i) { return source(i); }, layout);
   size_t first = graph.stages.size();
   for (stages::Stage& stage : graph.stages) {
     const bool is_named =
@@ -204,22 +204,7 @@ std::string Schedule::loops() const {
 }
 
 std::string Schedule::explain() const {
-  const std::vector<stages::Specialization> graphs = complete(*this).graphs;
-  std::string text;
-  for (const auto& [condition, graph, is_optional] : graphs) {
-    if (graphs.size() > 1) {
-      text += &graph == &graphs.back().graph ? "otherwise:\n"
-              : known_value(condition) == 1  ? "from sm_90 on:\n"
-                                             : cat("when ", ir::host_text(condition), graph.uses_clusters() ? ", from sm_90 on" : "", ":\n");
-    }
-    for (const stages::Stage& stage : graph.stages) {
-      if (!stage.has_kernel()) continue;
-      text += cat(graphs.size() > 1 ? "  " : "", "kernel ", stage.name);
-      for (const stages::Stage* guest : graph.guests_of(stage)) text += " + " + guest->name;
-      text += cat(": ", stage.reason.empty() ? "as it was scheduled" : stage.reason, "\n");
-    }
-  }
-  return text;
+  return stages::explanation(complete(*this).graphs);
 }
 
 Completed complete(const Schedule& schedule) {

@@ -14,9 +14,20 @@ Type float_type(const Expr& x, const char* function) {
   return x.type();
 }
 
+// 1 / (1 + e^-x) in half the instructions of exp and a division. `rest` is what rounding the
+// exponent lost, and the quarter keeps the divisor's inverse from being flushed to 0.
+Expr sigmoid_in_f32(const Expr& x) {
+  const Expr minus = Halide::clamp(x * -1, -128.0F, 128.0F);
+  const Expr exponent = minus * static_cast<float>(M_LOG2E);
+  const Expr rest = fma(exponent, static_cast<float>(-M_LN2), minus);
+  const Expr power = ir::call_to(ir::Intrinsic::fast_exp2, f32, {exponent});
+  return Halide::fast_inverse(fma(power, fma(rest, 0.25F, 0.25F), 0.25F)) * 0.25F;
+}
+
 // numerator / (1 + e^-x). A 16-bit result hides the error of the fast instructions.
 Expr over_one_plus_exp(const Expr& numerator, const Expr& x) {
-  if (x.type().bits() > 16) return numerator / (1 + Halide::exp(x * -1));
+  if (x.type() == f32) return numerator * sigmoid_in_f32(x);
+  if (x.type() == f64) return numerator / (1 + Halide::exp(x * -1));
   const Expr power = ir::call_to(ir::Intrinsic::fast_exp2, f32,
                                  {Halide::cast(f32, x) * static_cast<float>(-M_LOG2E)});
   return Halide::cast(x.type(), Halide::cast(f32, numerator) * Halide::fast_inverse(1 + power));

@@ -4,6 +4,7 @@
 
 #include "dsl/graph/node.h"
 #include "dsl/graph/reads.h"
+#include "dsl/graph/size_facts.h"
 #include "dsl/ir/narrow_floats.h"
 
 namespace heddle {
@@ -90,7 +91,7 @@ Expr Tensor::read_or(const Index& index, const Expr& otherwise) const {
 
 Tensor placeholder(const std::string& name, const Shape& shape, Type type, const Layout& layout) {
   check_element_type(type, name);
-  const auto node = start_node(make_output(name, shape, layout), {});
+  const auto node = start_node(make_output(name, shape, layout, requirements_of_sizes(shape)), {});
   node->outputs[0].type = type;
   return tensor_of(node);
 }

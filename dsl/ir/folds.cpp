@@ -49,6 +49,16 @@ std::vector<Fold> folds_in(const IRHandle& root) {
   return folds;
 }
 
+Expr with_fold_id(const Expr& e, int64_t id, int64_t other) {
+  return rewrite(e, [&](const Expr& node) {
+    for (const Intrinsic kind : {Intrinsic::fold, Intrinsic::fold_index, Intrinsic::fold_state}) {
+      if (const Call* part = as_call(node, kind); part != nullptr && number_of(part) == id)
+        return call_to(kind, node.type(), operands_of(node), {Expr(other)});
+    }
+    return Expr();
+  });
+}
+
 Expr with_states_in(const Expr& e, const Expr& loops) {
   return rewrite(e, [&](const Expr& node) {
     const Call* state = as_call(node, Intrinsic::fold_state);

@@ -22,6 +22,8 @@ struct Fold {
 int64_t fresh_fold_id();
 std::optional<Fold> as_fold(const Expr& e);
 std::vector<Fold> folds_in(const IRHandle& root);
+/// `e` with the fold `id` under another number.
+Expr with_fold_id(const Expr& e, int64_t id, int64_t other);
 /// Makes each state seem to depend on `loops`, so that it stays inside them and is vectorized
 /// there.
 Expr with_states_in(const Expr& e, const Expr& loops);

@@ -139,6 +139,7 @@ Signature::Signature(const std::vector<Specialization>& graphs, std::vector<Argu
     : arguments(std::move(given)) {
   const StageGraph& graph = graphs.back().graph;
   check_arguments(graph, arguments);
+  size_facts = graph::SizeFacts(graph.inputs);
   for (uint32_t i = 0; i < arguments.size(); ++i) {
     if (arguments[i].scalar) host.define(arguments[i].name, rt::Op{Opcode::scalar, i});
   }

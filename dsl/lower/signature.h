@@ -5,6 +5,7 @@
 
 #include <set>
 
+#include "dsl/graph/size_facts.h"
 #include "dsl/ir/host_values.h"
 #include "dsl/ir/intrinsics.h"
 #include "dsl/stages/stage_graph.h"
@@ -38,6 +39,7 @@ struct Signature {
 
   std::vector<Argument> arguments;
   HostValues host;
+  graph::SizeFacts size_facts;
   std::map<std::string, Storage> storage;  // by tensor id
   std::vector<Requirement> requirements;
   std::set<std::string> fault_messages;

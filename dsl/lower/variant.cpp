@@ -133,7 +133,7 @@ void Variant::start(const Stage& root) {
 
 bool Variant::may_assume(const Expr& condition, Assumption assumption) const {
   if (!host_.can_evaluate(condition)) return false;
-  if (const auto value = constant_value(condition)) return *value != 0;
+  if (const auto holds = signature_.size_facts.decide(condition)) return *holds;
   const Expr simple = simplify(condition);
   if (is_const(simple)) return is_const_one(simple);
   if (is_minor_stage_ && assumption != Assumption::alignment) return false;
@@ -170,7 +170,7 @@ std::vector<Requirement> Variant::guards() const {
 
 bool Variant::assume(const Expr& condition, Assumption assumption) {
   if (!may_assume(condition, assumption)) return false;
-  if (!constant_value(condition) && !is_const(simplify(condition))) {
+  if (!signature_.size_facts.decide(condition) && !is_const(simplify(condition))) {
     require({condition, host_text(condition)});
     assumed_.push_back(assumption);
   }

@@ -67,17 +67,6 @@ bool has_constant_sizes(const stages::StageGraph& graph) {
                      [&](const Stage& stage) { return is_constant(stage.definition->domain); });
 }
 
-void map_copy(Stage& stage) {
-  if (stage.nest.empty()) return;
-  while (stage.nest.size() > 1) stage.fuse(stage.nest[0], stage.nest[1]);
-  const auto [vectors, lane] =
-      stage.split(stage.nest[0], 16 / stage.tensor.type().bytes(), Tail::guard);
-  const auto [block, thread] = stage.split(vectors, 256, Tail::guard);
-  stage.loops[block].binding = stages::Binding::block_x;
-  stage.loops[thread].binding = stages::Binding::thread_x;
-  stage.loops[lane].binding = stages::Binding::vectorized;
-}
-
 class Compiler {
  public:
   Compiler(const std::vector<Specialization>& graphs, const std::vector<Argument>& arguments,
@@ -137,7 +126,7 @@ class Compiler {
       if (&graph != &graphs_.back() && state_->target.arch < lower::kFirstArchWithClusters &&
           graph.graph.uses_clusters())
         return;
-      if (!add_dense_variants(graph)) return;
+      if (!add_dense_variants(graph) || getenv("FIRST_ONLY")) return;  // TEMP
       if (has_rows_at_a_pitch(graph) && !is_one_of_many(graph)) add(graph, pitched_kind());
       if (graph.is_optional) return;
       add(graph, {"strided",
@@ -168,7 +157,7 @@ class Compiler {
       if (first && wanted_ == Variants::for_dense_tensors && has_constant_sizes(graph.graph) &&
           !first->guards_a_scalar())
         return false;
-      if (is_one_of_many(graph)) break;
+      if (is_one_of_many(graph) || getenv("FIRST_ONLY")) break;  // TEMP
       if (first && first->has_assumed(Assumption::multiple)) add(graph, dense_kind(offsets, false));
       if (first && (has_constant_sizes(graph.graph) ||
                     std::all_of(stages.begin(), stages.end(), std::mem_fn(&Stage::is_hand_written))))
@@ -301,7 +290,7 @@ Module compile(std::vector<Specialization> graphs, const std::vector<Argument>& 
     }
     for (auto& [condition, graph, is_optional] : graphs) {
       for (const Tensor& copy : stages::protect_old_values(graph, graph, arguments))
-        map_copy(*graph.find(copy));
+        stages::map_flat(*graph.find(copy));
     }
   }
   for (const int arch : target.cubins) {
@@ -320,6 +309,7 @@ Module compile(std::vector<Specialization> graphs, const std::vector<Argument>& 
         compiled);
   });
   if (target.kind == Target::Kind::cpu) return Module(state);
+  state->explanation = stages::explanation(graphs);
   state->trace = [graphs = std::move(graphs), arguments, variants, arch = target.arch](
                      const std::string& after, const std::string& name) {
     std::string text;

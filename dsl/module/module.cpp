@@ -214,6 +214,11 @@ std::string Module::loops() const {
   return state_->plan.schedule;
 }
 
+std::string Module::explain() const {
+  if (state_->explanation.empty()) refuse("only a module built for cuda or sim knows why it was mapped so");
+  return state_->explanation;
+}
+
 std::string Module::ir(const std::string& after, size_t variant) const {
   if (!state_->trace) refuse("only a module built for cuda or sim has IR to show");
   return state_->trace(after, variant_at(*state_, variant).name);
@@ -256,6 +261,12 @@ std::vector<KernelInfo> Module::kernels() const {
 
 std::string Module::describe() const {
   return describe_plan(state_->plan, state_->target);
+}
+
+std::string Module::describe_call(const std::vector<Value>& inputs) const {
+  if (state_->target.kind == Target::Kind::cpu) refuse("a module built for cpu launches no kernels");
+  const std::vector<Value> all = with_outputs(state_->plan, inputs);
+  return heddle::describe_call(state_->plan, Arguments(all).get());
 }
 
 std::string Module::bundle() const {

@@ -14,6 +14,7 @@ struct ModuleState {
   std::vector<std::string> sources;
   std::vector<std::vector<KernelInfo>> kernels;
   std::unique_ptr<execute::Backend> backend;
+  std::string explanation = {};
   /// Lowers it again for Module::ir. Only a module with sources has this.
   std::function<std::string(const std::string& after, const std::string& variant)> trace = {};
 };
@@ -24,5 +25,6 @@ std::shared_ptr<ModuleState> cached_module(
     const std::function<std::shared_ptr<ModuleState>()>& make);
 
 std::string describe_plan(const rt::Plan& plan, const Target& target);
+std::string describe_call(const rt::Plan& plan, const std::vector<heddle_arg>& args);
 
 }  // namespace heddle

@@ -48,11 +48,13 @@ Hosted place_for(const Stage& guest, Stage& host, const std::vector<int>& axes) 
       place.index.emplace_back(0);
       continue;
     }
-    if (axes[own] < 0 || axes[own] >= static_cast<int>(domain.size()) ||
-        !same_expr(wide(shape[own]), wide(domain[axes[own]])) || !named.insert(axes[own]).second) {
+    const bool is_free = axes[own] >= 0 && axes[own] < static_cast<int>(domain.size()) && named.insert(axes[own]).second;
+    const bool is_shorter = is_free && guest.definition->is<Map>() && constant_value(shape[own] < domain[axes[own]]) == 1;
+    if (!is_free || (!is_shorter && !same_expr(wide(shape[own]), wide(domain[axes[own]])))) {
       refuse("store_with: axis ", own, " of ", guest.name, " needs an axis of ", host.name,
              " to itself, of size ", host_text(shape[own]), ", and ", axes[own], " is none");
     }
+    if (is_shorter) place.exists = both(place.exists, host_axis(axes[own]) < shape[own]);
     place.index.push_back(host_axis(axes[own]));
   }
   const int elements = host.definition->element_axes();

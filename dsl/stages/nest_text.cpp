@@ -70,6 +70,24 @@ std::string nest_text(const StageGraph& graph) {
   return text;
 }
 
+std::string explanation(const std::vector<Specialization>& graphs) {
+  std::string text;
+  for (const auto& [condition, graph, is_optional] : graphs) {
+    if (graphs.size() > 1) {
+      text += &graph == &graphs.back().graph ? "otherwise:\n"
+              : known_value(condition) == 1  ? "from sm_90 on:\n"
+                                             : cat("when ", host_text(condition), graph.uses_clusters() ? ", from sm_90 on" : "", ":\n");
+    }
+    for (const Stage& stage : graph.stages) {
+      if (!stage.has_kernel()) continue;
+      text += cat(graphs.size() > 1 ? "  " : "", "kernel ", stage.name);
+      for (const Stage* guest : graph.guests_of(stage)) text += " + " + guest->name;
+      text += cat(": ", stage.reason.empty() ? "as it was scheduled" : stage.reason, "\n");
+    }
+  }
+  return text;
+}
+
 void refuse_schedule(const StageGraph& graph, const Stage& stage, const std::string& problem,
                      const std::string& fix) {
   std::string nest = nest_text(graph, graph.root_of(stage));

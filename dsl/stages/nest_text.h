@@ -8,6 +8,8 @@ namespace heddle::stages {
 /// The loops of one root stage and of the stages inside it.
 std::string nest_text(const StageGraph& graph, const Stage& root);
 std::string nest_text(const StageGraph& graph);
+/// For each class of sizes, its kernels and why each was mapped as it was.
+std::string explanation(const std::vector<Specialization>& graphs);
 
 /// Refuses a schedule: names the stage, says what is wrong and how to fix it, and shows the nest.
 [[noreturn]] void refuse_schedule(const StageGraph& graph, const Stage& stage,

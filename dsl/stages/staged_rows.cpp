@@ -89,13 +89,33 @@ int depth_of_rows(const Stage& stage, const std::vector<int>& outside) {
   return -1;
 }
 
+// The default schedule did not know that an output would overwrite its rows when it joined others
+// to it.
+void part_from_guests(StageGraph& graph, const Tensor& output) {
+  const Stage& host = graph.root_of(*graph.find(output));
+  const auto is_inside = [&](const Stage& other) {
+    return other.level == Level::attached && &graph.root_of(other) == &host;
+  };
+  if (!host.is_mapped_by_default || !host.definition->is<Map>() ||
+      std::any_of(graph.stages.begin(), graph.stages.end(), is_inside))
+    return;
+  for (const Stage* each : graph.guests_of(host)) {
+    Stage& guest = *graph.find(each->tensor);
+    guest.hosted.reset();
+    guest.is_scheduled = guest.is_mapped_by_default = true;
+    guest.reason = "a kernel of its own, as rows are overwritten in place";
+    map_flat(guest);
+  }
+}
+
 // Returns the condition on sizes under which the rows fit, or nothing if it changed nothing.
 Expr stage_rows(StageGraph& graph, const Argument& argument) {
   std::vector<int> outside = axes_outside_rows(graph, argument);
+  if (outside.empty() || static_cast<int>(outside.size()) == argument.output->rank()) return {};
+  part_from_guests(graph, *argument.output);
   Stage writer = *graph.find(*argument.output);
   const Node& node = *writer.definition;
-  if (outside.empty() || static_cast<int>(outside.size()) == node.rank() ||
-      node.outputs.size() > 1 || !scans_in(graph, writer).empty() || writer.hosted ||
+  if (node.outputs.size() > 1 || !scans_in(graph, writer).empty() || writer.hosted ||
       !graph.guests_of(writer).empty())
     return {};
   int depth = depth_of_rows(writer, outside);
@@ -139,6 +159,17 @@ Expr stage_rows(StageGraph& graph, const Argument& argument) {
 }
 
 }  // namespace
+
+void map_flat(Stage& stage) {
+  if (stage.nest.empty()) return;
+  while (stage.nest.size() > 1) stage.fuse(stage.nest[0], stage.nest[1]);
+  const auto [vectors, lane] =
+      stage.split(stage.nest[0], 16 / stage.tensor.type().bytes(), Tail::guard);
+  const auto [block, thread] = stage.split(vectors, 256, Tail::guard);
+  stage.loops[block].binding = Binding::block_x;
+  stage.loops[thread].binding = Binding::thread_x;
+  stage.loops[lane].binding = Binding::vectorized;
+}
 
 std::vector<int> axes_outside_rows(const StageGraph& graph, const Argument& argument) {
   const Stage& writer = *graph.find(*argument.output);

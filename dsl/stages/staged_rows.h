@@ -8,6 +8,9 @@
 
 namespace heddle::stages {
 
+/// One loop of vectors, for a stage that is added or set free after scheduling.
+void map_flat(Stage& stage);
+
 /// The outermost axes in memory along which the Map that overwrites `argument` reads it only at its
 /// own coordinates. The other axes make a row.
 std::vector<int> axes_outside_rows(const StageGraph& graph, const Argument& argument);

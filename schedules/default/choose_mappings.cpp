@@ -9,6 +9,7 @@
 #include "schedules/default/mappings.h"
 #include "schedules/default/partition.h"
 #include "schedules/default/reuse.h"
+#include "schedules/default/turns.h"
 #include "schedules/schedule_state.h"
 
 namespace heddle {
@@ -180,30 +181,6 @@ class Mapper : schedules::StageReads {
     return graph_.find(tensor) == nullptr || stage(tensor).level == Level::root;
   }
 
-  std::optional<schedules::Turn> turn_of(const Tensor& y) const {
-    constexpr int kShortestSide = 16;
-    const auto is_long = [&](int axis) {
-      return known_value(y.size(axis)).value_or(kShortestSide) >= kShortestSide;
-    };
-    const AccessPattern reads = pattern(y);
-    for (const Access& read : reads.accesses()) {
-      if (y.rank() < 2 || read.tensor.rank() < 2 || only_reader(read.tensor) != &stage(y)) continue;
-      schedules::Turn turn{read.tensor, 0, y.layout().back(), read.tensor.layout().back(), -1};
-      std::set<int> axes;
-      for (int axis = 0; axis < read.tensor.rank(); ++axis) {
-        axes.insert(reads.axis_of(read.index[axis]));
-        if (reads.axis_of(read.index[axis]) == turn.along) turn.source_along = axis;
-      }
-      turn.across = reads.axis_of(read.index[turn.source_across]);
-      const bool is_permutation = axes.count(-1) == 0 && axes.size() == read.index.size();
-      if (is_permutation && turn.source_along >= 0 && turn.across != turn.along &&
-          is_long(turn.across) && is_long(turn.along)) {
-        return turn;
-      }
-    }
-    return std::nullopt;
-  }
-
   // Leaves the loop over a short run of terms innermost.
   bool put_short_run_last(const Tensor& y) {
     const std::optional<schedules::ShortRun> run = short_run_of(y);
@@ -332,6 +309,7 @@ class Mapper : schedules::StageReads {
     if (is_reduction(stage(y))) return map_reduction(y, inside);
     if (!inside.empty())
       return schedules::map_rows(s_, y, rows_of(y, inside[0].rank(), inside), sizes_);
+    if (const auto reason = schedules::Turns(s_).map_in_tiles(y, fuses_)) return *reason;
     if (!folds.empty()) {
       map_folds(y, folds);
       return "a vector of one row to each thread, which loops as long as the data says";
@@ -339,10 +317,6 @@ class Mapper : schedules::StageReads {
     if (stage(y).definition->adds_atomically()) {
       schedules::map_atomic_adds(s_, y, pattern(y).lanes_along(innermost_loop(y)));
       return "atomic adds, as its sum allows any order";
-    }
-    if (const auto turn = places ? std::nullopt : turn_of(y)) {
-      schedules::map_transposed(s_, y, *turn);
-      return cat("tiles through shared memory, as ", turn->source.name(), " lies along another axis");
     }
     return map_elements(y);
   }

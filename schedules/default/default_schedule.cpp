@@ -6,6 +6,7 @@
 #include "dsl/stages/scans.h"
 #include "schedules/default/partition.h"
 #include "schedules/default/row_update.h"
+#include "schedules/default/turns.h"
 #include "schedules/schedule_state.h"
 
 namespace heddle {
@@ -125,12 +126,13 @@ class Placer : schedules::StageReads {
 std::optional<Schedule> in_classes(const Schedule& placed, int ratio, bool keeps_all_variants) {
   constexpr int kMostKernels = 40, kVariantsOfAKernel = 5;
   std::list<std::pair<Expr, Schedule>> classes;
-  schedules::SizeClass sizes(ratio);
+  schedules::SizeClass sizes(ratio, graph::SizeFacts(ScheduleAccess::state(placed).graph.inputs));
   for (int kernels = 0;;) {
     Schedule schedule = placed;
     auto& state = ScheduleAccess::state(schedule);
     schedules::Partition partition(schedule, sizes);
     partition.join_outputs();
+    partition.join_alike();
     partition.join_column_sums();
     map_and_fuse(schedule, sizes);
     const Expr condition = sizes.condition();
@@ -165,6 +167,7 @@ Schedule default_schedule(const std::vector<Tensor>& outputs, const Knobs& knobs
   stages::StageGraph& graph = ScheduleAccess::state(schedule).graph;
   Placer placer(schedule, graph);
   stages::limit_inlining(graph, stages::kInliningThatPays);
+  schedules::Turns(schedule).copy_strided_rows();
   placer.map_row_updates();
   placer.store_reused_folds();
   placer.inline_short_reductions();

@@ -57,39 +57,4 @@ void map_strips(Schedule& s, const Tensor& y, int axis, int lanes, const Streams
   prefetch_streams(s, block, streams, int64_t{length} * threads * lanes);
 }
 
-void map_transposed(Schedule& s, const Tensor& y, const Turn& turn) {
-  const auto& [source, across, along, source_across, source_along] = turn;
-  const int side = s.knob("tile", {64, 32, 128});
-  const int threads = std::min(s.knob("threads", {256, 128, 512}), side * side / 16);
-  const int most_lanes = 16 / std::max(y.type().bytes(), source.type().bytes());
-  const int stored = lanes_dividing(known_value(y.size(along)), most_lanes);
-  const int loaded = lanes_dividing(known_value(source.size(source_across)), most_lanes);
-  // The block is as wide as the side with the shorter vectors, and as high as the other.
-  const int most_rows = 1024 * std::min(stored, loaded) / side;
-  const auto spread = [&](Stage stage, const Loop& rows, const Loop& columns, int lanes) {
-    const auto [column, vector] = stage.split(columns, lanes);
-    const auto [step, row] = stage.split(rows, std::clamp(threads * lanes / side, 1, most_rows));
-    stage.unroll(step).bind(row, thread_y).bind(column, thread_x).vectorize(vector);
-  };
-
-  Stage stage = s[y];
-  std::vector<Loop> order = stage.loops();
-  const auto is_tiled = [&](const Loop& loop) {
-    return loop.id == stage.axis(turn.across).id || loop.id == stage.axis(turn.along).id;
-  };
-  order.erase(std::remove_if(order.begin(), order.end(), is_tiled), order.end());
-  const Tiles tiles = stage.tile(stage.axis(across), stage.axis(along), side, side);
-  order.insert(order.end(), {tiles.outer_rows, tiles.outer_columns, tiles.rows, tiles.columns});
-  stage.reorder(order);
-  if (order.size() > 4) stage.bind(stage.fuse({order.begin(), order.end() - 4}), block_z);
-  stage.bind(tiles.outer_rows, block_y).bind(tiles.outer_columns, block_x);
-  spread(stage, tiles.rows, tiles.columns, stored);
-
-  // One word of padding a row spreads a column over the banks.
-  const Tensor tile = s.cache_read(source, Memory::shared);
-  Stage staged = s[tile];
-  staged.compute_at(tiles.outer_columns).row_pitch(side + std::max(4 / source.type().bytes(), 1));
-  spread(staged, staged.axis(source_along), staged.axis(source_across), loaded);
-}
-
 }  // namespace heddle::schedules

@@ -63,7 +63,7 @@ Spread spread_for(Schedule& s, const Rows& rows, int block_threads, SizeClass& s
   const int64_t lanes = spread.lanes;
   if (const auto bound = sizes.bound_on(longest, kVectorsInTheShortestClass * lanes * (spread.is_interleaved ? 4 : 1), kVectorsInABlock * lanes)) {
     hold(spread, ceil_div(*bound, lanes), rounds, kMostThreads);
-  } else if (sizes.has_clusters()) {
+  } else if (s.knob("clusters", {1, 0}) != 0 && sizes.has_clusters()) {
     const auto most = sizes.bound_on(longest, 2 * kVectorsInABlock * lanes, kMostRowVectors * lanes);
     const int64_t vectors = most ? ceil_div(*most, lanes) : kMostRowVectors;
     spread.blocks = std::min(ir::next_power_of_two(ceil_div(vectors, int64_t{block_threads} * rounds)), kMostClusterBlocks);

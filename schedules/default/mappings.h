@@ -24,16 +24,6 @@ int lanes_dividing(std::optional<int64_t> length, int lanes);
 /// For pad and other elementwise stages: one flat loop of aligned vectors, whatever the row length.
 void map_flat(Schedule& s, const Tensor& y, int lanes, const Streams& streams);
 
-/// A stage that writes along its last axis, `along`, but whose `source` lies along its axis
-/// `across`.
-struct Turn {
-  Tensor source;
-  int across = 0, along = 0;
-  int source_across = 0, source_along = 0;  // the same two, as the source numbers them
-};
-/// Square tiles that turn in shared memory.
-void map_transposed(Schedule& s, const Tensor& y, const Turn& turn);
-
 /// Gives each thread a strip of neighbours along `axis`, which share loads and arithmetic.
 void map_strips(Schedule& s, const Tensor& y, int axis, int lanes, const Streams& streams);
 

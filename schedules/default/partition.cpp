@@ -195,6 +195,38 @@ void Partition::join_outputs() {
   }
 }
 
+void Partition::join_alike() {
+  std::vector<Tensor> outputs = open_roots();
+  const auto needs_own_kernel = [&](const Tensor& each) {
+    const AccessPattern reads = pattern(each);
+    const auto is_made = [&](const Access& read) { return graph_.find(read.tensor) != nullptr; };
+    return !graph_.has_output(stage(each)) || is_reduction(stage(each)) || !is_row_major(each) ||
+           !graph_.guests_of(stage(each)).empty() || !graph_.readers_of(each).empty() ||
+           std::any_of(reads.accesses().begin(), reads.accesses().end(), is_made);
+  };
+  outputs.erase(std::remove_if(outputs.begin(), outputs.end(), needs_own_kernel), outputs.end());
+  // Whole vectors and rows of the guest are then on or off together.
+  const auto fits_in = [](const Tensor& guest, const Tensor& host) {
+    if (guest.rank() != host.rank() || guest.rank() < 3 || guest.type() != host.type()) return false;
+    Shape raised = guest.shape();
+    if (known_value(guest.size(-2) <= host.size(-2)) != 1) return false;
+    raised[guest.rank() - 2] = host.size(-2);
+    return has_same_shape(raised, host.shape());
+  };
+  const auto share_a_read = [&](const Tensor& a, const Tensor& b) {
+    const AccessPattern first = pattern(a), second = pattern(b);
+    return std::find_first_of(first.accesses().begin(), first.accesses().end(), second.accesses().begin(), second.accesses().end(),
+                              [](const Access& x, const Access& y) { return x.tensor == y.tensor; }) != first.accesses().end();
+  };
+  for (const Tensor& host : outputs) {
+    for (const Tensor& guest : outputs) {
+      if (guest != host && !stage(host).hosted && !stage(guest).hosted && graph_.guests_of(stage(guest)).empty() &&
+          graph_.guests_of(stage(host)).size() + 1 < kMostInAKernel && fits_in(guest, host) && share_a_read(guest, host))
+        s_.store_with(guest, host);
+    }
+  }
+}
+
 // The axes of the domain of `sums` that are those of `rows`, if both pass over one tensor alike.
 std::optional<std::vector<int>> Partition::terms_in(const Tensor& sums, const Tensor& rows) const {
   const AccessPattern down = pattern(sums), along = pattern(rows);

@@ -17,6 +17,9 @@ class Partition : StageReads {
   void merge_siblings();
   /// An output joins the kernel of another that reads the same tensors or needs the same sums.
   void join_outputs();
+  /// Small calls are bound by their launches, so outputs that differ only in one constant size, as q
+  /// and k do in their heads, share a kernel too.
+  void join_alike();
   /// A sum down the columns takes in an output of the same rows.
   void join_column_sums();
 

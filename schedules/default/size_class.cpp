@@ -18,11 +18,17 @@ bool SizeClass::answer(const Expr& question) {
 bool SizeClass::when(const Expr& condition) {
   Expr open = ir::const_true();
   for (const Expr& part : ir::conjuncts(condition)) {
-    const std::optional<int64_t> known = known_value(part);
-    if (known == 0) return false;
+    const std::optional<bool> known = facts_.decide(part);
+    if (known == false) return false;
     if (!known) open = ir::both(open, part);
   }
-  return ir::is_const(open) || answer(open);
+  if (ir::is_const(open)) return true;
+  const std::optional<bool> is_typical = facts_.typically(open);
+  if (is_typical == false) return false;
+  const bool holds = answer(open);
+  // Calls that are not typical share one class.
+  is_closed_ = is_closed_ || (is_typical && !holds);
+  return holds;
 }
 
 bool SizeClass::has_clusters() {

@@ -2,7 +2,7 @@
 // about it as if it knew. It is then made again for each way in which the questions can be answered.
 #pragma once
 
-#include <heddle/tensor.h>
+#include "dsl/graph/size_facts.h"
 
 namespace heddle::schedules {
 
@@ -11,7 +11,8 @@ namespace heddle::schedules {
 class SizeClass {
  public:
   /// Each class of lengths is `ratio` times as long as the last. With 0, all that is unknown is no.
-  explicit SizeClass(int ratio = 0) : ratio_(ratio) {}
+  SizeClass() = default;
+  SizeClass(int ratio, graph::SizeFacts facts) : ratio_(ratio), facts_(std::move(facts)) {}
 
   bool when(const Expr& condition);
   bool has_clusters();
@@ -27,7 +28,8 @@ class SizeClass {
  private:
   bool answer(const Expr& question);
 
-  int ratio_;
+  int ratio_ = 0;
+  graph::SizeFacts facts_;
   std::vector<bool> answers_;
   std::vector<Expr> questions_;  // undefined for that of clusters
   bool is_closed_ = false;

@@ -49,7 +49,7 @@ TEST(Bundle, DamageAnotherFormatAndANewerVersionAreToldApart) {
     return decoding(bytes);
   };
   EXPECT_THAT(changed(1), refuses("is not a Heddle bundle"));
-  EXPECT_THAT(changed(8), refuses("has bundle format 3, but this Heddle reads format 1"));
+  EXPECT_THAT(changed(8), refuses("has bundle format 3, but this Heddle reads formats 1 to 2"));
   EXPECT_THAT(changed(pad_bundle().size() / 2), refuses("checksum does not match"));
 }
 

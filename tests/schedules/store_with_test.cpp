@@ -67,7 +67,7 @@ TEST_P(StoreWith, AGuestMayReadItsHostAndLieAlongOtherAxes) {
 }
 
 TEST_P(StoreWith, AGuestOfTheTermsFollowsThemThroughRfactor) {
-  const Tensor x = placeholder("x", {Size("n"), 6}, f32), y = x * 3, sums = x.sum(0);
+  const Tensor x = placeholder("x", {11, 6}, f32), y = x * 3, sums = x.sum(0);
   Schedule s({y, sums});
   s.store_with(y, sums, {1, 0});
   const Tensor partial = s.rfactor(s[sums].split(s[sums].reduce_axis(), 4).outer);

@@ -134,7 +134,7 @@ HEDDLE_FUNCTION T* in_block(T* address, int rank) {
 }
 #else
 template <typename T>
-T* in_block(T* address, int rank);
+HEDDLE_FUNCTION T* in_block(T* address, int rank);
 #endif
 HEDDLE_FUNCTION void sync_lanes(u32 members) {
   __syncwarp(members);
@@ -175,6 +175,19 @@ HEDDLE_FUNCTION int count_high_zeros(u64 bits) {
 HEDDLE_FLOAT_INSTRUCTION(fast_exp2, "ex2.approx.ftz.f32")
 HEDDLE_FLOAT_INSTRUCTION(fast_inverse, "rcp.approx.ftz.f32")
 HEDDLE_FLOAT_INSTRUCTION(fast_inverse_sqrt, "rsqrt.approx.f32")
+
+// The bits of an integer of that width, towards 0 and within its range. NaN gives 0.
+template <int kBits, bool kIsSigned>
+HEDDLE_FUNCTION u32 saturated(float x) {
+  u32 bits;
+  if constexpr (kBits == 32 && kIsSigned) asm("cvt.rzi.s32.f32 %0, %1;" : "=r"(bits) : "f"(x));
+  if constexpr (kBits == 32 && !kIsSigned) asm("cvt.rzi.u32.f32 %0, %1;" : "=r"(bits) : "f"(x));
+  if constexpr (kBits == 16 && kIsSigned) asm("cvt.rzi.s16.f32 %0, %1;" : "=r"(bits) : "f"(x));
+  if constexpr (kBits == 16 && !kIsSigned) asm("cvt.rzi.u16.f32 %0, %1;" : "=r"(bits) : "f"(x));
+  if constexpr (kBits == 8 && kIsSigned) asm("cvt.rzi.s8.f32 %0, %1;" : "=r"(bits) : "f"(x));
+  if constexpr (kBits == 8 && !kIsSigned) asm("cvt.rzi.u8.f32 %0, %1;" : "=r"(bits) : "f"(x));
+  return bits;
+}
 
 HEDDLE_FUNCTION float min_float(float a, float b) {
   asm("min.NaN.f32 %0, %1, %2;" : "=f"(a) : "f"(a), "f"(b));

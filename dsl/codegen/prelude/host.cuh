@@ -129,6 +129,12 @@ inline float fast_inverse(float x) {
 inline float fast_inverse_sqrt(float x) {
   return 1 / __builtin_sqrtf(x);
 }
+template <int kBits, bool kIsSigned>
+inline u32 saturated(float x) {
+  constexpr i64 kMost = (i64{1} << (kIsSigned ? kBits - 1 : kBits)) - 1, kLeast = kIsSigned ? -kMost - 1 : 0;
+  const double wide = x;
+  return __builtin_isnan(x) ? 0 : u32(wide >= kMost ? kMost : wide <= kLeast ? kLeast : i64(wide));
+}
 inline float min_float(float a, float b) {
   return __builtin_isnan(a) || a < b || (a == b && __builtin_signbit(a)) ? a : b;
 }

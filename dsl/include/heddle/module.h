@@ -124,6 +124,8 @@ class Module {
 
   /// The scheduled loop nests.
   std::string loops() const;
+  /// Why each kernel was mapped as it was, as `Schedule::explain` says. A loaded bundle does not know.
+  std::string explain() const;
   /// The definitions, and one variant's kernels after each pass or only `after` one, with the time
   /// that the pass took. The text is for people, and may change between releases.
   std::string ir(const std::string& after = "", size_t variant = 0) const;
@@ -135,6 +137,9 @@ class Module {
   std::vector<KernelInfo> kernels() const;
   /// The signature, variants, kernels and schedule.
   std::string describe() const;
+  /// Like `run`, but nothing runs: the call's variant and kernels, and a line that starts with
+  /// "slow:" for each reason why it will leave much of the GPU's speed unused.
+  std::string describe_call(const std::vector<Value>& inputs) const;
 
   std::string bundle() const;
   void save(const std::string& path) const;

@@ -16,6 +16,9 @@ struct Segments {
   std::optional<Tensor> count = {};
   /// For each position, a key that is the same throughout a segment, and negative outside them.
   std::optional<Tensor> keys = {};
+  /// The owner of every 32nd position, which shortens the search for the others'. Without it, that
+  /// search starts from the guess that all segments have one length.
+  std::optional<Tensor> landmarks = {};
 
   Expr exists(const Expr& segment) const;
   /// Whatever `starts` holds, these stay within the positions.

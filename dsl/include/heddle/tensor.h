@@ -19,6 +19,12 @@ namespace heddle {
 class Size : public Expr {
  public:
   explicit Size(const std::string& name);
+
+  /// Each gives the same size with one more fact, which spares the default schedule size classes.
+  /// A call that breaks a bound or the divisor is refused. A typical value affects only speed.
+  Size between(int least, int most) const;
+  Size multiple_of(int divisor) const;
+  Size typically(int value) const;
 };
 
 /// A number that is passed with each call: bool, a 32- or 64-bit integer, f32 or f64.

@@ -37,15 +37,15 @@ Expr with_divisors_hidden(const Expr& root) {
   });
 }
 
-// Halide skips a stage if no select takes its value. It asks that before the loop of a fold, where
-// the step's conditions have no value yet.
-Expr with_choices_of_steps_sealed(const Expr& root) {
-  if (!calls(root, Intrinsic::fold)) return root;
-  return rewrite(root, [](const Expr& e) {
+// Halide skips a stage if no select takes its value. Its loads would then wait for the condition's,
+// and a condition in the step of a fold has no value yet. Only a placement often skips its rows.
+Expr with_choices_sealed(const Expr& root, bool may_skip) {
+  if (may_skip && !calls(root, Intrinsic::fold)) return root;
+  return rewrite(root, [&](const Expr& e) {
     const auto* choice = e.as<Select>();
     const auto reads_a_stage = [](const Call* call) { return call->call_type == Call::Halide; };
-    const bool must_be_sealed =
-        choice != nullptr && is_inside_fold(choice->condition) && contains<Call>(e, reads_a_stage);
+    const bool must_be_sealed = choice != nullptr && (may_skip ? is_inside_fold(choice->condition) : calls(choice->condition, Intrinsic::load) || is_inside_fold(choice->condition)) &&
+                                contains<Call>(e, reads_a_stage);
     return must_be_sealed ? seal(e) : Expr();
   });
 }
@@ -65,6 +65,7 @@ class PipelineBuilder {
         for_cpu_(for_cpu) {}
 
   KernelPipeline build(const Stage& root) {
+    places_ = root.definition->is<Placement>();
     for (const Stage& stage : graph_.stages) {
       if (stage.level != Level::inlined && !stage.hosted && &graph_.root_of(stage) == &root)
         define(stage);
@@ -96,7 +97,7 @@ class PipelineBuilder {
   // Halide wants one Parameter behind each name, and an expression without repeats.
   Expr closed(const Expr& root) {
     Expr whole = for_cpu_ ? with_divisors_hidden(root) : root;
-    if (!attached_.empty()) whole = with_choices_of_steps_sealed(whole);
+    if (!attached_.empty()) whole = with_choices_sealed(whole, places_);
     whole = replace(whole, [&](const Expr& e) {
       const auto* var = e.as<Variable>();
       if (var == nullptr || variant_.host().find(var->name) == nullptr) return Expr();
@@ -444,7 +445,7 @@ class PipelineBuilder {
   Variant& variant_;
   const StageGraph& graph_;
   Expr may_commit_;
-  bool for_cpu_;
+  bool for_cpu_, places_ = false;
   KernelPipeline result_;
   std::map<std::string, LoopTag> tags_;  // by the name of the Var
   std::map<std::string, Function> attached_;

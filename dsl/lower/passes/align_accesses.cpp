@@ -1,4 +1,4 @@
-#include "dsl/lower/passes/index_facts.h"
+#include "dsl/lower/facts/index_facts.h"
 #include "dsl/lower/passes/passes.h"
 
 namespace heddle::lower {

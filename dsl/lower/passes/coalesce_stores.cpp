@@ -5,7 +5,7 @@
 #include "dsl/ir/intrinsics.h"
 #include "dsl/ir/sealed.h"
 #include "dsl/ir/steps.h"
-#include "dsl/lower/passes/index_facts.h"
+#include "dsl/lower/facts/index_facts.h"
 #include "dsl/lower/passes/passes.h"
 #include "dsl/stages/scans.h"
 

@@ -1,6 +1,6 @@
 #include "dsl/graph/definitions.h"
 #include "dsl/ir/sealed.h"
-#include "dsl/lower/passes/index_facts.h"
+#include "dsl/lower/facts/index_facts.h"
 #include "dsl/lower/passes/passes.h"
 
 namespace heddle::lower {

@@ -19,12 +19,14 @@ Expr saturated(Type type, const Expr& value) {
   return select(value >= end, type.max(), value <= start, type.min(), inside);
 }
 
-Expr expand_cast(const Cast* op) {
+Expr expand_cast(const Cast* op, bool is_for_gpu) {
   const Type to = op->type;
   const Expr value = is_half(op->value.type()) ? as(f32, op->value) : op->value;
   if (to.is_bool()) return NE::make(value, make_zero(value.type()));
   if (is_half(to)) return as(to, rounded_to_odd(value));
-  return value.type().is_float() && !to.is_float() ? saturated(to, value) : as(to, value);
+  // The prelude's conversion of an f32 to these saturates by itself, in one instruction.
+  const bool saturates = is_for_gpu && value.type().bits() == 32 && to.bits() <= 32;
+  return value.type().is_float() && !to.is_float() && !saturates ? saturated(to, value) : as(to, value);
 }
 
 Expr expand_test(const Call* op) {
@@ -48,8 +50,8 @@ Expr in_single_precision(const Expr& e) {
   return e.type().is_bool() ? result : as(e.type(), result);
 }
 
-Expr expand(const Expr& e) {
-  if (const auto* conversion = e.as<Cast>()) return expand_cast(conversion);
+Expr expand(const Expr& e, bool is_for_gpu) {
+  if (const auto* conversion = e.as<Cast>()) return expand_cast(conversion, is_for_gpu);
   const std::vector<Expr> operands = operands_of(e);
   if (operands.empty() || !operands[0].type().is_float()) return {};
   const auto* call = e.as<Call>();
@@ -65,7 +67,11 @@ Expr expand(const Expr& e) {
 }  // namespace
 
 Stmt expand_casts(const Stmt& s) {
-  return rewrite(s, expand);
+  return rewrite(s, [](const Expr& e) { return expand(e, true); });
+}
+
+Stmt expand_casts_for_cpu(const Stmt& s) {
+  return rewrite(s, [](const Expr& e) { return expand(e, false); });
 }
 
 }  // namespace heddle::lower

@@ -3,7 +3,7 @@
 // constants, this loads those vectors, and gives each lane its element from one of them. Loads of
 // the same vector then have the same form, so `merge_values` leaves one.
 #include "dsl/ir/steps.h"
-#include "dsl/lower/passes/lane_values.h"
+#include "dsl/lower/facts/lane_values.h"
 #include "dsl/lower/passes/passes.h"
 
 namespace heddle::lower {
@@ -20,22 +20,14 @@ struct Lane {
 struct Neighbours {
   std::set<int64_t> distances;
   bool has_gather = false;
+  bool has_repeat = false;  // two loads read one element
 };
 
 class Merger {
  public:
   Merger(const Stmt& s, Kernel& kernel) : k_(kernel), facts_(s, kernel.variant) {
-    ranges_.push(kThreadIndex, ConstantInterval(0, k_.block.threads() - 1));
-    ranges_.push(kBlockIndex, ConstantInterval::bounded_below(0));
+    note_ranges(s, k_.block.threads(), ranges_);
     for_each<Store>(s, [&](const Store* store) { written_.insert(store->name); });
-    for_each<For>(s, [&](const For* loop) {
-      const auto extent = constant_value(loop->extent);
-      ranges_.push(loop->name, extent > 0 ? ConstantInterval(0, *extent - 1)
-                                          : ConstantInterval::bounded_below(0));
-    });
-    for_each<LetStmt>(s, [&](const LetStmt* let) {
-      if (let->value.type() == i32) ranges_.push(let->name, constant_integer_bounds(let->value, ranges_));
-    });
     for_each<For>(s, [&](const For* loop) {
       if (loop->for_type == ForType::Vectorized && constant_value(loop->extent) > 1) survey(loop);
     });
@@ -51,6 +43,11 @@ class Merger {
       const auto lanes = loads_.find(step.name);
       if (!step.is_let()) {
         steps.add(rewrite(step.statement, rule));
+      } else if (whole_.count(step.name) > 0 && is_only_repeated(*step.value.as<Load>(), lanes->second[0])) {
+        const Lane& first = lanes->second[0];
+        steps.let(step.name, make_load(step.value.type(), step.value.as<Load>()->name,
+                                       first.offset.value() + variable(loop->name), all_hold(first.mask)));
+        merged[step.name] = &lanes->second;
       } else if (lanes != loads_.end() && gains(*step.value.as<Load>(), lanes->second)) {
         steps.let(step.name, from_vectors(*step.value.as<Load>(), lanes->second, steps));
         merged[step.name] = &lanes->second;
@@ -78,11 +75,15 @@ class Merger {
         is_whole_vector = is_whole_vector && distance.terms.empty() && distance.constant == lane &&
                           equal(all_hold(*mask), all_hold(lanes[0].mask));
       }
+      // `vectorize` keeps such a value a scalar.
+      const auto is_first = [&](const Lane& lane) { return equal(lane.offset.value(), lanes[0].offset.value()); };
+      if (std::all_of(lanes.begin(), lanes.end(), is_first)) return;
       is_whole_vector = is_whole_vector && lanes[0].offset.constant % values.lanes() == 0;
+      if (is_whole_vector) whole_.insert(let->name);
       for (const Lane& lane : lanes) {
         if (lane.is_off()) continue;
         Neighbours& near = neighbours_of(*load, lane);
-        near.distances.insert(lane.offset.constant);
+        near.has_repeat = !near.distances.insert(lane.offset.constant).second || near.has_repeat;
         near.has_gather = near.has_gather || !is_whole_vector;
       }
       loads_[let->name] = std::move(lanes);
@@ -91,6 +92,11 @@ class Merger {
 
   Neighbours& neighbours_of(const Load& load, const Lane& lane) {
     return neighbours_[load.name][lane.offset.base()];
+  }
+
+  bool is_only_repeated(const Load& load, const Lane& lane) {
+    const Neighbours& near = neighbours_of(load, lane);
+    return near.has_repeat && !near.has_gather;
   }
 
   Expr is_aligned(const Load& load, int width) const {
@@ -195,7 +201,7 @@ class Merger {
   Kernel& k_;
   IndexFacts facts_;
   Ranges ranges_;
-  std::set<std::string> written_;
+  std::set<std::string> written_, whole_;  // buffers, and lets that load a whole vector
   std::map<std::string, LaneValues> values_;        // by loop
   std::map<std::string, std::vector<Lane>> loads_;  // by let
   std::map<std::string, std::map<Expr, Neighbours, IRDeepCompare>> neighbours_;  // by buffer and base

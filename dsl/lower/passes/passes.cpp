@@ -55,6 +55,7 @@ constexpr std::array kPasses{
     Pass{"distribute_registers", distribute_registers, kOneThread | kUnrolled},
     Pass{"define_indices", run<define_indices>, kOneThread},
     Pass{"unnest", unnest, kOneThread | kMasks, kFlat},
+    Pass{"settle_masks", settle_masks, kFlat | kMasks | kUnrolled},
     Pass{"skip_idle", skip_idle, kFlat},
     Pass{"merge_gathers", merge_gathers, kFlat | kMasks | kUnrolled},
     Pass{"vectorize", vectorize, kFlat | kMasks | kUnrolled, kVectors},

@@ -43,7 +43,10 @@ Stmt define_indices(const Stmt& s, const Kernel& k);
 /// collective. Merges equal values, and drops unused ones.
 Stmt unnest(const Stmt& s, Kernel& k);
 
-/// Branches around the folds of threads that will store nothing.
+/// Drops the guards that the ranges of the indices make true.
+Stmt settle_masks(const Stmt& s, Kernel& k);
+
+/// Branches around the folds and strips of threads that will store nothing.
 Stmt skip_idle(const Stmt& s, Kernel& k);
 
 /// Takes the lanes of shifted, strided and permuted loads from aligned vectors, which they share.
@@ -86,6 +89,7 @@ Stmt align_accesses(const Stmt& s, Kernel& k);
 /// Leaves 16-bit floats only their casts to and from f32, and their packed operations; makes casts
 /// from floats to integers saturate. The CPU target runs this too, so all targets round alike.
 Stmt expand_casts(const Stmt& s);
+Stmt expand_casts_for_cpu(const Stmt& s);
 
 /// Divides by host values with a multiplication and a shift.
 Stmt divide_fast(const Stmt& s, Kernel& k);

@@ -55,6 +55,14 @@ int64_t widest_meeting(const Stmt& s, const Kernel& k) {
   return widest <= kWarpSize && is_power_of_two(widest) ? widest : k.block.threads();
 }
 
+// Under a branch for each of its stores, NVRTC repeats the work that they share.
+bool is_strip(const Stmt& s, const Kernel& k) {
+  int stores = 0;
+  for_each<Store>(s, [&](const Store*) { ++stores; });
+  const auto has_effect = [](const Call* call) { return is_collective(call) || intrinsic_of(call) == Intrinsic::report_unless; };
+  return stores > 2 && !k.is_hand_written && k.shared.empty() && k.registers.empty() && !contains<Call>(s, has_effect);
+}
+
 Stmt with_branch(const Stmt& body, Kernel& k, const std::vector<Expr>& conditions) {
   // The last of the serial loops around everything takes the branch.
   if (const auto* let = body.as<LetStmt>(); let != nullptr) {
@@ -85,13 +93,14 @@ Stmt with_branch(const Stmt& body, Kernel& k, const std::vector<Expr>& condition
 }  // namespace
 
 Stmt skip_idle(const Stmt& s, Kernel& k) {
-  if (folds_in(s).empty() || calls(s, Intrinsic::scan) || calls(s, Intrinsic::sort)) return s;
+  const bool has_folds = !folds_in(s).empty();
+  if (has_folds ? calls(s, Intrinsic::scan) || calls(s, Intrinsic::sort) : !is_strip(s, k)) return s;
   SharedConditions found(k);
   s.accept(&found);
   const int64_t together = widest_meeting(s, k);
   std::vector<Expr> conditions;
   for (const Expr& condition : found.shared.value_or(std::vector<Expr>())) {
-    if (contains<Load>(condition, [](const Load*) { return true; }) &&
+    if (contains<Load>(condition, [](const Load*) { return true; }) == has_folds &&
         !contains<Load>(condition, [&](const Load* load) { return !k.is_global(load->name); }) &&
         !contains<Call>(condition, is_collective) && grain_of(condition, k, {}) % together == 0) {
       conditions.push_back(condition);

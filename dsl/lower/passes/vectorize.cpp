@@ -7,7 +7,7 @@
 #include "dsl/ir/folds.h"
 #include "dsl/ir/sealed.h"
 #include "dsl/ir/steps.h"
-#include "dsl/lower/passes/index_facts.h"
+#include "dsl/lower/facts/index_facts.h"
 #include "dsl/lower/passes/passes.h"
 
 namespace heddle::lower {

@@ -204,7 +204,7 @@ Tensor summed_in_bands(const std::string& name, const Tensor& x, const Traced& t
     return Placed{ir::both(groups.exists(group), key < count), index,
                   with_sum(x(index), sums(group, j))};
   };
-  return place_one(copy_of(name, x, grouping.key_count <= groups.positions), sums.shape(), entry);
+  return place_one(copy_of(name, x, has_group_for_each_key(groups.positions, grouping.key_count)), sums.shape(), entry);
 }
 
 // The value of an entry may be a tuple.
@@ -267,7 +267,7 @@ std::vector<Tensor> combined_into(const std::string& name, const std::vector<Ten
   std::vector<Destination> destinations;
   for (const Tensor& base : tensors) {
     destinations.push_back(copy_of(destinations.empty() ? name : cat(name, "_", base.name()), base,
-                                   grouping.key_count <= groups.positions));
+                                   has_group_for_each_key(groups.positions, grouping.key_count)));
   }
   return place_all(destinations, picked(totals[0].shape(), loops), entry);
 }

@@ -8,6 +8,7 @@
 #include "dsl/graph/placement.h"
 #include "dsl/graph/reads.h"
 #include "dsl/ir/host_values.h"
+#include "dsl/ir/ir.h"
 #include "dsl/ops/composites/operators.h"
 
 namespace heddle {
@@ -18,12 +19,25 @@ namespace {
 
 using ir::folded;
 
-Expr has_group_for_each_key(const Expr& entries, const Expr& key_count) {
-  return key_count <= entries;
+// A product of sizes, as its constant part and the names of the others.
+using Monomial = std::pair<double, std::multiset<std::string>>;
+
+bool multiply(Monomial& product, const Expr& factor) {
+  if (const auto value = known_value(factor)) {
+    product.first *= static_cast<double>(*value);
+  } else if (const auto* size = factor.as<ir::Variable>()) {
+    product.second.insert(size->name);
+  } else {
+    const std::vector<Expr> parts = ir::operands_of(factor);
+    const auto multiplies = [&](const Expr& part) { return multiply(product, part); };
+    return (factor.as<ir::Mul>() != nullptr || factor.as<ir::Cast>() != nullptr) &&
+           std::all_of(parts.begin(), parts.end(), multiplies);
+  }
+  return true;
 }
 
 Expr group_capacity(const Expr& entries, const Expr& key_count) {
-  return folded(Halide::min(entries, key_count));
+  return known_value(has_group_for_each_key(entries, key_count)) == 1 ? key_count : folded(Halide::min(entries, key_count));
 }
 
 Expr checked_count(const std::string& name, const char* what, const Expr& count,
@@ -118,6 +132,14 @@ Grouping with_starts(const std::string& name, const Tensor& keys, const Tensor& 
 }
 
 }  // namespace
+
+// Where both counts grow with the same sizes, as with a batch, that is known for every call.
+Expr has_group_for_each_key(const Expr& entries, const Expr& key_count) {
+  Monomial many{1, {}}, few{1, {}};
+  const bool is_sure = multiply(many, entries) && multiply(few, key_count) && many.second == few.second &&
+                       few.first > 0 && few.first <= many.first;
+  return is_sure ? ir::const_true() : key_count <= entries;
+}
 
 Segments Grouping::segments() const {
   const Expr entries = keys.size(0);

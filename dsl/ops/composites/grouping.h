@@ -14,4 +14,7 @@ struct Bands {
 Bands group_in_bands(const std::string& name, const Expr& entries, const Expr& key_count,
                      int band_bits, const std::function<Keyed(const Expr& entry)>& keyed);
 
+/// Whether group g of a Grouping has key g.
+Expr has_group_for_each_key(const Expr& entries, const Expr& key_count);
+
 }  // namespace heddle

@@ -8,6 +8,7 @@
 
 #include "dsl/graph/definitions.h"
 #include "dsl/graph/placement.h"
+#include "dsl/ir/folds.h"
 #include "dsl/ir/host_values.h"
 #include "dsl/ir/narrow_floats.h"
 #include "dsl/ops/composites/operators.h"
@@ -20,6 +21,19 @@ namespace {
 
 using ir::folded;
 using State = Reducer::State;
+
+constexpr int kLandmarkSpacing = 32;
+
+// `terms`, with `segment` wherever they search for the owner that it is.
+Values with_owner_known(const Values& terms, const Expr& search, const Expr& segment) {
+  Expr all = ir::bundle_of(terms);
+  const int64_t own = ir::folds_in(search).at(0).id;
+  for (const ir::Fold& fold : ir::folds_in(all)) {
+    const Expr twin = ir::with_fold_id(search, own, fold.id);
+    all = ir::replace(all, [&](const Expr& e) { return ir::graph_equal(e, twin) ? segment : Expr(); });
+  }
+  return ir::operands_of(all);
+}
 
 // Lone values are too cheap to repay looking for a run in every 32 of them.
 std::vector<int> fan_ins_for(const Shape& row) {
@@ -61,31 +75,32 @@ class SegmentReduction {
       const auto around_whole = [&](const Expr& k) {
         return begin + k + Halide::select(k < head, 0, whole * fan_in);
       };
-      state = combined(state, level, count - whole * fan_in, around_whole, row);
+      state = combined(state, level, count - whole * fan_in, around_whole, row, index[0]);
       begin = first;
       count = whole;
     }
     const auto in_order = [&](const Expr& k) { return begin + k; };
-    return reducer_.as_reducer().result(combined(state, levels_.size(), count, in_order, row));
+    return reducer_.as_reducer().result(combined(state, levels_.size(), count, in_order, row, index[0]));
   }
 
  private:
   // Level 0 holds the terms, and each later one the states of whole chunks of the one before.
   State combined(const State& start, size_t level, const Expr& count,
-                 const std::function<Expr(const Expr&)>& position_of, const Index& row) const {
+                 const std::function<Expr(const Expr&)>& position_of, const Index& row, const Expr& segment) const {
     const Expr size = level == 0 ? segments_.positions : levels_[level - 1][0].size(0);
     return fold(count, start, [&](const State& so_far, const Expr& k) {
       Index at{Halide::unsafe_promise_clamped(position_of(k), 0, size - 1)};
       at.insert(at.end(), row.begin(), row.end());
-      if (level == 0) return with_term(so_far, at);
+      if (level == 0) return with_term(so_far, at, segment);
       State partial;
       for (const Tensor& part : levels_[level - 1]) partial.push_back(part(at));
       return reducer_.combine(so_far, partial);
     });
   }
 
-  State with_term(const State& so_far, const Index& at) const {
+  State with_term(const State& so_far, const Index& at, const Expr& segment) const {
     Values terms = ir::operands_of(ir::without_fp8(ir::bundle_of(terms_(at))));
+    terms = with_owner_known(terms, segments_.owner(at[0]), segment);
     if (!takes_) return reducer_.combine(so_far, reducer_.enter(terms, at[0]));
     const Expr is_taken = takes_(at[0]);
     for (Expr& term : terms) term = if_then_else(is_taken, term, Halide::cast(term.type(), 0));
@@ -99,14 +114,20 @@ class SegmentReduction {
     return segments_.keys ? Halide::cast(boolean, 1) : length > 2 * fan_ins_[0];
   }
 
-  Expr is_in_one_segment(const Expr& first, const Expr& last) const {
+  // Landmarks would cost a kernel, and save these few searches nothing.
+  Expr searched_owner(const Expr& position) const {
+    Segments plain = segments_;
+    plain.landmarks.reset();
+    return plain.owner(position);
+  }
+
+  Expr is_in_one_segment(const Expr& first, const Expr& last, const Expr& owner) const {
     if (segments_.keys) {
       const auto key = [&](const Expr& p) {
         return (*segments_.keys)(Halide::unsafe_promise_clamped(p, 0, segments_.positions - 1));
       };
       return key(first) == key(last) && key(last) >= 0;
     }
-    const Expr owner = segments_.owner(first);
     const Expr end = segments_.starts.read_or({owner + 1}, 0);
     return owner >= 0 && end > last && is_long(end - segments_.starts.read_or({owner}, 0));
   }
@@ -118,12 +139,13 @@ class SegmentReduction {
     for (size_t i = 0; i < identity_.size(); ++i)
       parts.push_back({i == 0 ? name : cat(name, "_", i), shape});
     const auto entries = [&](const Index& i) {
-      const Expr is_needed = is_in_one_segment(i[0] * span, i[0] * span + (span - 1));
+      const Expr owner = searched_owner(i[0] * span);
+      const Expr is_needed = is_in_one_segment(i[0] * span, i[0] * span + (span - 1), owner);
       const auto in_chunk = [&](const Expr& k) { return i[0] * fan_in + k; };
       std::vector<Placed> placed;
       for (const Expr& value :
            combined(identity_, levels_.size(), Halide::select(is_needed, fan_in, 0), in_chunk,
-                    {i.begin() + 1, i.end()})) {
+                    {i.begin() + 1, i.end()}, owner)) {
         placed.push_back({is_needed, i, value});
       }
       return placed;
@@ -162,6 +184,12 @@ Expr Segments::length(const Expr& segment) const {
 }
 
 Expr Segments::owner(const Expr& position) const {
+  if (landmarks) {
+    const Expr before = position / kLandmarkSpacing;
+    const Expr first = Halide::clamp(landmarks->read_or({before}, Halide::select(position < 0, -1, size)), -1, size);
+    const Expr last = Halide::clamp(landmarks->read_or({before + 1}, Halide::select(position < 0, -1, size)), first, size);
+    return first + partition_point(last - first, [&](const Expr& k) { return start_at(*this, first + 1 + k) <= position; });
+  }
   const Expr known = count ? Halide::clamp((*count)(), 0, size) : size;
   // Segments of one length are common, and then this is right.
   const Expr guess = Halide::cast(i64, position) * size / Halide::max(ir::wide(positions), 1);
@@ -207,8 +235,11 @@ Segments segments_of(const std::string& name, const Tensor& offsets, const Expr&
                                   holds + "which runs backwards from {}", {own, s, before});
     return Halide::cast(i32, Halide::select(is_inside && rises, Halide::max(own, 0), end));
   };
-  return {size, folded(Halide::cast(i32, positions)),
+  Segments segments{size, folded(Halide::cast(i32, positions)),
           materialize(name + "_starts", {size + 1}, start)};
+  segments.landmarks = materialize(name + "_landmarks", {folded(segments.positions / kLandmarkSpacing + 1)},
+                                   [&](const Expr& k) { return segments.owner(k * kLandmarkSpacing); });
+  return segments;
 }
 
 std::vector<Tensor> reduce_segments(const std::string& name, const Segments& segments,

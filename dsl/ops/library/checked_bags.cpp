@@ -33,7 +33,12 @@ Tensor checked_index(const std::string& name, const Tensor& table, const Bags& b
 }
 
 Segments segments_in(const std::string& name, const Bags& bags, const Expr& entries) {
-  if (bags.offsets) return segments_of(name, *bags.offsets, entries, bags.include_last_offset);
+  if (bags.offsets) {
+    // An entry's bag is looked for once, which does not repay a kernel.
+    Segments segments = segments_of(name, *bags.offsets, entries, bags.include_last_offset);
+    segments.landmarks.reset();
+    return segments;
+  }
   const Expr length = bags.index.size(1);
   const Tensor starts =
       compute("starts", {bags.index.size(0) + 1}, [&](const Expr& b) { return b * length; });

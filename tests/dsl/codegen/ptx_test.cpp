@@ -52,7 +52,8 @@ TEST_P(PtxTest, AModuleReportsEachKernelsResources) {
   const Tensor x = placeholder("x", {Size("n"), 4096}, bf16);
   const KernelInfo kernel = assembled({x, user::softmax(x).y}).kernels().at(0);
   EXPECT_EQ(kernel.name, "y_dense");
-  EXPECT_THAT(kernel.block_shape, HasSubstr("thread_x " + std::to_string(kernel.threads)));
+  EXPECT_THAT(kernel.block_shape, HasSubstr("thread_x 128, thread_y 2"));
+  EXPECT_EQ(kernel.threads, 256);
   EXPECT_GT(kernel.shared_bytes.value(), 0);
   EXPECT_GT(kernel.registers, 8);
   EXPECT_EQ(kernel.spilled_bytes, 0);

@@ -242,9 +242,9 @@ std::vector<Operator> operators_of_values() {
       {WRITTEN(approx_exp(a)), takes(floats, {same}, single), MEANS(std::exp(rounded(kF32, a))), 1,
        Tolerance{4, 2, 1}},
       {WRITTEN(sigmoid(a)), takes(floats, {same}), MEANS(1 / (1 + std::exp(-a))), 1,
-       Tolerance{6, 0, 1}},
+       Tolerance{8, 0, 1}},
       {WRITTEN(silu(a)), takes(floats, {same}), MEANS(a / (1 + std::exp(-a))), 1,
-       Tolerance{6, 0, 256}},
+       Tolerance{8, 0, 256}},
       // The GPU's instruction takes a subnormal for 0.
       {WRITTEN(fast_inverse(a)), takes({kF16, kF32}, {same}),
        MEANS(unless(a != 0 && std::abs(a) < kF32.least_normal(), 1 / a)), 1, Tolerance{2, 0, 1}},

@@ -13,9 +13,9 @@ using ::testing::HasSubstr;
 
 HEDDLE_TEST_ON_EACH_TARGET(UserOperator);
 
-void expect_one_kernel(const Module& module) {
+void expect_one_kernel(const Module& module, const std::vector<Value>& inputs) {
   if (module.target().kind != Target::Kind::cpu)
-    EXPECT_EQ(count_of(module.loops(), "kernel "), 1) << module.loops();
+    EXPECT_EQ(count_of(module.describe_call(inputs), "kernel "), 1) << module.loops();
 }
 
 double row_sum(const Array& x, int64_t row, const std::function<double(double)>& term) {
@@ -36,7 +36,7 @@ void check_rms_norm(const Module& module, const Sizes& shape) {
     return x.get(position_of(i, shape)) * scale * weight.get(i[1]);
   });
   EXPECT_TRUE(close_to(module.run({x, weight})[0], want, kOneRounding, 0));
-  expect_one_kernel(module);
+  expect_one_kernel(module, {x, weight});
 }
 
 TEST_P(UserOperator, RmsNormByDefaultAndAWarpToARow) {
@@ -101,7 +101,7 @@ TEST_P(UserOperator, SoftmaxByDefaultAndWithItsRowInSharedMemory) {
     for (const Schedule& schedule : {default_schedule(y), s}) {
       const Module module = built(schedule, {x, y});
       EXPECT_TRUE(close_to(module.run({input})[0], want, kOneRounding, 1e-37));
-      expect_one_kernel(module);
+      expect_one_kernel(module, {input});
     }
   }
 }
@@ -170,7 +170,7 @@ TEST_P(UserOperator, ADepthwiseConvolutionOnAPadThatIsNeverStored) {
 
   for (const Schedule& schedule : {default_schedule(y), s}) {
     const Module module = built(schedule, {x, taps, y});
-    expect_one_kernel(module);
+    expect_one_kernel(module, {Array(x.type(), {2, 11, 40}), Array(taps.type(), {2, 3, 3})});
     for (const Sizes& shape : {Sizes{2, 11, 40}, Sizes{3, 1, 37}}) {
       const Array input = random_values(bf16, shape);
       const Array weights = random_values(bf16, {shape[0], 3, 3});
@@ -232,7 +232,7 @@ TEST_P(UserOperator, ConcatAndElementwiseNeighboursFuseIntoOneKernel) {
   const Tensor b = placeholder("b", {Size("nb"), Size("wb")}, bf16);
   const Tensor y = cast(f32, concat({silu(a), b, a}, -1));
   const Module module = built({a, b, y});
-  expect_one_kernel(module);
+  expect_one_kernel(module, {Array(bf16, {2, 16}), Array(bf16, {2, 8})});
   for (const auto& [wa, wb] : {std::pair<int64_t, int64_t>{16, 8}, {5, 11}, {0, 9}}) {
     const Array left = random_values(bf16, {3, wa});
     const Array middle = random_values(bf16, {3, wb});

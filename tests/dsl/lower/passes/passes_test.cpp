@@ -143,7 +143,9 @@ let first: i32 = thread.index * 4 + 0
 let row: i32 = first / 7
 let column: i32 = first - row * 7
 let cut: i32 = 7 - column
-y[ramp[4](thread.index * 4 + 0, 1)] = x[select(ramp[4](0, 1) < splat[4](cut), splat[4](row), splat[4](row + 1))]
+let x_v: f32 = x[row if cut > 0]
+let x_v'2: f32 = x[row + 1 if cut < 4]
+y[ramp[4](thread.index * 4 + 0, 1)] = select(ramp[4](0, 1) < splat[4](cut), splat[4](x_v), splat[4](x_v'2))
 )");
 }
 

@@ -2,7 +2,7 @@
 // which those of other lanes, and of other loops, can be compared with them.
 #pragma once
 
-#include "dsl/lower/passes/index_facts.h"
+#include "dsl/lower/facts/index_facts.h"
 
 namespace heddle::lower {
 
@@ -22,6 +22,8 @@ using Conjunction = std::set<Expr, IRDeepCompare>;
 Expr all_hold(const Conjunction& conditions);
 
 using Ranges = Scope<ConstantInterval>;
+/// Adds those of the indices and the int32 lets of flat code.
+void note_ranges(const Stmt& s, int64_t threads, Ranges& ranges);
 
 class LaneValues {
  public:
@@ -40,7 +42,7 @@ class LaneValues {
   std::optional<Affine> divided(const Affine& a, const Affine& b, bool wants_rest);
   Affine extreme(const Affine& a, const Affine& b, bool is_min);
   Conjunction is_negative(Affine a);
-  int64_t step_of(const Affine& a);
+  int64_t step_of(const Affine& a, bool is_divisor = false);
   ConstantInterval range_of(const Affine& a);
 
   const For* loop_;

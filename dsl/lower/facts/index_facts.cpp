@@ -1,4 +1,4 @@
-#include "dsl/lower/passes/index_facts.h"
+#include "dsl/lower/facts/index_facts.h"
 
 #include <algorithm>
 #include <numeric>

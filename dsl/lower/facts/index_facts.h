@@ -13,6 +13,7 @@ class IndexFacts {
   void define(const std::string& name, const Expr& value) { values_[name] = value; }
 
   bool is_nonnegative(const Expr& e) const;
+  bool is_known_to_host(const Expr& e) const { return variant_.host().can_evaluate(e); }
   /// Null unless `e` is the variable of a let.
   const Expr* value_of(const Expr& e) const;
   /// Whether `assume_multiples` would hold of it.

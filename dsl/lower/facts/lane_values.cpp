@@ -1,10 +1,11 @@
-#include "dsl/lower/passes/lane_values.h"
+#include "dsl/lower/facts/lane_values.h"
 
 #include <cmath>
 #include <numeric>
 
 #include "dsl/ir/folds.h"
 #include "dsl/ir/sealed.h"
+#include "dsl/lower/block_shape.h"
 
 namespace heddle::lower {
 namespace {
@@ -58,6 +59,18 @@ Expr Affine::value() const {
 Expr all_hold(const Conjunction& conditions) {
   return conditions.count(const_false()) > 0 ? const_false()
                                              : all_of({conditions.begin(), conditions.end()});
+}
+
+void note_ranges(const Stmt& s, int64_t threads, Ranges& ranges) {
+  ranges.push(kThreadIndex, ConstantInterval(0, threads - 1));
+  ranges.push(kBlockIndex, ConstantInterval::bounded_below(0));
+  for_each<For>(s, [&](const For* loop) {
+    const auto extent = constant_value(loop->extent);
+    ranges.push(loop->name, extent > 0 ? ConstantInterval(0, *extent - 1) : ConstantInterval::bounded_below(0));
+  });
+  for_each<LetStmt>(s, [&](const LetStmt* let) {
+    if (let->value.type() == i32) ranges.push(let->name, constant_integer_bounds(let->value, ranges));
+  });
 }
 
 LaneValues::LaneValues(const For* loop, IndexFacts& facts, const Ranges& ranges)
@@ -136,10 +149,12 @@ std::optional<Affine> LaneValues::of_operation(const Expr& e, int lane) {
 }
 
 // The greatest power of two, up to two vectors, that is sure to divide the terms.
-int64_t LaneValues::step_of(const Affine& a) {
+int64_t LaneValues::step_of(const Affine& a, bool is_divisor) {
   const Expr base = a.base();
+  // A guard on a difference of sizes would seldom hold.
+  const bool may_guard = is_divisor || !facts_.is_known_to_host(base);
   int step = next_power_of_two(lanes_) * 2;
-  while (step > 1 && !(step == lanes_ ? facts_.assume_multiples({base}, step)
+  while (step > 1 && !(step == lanes_ && may_guard ? facts_.assume_multiples({base}, step)
                                       : facts_.is_multiple(base, step)))
     step /= 2;
   return step;
@@ -153,7 +168,7 @@ std::optional<Affine> LaneValues::divided(const Affine& a, const Affine& b, bool
   if (is_constant && a.terms.empty())
     return Affine{{}, wants_rest ? mod_imp(a.constant, b.constant) : div_imp(a.constant, b.constant)};
   // A divisor of 0 is that of an empty tensor, whose lanes are all off.
-  const int64_t step = std::gcd(step_of(a), is_constant ? b.constant : step_of(b));
+  const int64_t step = std::gcd(step_of(a), is_constant ? b.constant : step_of(b, true));
   if (step == 1) return std::nullopt;
   Affine whole = a;
   whole.constant = rounded_down(a.constant, step);
