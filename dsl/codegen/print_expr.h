@@ -9,8 +9,7 @@ namespace heddle::codegen {
 /// What it returns is made of the parts of `lines`, and is to be added there.
 class ExprPrinter {
  public:
-  ExprPrinter(const lower::Kernel& kernel, Identifiers& names, Lines& lines)
-      : kernel_(kernel), names_(names), lines_(lines) {}
+  ExprPrinter(const lower::Kernel& kernel, Identifiers& names, Lines& lines);
 
   std::string print(const Expr& e);
   /// In parentheses, if an operator beside it could take it apart.
@@ -36,6 +35,7 @@ class ExprPrinter {
   const lower::Kernel& kernel_;
   Identifiers& names_;
   Lines& lines_;
+  bool has_whole_warps_, aligns_rows_;
 };
 
 }  // namespace heddle::codegen

@@ -6,6 +6,13 @@
 
 namespace heddle::lower {
 
+bool aligns_rows(const StageGraph& graph, const Stage& root) {
+  const auto aligns = [](const Relation& split) { return split.tail == Tail::align; };
+  return std::any_of(graph.stages.begin(), graph.stages.end(), [&](const Stage& stage) {
+    return std::any_of(stage.relations.begin(), stage.relations.end(), aligns) && &graph.root_of(stage) == &root;
+  });
+}
+
 Variant::Variant(const Signature& signature, const Specialization& specialization, VariantKind kind)
     : signature_(signature),
       graph_(specialization.graph),
@@ -129,6 +136,7 @@ void Variant::require(const Requirement& guard) {
 // numbers would keep nearly every call from the variant that has the fast folds over rows.
 void Variant::start(const Stage& root) {
   is_minor_stage_ = root.tensor.rank() < 2 && has_folds_;
+  has_odd_rows_ = aligns_rows(graph_, root);
 }
 
 bool Variant::may_assume(const Expr& condition, Assumption assumption) const {
@@ -137,7 +145,7 @@ bool Variant::may_assume(const Expr& condition, Assumption assumption) const {
   const Expr simple = simplify(condition);
   if (is_const(simple)) return is_const_one(simple);
   if (is_minor_stage_ && assumption != Assumption::alignment) return false;
-  return allows(assumption);
+  return allows(assumption) && !(has_odd_rows_ && assumption == Assumption::multiple);
 }
 
 bool Variant::allows(Assumption assumption) const {

@@ -39,6 +39,9 @@ struct NeverTaken : std::runtime_error {
   using runtime_error::runtime_error;
 };
 
+/// Whether the kernel of `root` has a split with Tail::align, which is for rows of odd length.
+bool aligns_rows(const StageGraph& graph, const Stage& root);
+
 class Variant {
  public:
   Variant(const Signature& signature, const Specialization& specialization, VariantKind kind);
@@ -104,7 +107,7 @@ class Variant {
   std::map<double, std::vector<Magnitude>> bounded_;  // by their limit; none covers another
   std::vector<Assumption> assumed_;
   Expr workspace_bytes_ = wide(0);
-  bool has_folds_ = false, is_minor_stage_ = false;
+  bool has_folds_ = false, is_minor_stage_ = false, has_odd_rows_ = false;
   std::vector<Step> steps_;
   std::set<const Stage*> gated_;
 };

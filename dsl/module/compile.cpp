@@ -126,7 +126,7 @@ class Compiler {
       if (&graph != &graphs_.back() && state_->target.arch < lower::kFirstArchWithClusters &&
           graph.graph.uses_clusters())
         return;
-      if (!add_dense_variants(graph) || getenv("FIRST_ONLY")) return;  // TEMP
+      if (!add_dense_variants(graph)) return;
       if (has_rows_at_a_pitch(graph) && !is_one_of_many(graph)) add(graph, pitched_kind());
       if (graph.is_optional) return;
       add(graph, {"strided",
@@ -157,7 +157,7 @@ class Compiler {
       if (first && wanted_ == Variants::for_dense_tensors && has_constant_sizes(graph.graph) &&
           !first->guards_a_scalar())
         return false;
-      if (is_one_of_many(graph) || getenv("FIRST_ONLY")) break;  // TEMP
+      if (is_one_of_many(graph)) break;
       if (first && first->has_assumed(Assumption::multiple)) add(graph, dense_kind(offsets, false));
       if (first && (has_constant_sizes(graph.graph) ||
                     std::all_of(stages.begin(), stages.end(), std::mem_fn(&Stage::is_hand_written))))

@@ -4,6 +4,7 @@
 
 #include "dsl/ir/host_values.h"
 #include "dsl/stages/nest_text.h"
+#include "dsl/stages/scans.h"
 
 namespace heddle::stages {
 
@@ -213,6 +214,11 @@ void check_tails(const StageGraph& graph, const Stage& stage) {
                       cat("the tail of loop ", stage.name, ".", loop.name, " ", problem),
                       "use Tail::guard");
     };
+    if (split.tail == Tail::align &&
+        (is_inferred || split.whole + 1 != static_cast<int>(stage.definition->domain.size()) ||
+         !constant_value(stage.loops[split.inner].extent) || stage.definition->is<RowSort>() || !scans_in(graph, stage).empty())) {
+      refuse_tail("cannot be aligned: that takes a constant factor and the whole last axis of a kernel or a reduction, with no scan or sort");
+    }
     if (split.tail == Tail::round_up && !is_inferred) {
       refuse_tail("cannot round up, which would pass the end of a tensor");
     }

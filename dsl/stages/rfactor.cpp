@@ -20,6 +20,9 @@ Reducer::State state_if(const Expr& is_term, const Node& node, const Index& inde
 Factored rfactor(const Stage& stage, int loop) {
   const Node& node = *stage.definition;
   if (!stage.loops[loop].reduces) refuse("stage ", stage.name, ": rfactor takes a loop over terms");
+  const auto aligns = [](const Relation& r) { return r.tail == Tail::align; };
+  if (std::any_of(stage.relations.begin(), stage.relations.end(), aligns))
+    refuse("stage ", stage.name, ": rfactor must come before a split with Tail::align");
   std::vector<int> leaves{loop};
   Shape shape = node.shape();
   shape.push_back(stage.loops[loop].extent);

@@ -159,13 +159,25 @@ class Mapper : schedules::StageReads {
     for (const Tensor& member : members) {
       const Shape& domain = stage(member).definition->domain;
       const Expr length = count_from(domain, std::min<int>(row_axes, domain.size()));
-      if (known_value(length) == 1) continue;
+      if (known_value(length) == 1) {
+        rows.are_own = rows.are_own && (member != y || y.rank() == row_axes);
+        continue;
+      }
       const auto is_it = [&](const Expr& known) { return graph::same_expr(known, length); };
       if (std::none_of(rows.lengths.begin(), rows.lengths.end(), is_it))
         rows.lengths.push_back(length);
       const AccessPattern reads = pattern(member);
       rows.lanes = std::min(rows.lanes, reads.lanes_of_streams(static_cast<int>(domain.size()) - 1));
-      for (const Tensor& stream : reads.streams()) {
+      const int last = static_cast<int>(domain.size()) - 1;
+      const std::vector<Tensor> streams = reads.streams();
+      const auto is_own = [&](const Access& read) {
+        return std::count(streams.begin(), streams.end(), read.tensor) == 0 ||
+               (reads.axis_of(read.index[read.tensor.layout().back()]) == last &&
+                graph::same_expr(read.tensor.size(read.tensor.layout().back()), domain[last]));
+      };
+      rows.are_own = rows.are_own && last == row_axes && std::all_of(reads.accesses().begin(), reads.accesses().end(), is_own) &&
+                     stages::scans_in(graph_, stage(member)).empty() && (member != y || stage(y).relations.empty());
+      for (const Tensor& stream : streams) {
         if (is_global(stream) &&
             std::count(rows.streams.begin(), rows.streams.end(), stream) == 0 &&
             std::none_of(reductions.begin(), reductions.end(),

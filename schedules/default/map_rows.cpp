@@ -21,8 +21,9 @@ struct Spread {
   int lanes = 1, threads = 1, blocks = 1;
   int rounds = kRounds;
   bool is_held = false;  // else a loop takes that many rounds at a time
-  /// The row's start is not aligned, so each load takes one element from every thread's vector.
-  bool is_interleaved = false;
+  /// Rows start unaligned. Vectors then start before them, or else each load takes one element from
+  /// every thread's vector.
+  bool starts_early = false, is_interleaved = false;
 
   int64_t elements() const { return int64_t{lanes} * threads * blocks * rounds; }
 };
@@ -47,8 +48,8 @@ void hold(Spread& spread, int64_t vectors, int rounds, int most_threads) {
   spread.is_held = true;
 }
 
-Spread spread_for(Schedule& s, const Rows& rows, int block_threads, SizeClass& sizes) {
-  const int rounds = s.knob("vectors", rows.streams.size() > 1 ? std::vector{2, 1, 4, 8} : std::vector{4, 1, 2, 8});
+Spread spread_for(Schedule& s, const Rows& rows, int block_threads, bool stores_rows, SizeClass& sizes) {
+  int rounds = s.knob("vectors", rows.streams.size() > 1 ? std::vector{2, 1, 4, 8} : std::vector{4, 1, 2, 8});
   Spread spread{std::max(rows.lanes * s.knob("vector_bytes", {16, 8, 4}) / 16, 1)};
   Expr longest = ir::wide(0), is_aligned = ir::const_true();
   for (const Expr& length : rows.lengths) {
@@ -59,11 +60,16 @@ Spread spread_for(Schedule& s, const Rows& rows, int block_threads, SizeClass& s
   }
   for (const Expr& length : rows.lengths) is_aligned = ir::both(is_aligned, length % spread.lanes == 0);
   // Rows that no class takes are more often aligned than not.
-  spread.is_interleaved = spread.lanes > 1 && sizes.when(!is_aligned);
+  const bool is_odd = spread.lanes > 1 && sizes.when(!is_aligned);
   const int64_t lanes = spread.lanes;
-  if (const auto bound = sizes.bound_on(longest, kVectorsInTheShortestClass * lanes * (spread.is_interleaved ? 4 : 1), kVectorsInABlock * lanes)) {
+  spread.starts_early = is_odd && rows.are_own;
+  spread.is_interleaved = is_odd && !rows.are_own;
+  if (spread.starts_early) longest = ir::folded(longest + (spread.lanes - 1));
+  if (const auto bound = sizes.bound_on(longest, kVectorsInTheShortestClass * lanes * (is_odd ? 4 : 1), kVectorsInABlock * lanes)) {
     hold(spread, ceil_div(*bound, lanes), rounds, kMostThreads);
   } else if (s.knob("clusters", {1, 0}) != 0 && sizes.has_clusters()) {
+    // With nothing to store, a thread's time goes to meeting the others, so it takes more.
+    if (!stores_rows) rounds = std::min(rounds * 2, kMostRounds);
     const auto most = sizes.bound_on(longest, 2 * kVectorsInABlock * lanes, kMostRowVectors * lanes);
     const int64_t vectors = most ? ceil_div(*most, lanes) : kMostRowVectors;
     spread.blocks = std::min(ir::next_power_of_two(ceil_div(vectors, int64_t{block_threads} * rounds)), kMostClusterBlocks);
@@ -83,7 +89,7 @@ std::vector<Loop> loops_from(const Stage& stage, int first) {
 }
 
 void spread_row(Stage stage, const Loop& row, const Spread& spread) {
-  const Split first = stage.split(row, spread.is_interleaved ? spread.threads : spread.lanes);
+  const Split first = stage.split(row, spread.is_interleaved ? spread.threads : spread.lanes, spread.starts_early ? Tail::align : Tail::guard);
   const Split second = stage.split(first.outer, spread.is_interleaved ? spread.lanes : spread.threads);
   const Loop& thread = spread.is_interleaved ? first.inner : second.inner;
   const Loop& vector = spread.is_interleaved ? second.inner : first.inner;
@@ -107,14 +113,15 @@ std::string text_of(const Spread& spread) {
              " to a row, ",
              spread.is_held ? "which is read once and stays in registers"
                             : "which is read again by each pass, as it may not fit in registers",
-             spread.is_interleaved ? "; rows start unaligned, so elements are loaded one by one" : "");
+             spread.is_interleaved ? "; rows start unaligned, so elements are loaded one by one"
+             : spread.starts_early ? "; rows start unaligned, so their first vectors start before them" : "");
 }
 
 }  // namespace
 
 std::string map_rows(Schedule& s, const Tensor& y, const Rows& rows, SizeClass& sizes) {
   const int block_threads = s.knob("threads", {256, 32, 64, 128, 512, 1024});
-  const Spread spread = spread_for(s, rows, block_threads, sizes);
+  const Spread spread = spread_for(s, rows, block_threads, y.rank() > rows.row_axes, sizes);
   Stage stage = s[y];
   const std::vector<Loop> all = stage.loops();
   const int rows_per_block = spread.blocks > 1 ? 1 : std::max(block_threads / spread.threads, 1);

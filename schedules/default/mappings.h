@@ -35,6 +35,7 @@ struct Rows {
   std::vector<Expr> lengths;  // of the rows of those stages, each once
   int lanes = 1;
   Streams streams;
+  bool are_own = true;  // each is one axis, and is read and stored in tensors that have such rows
 };
 /// The most vectors of a row that stay in registers.
 constexpr int kMostRowVectors = 32'768;

@@ -83,7 +83,7 @@ std::string spelling(Sum sum) {
 }
 
 std::string spelling(Tail tail) {
-  return enumerator("Tail::", {"guard", "exact", "shift_inwards", "round_up", "one_tile"}, tail);
+  return enumerator("Tail::", {"guard", "exact", "shift_inwards", "round_up", "one_tile", "align"}, tail);
 }
 
 std::string substituted(const std::string& code, const std::string& names,

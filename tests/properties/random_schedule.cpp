@@ -180,7 +180,7 @@ class Mapper {
       const bool is_last = inner.empty() || !dice_.one_in(3);
       Named<Loop>& whole = is_last ? loops.back() : loops[dice_.between(0, loops.size() - 1)];
       const Tail other =
-          is_root ? dice_.pick<Tail>({Tail::exact, Tail::one_tile, Tail::shift_inwards, Tail::shift_inwards}) : Tail::round_up;
+          is_root ? dice_.pick<Tail>({Tail::exact, Tail::one_tile, Tail::align, Tail::align, Tail::shift_inwards, Tail::shift_inwards}) : Tail::round_up;
       const auto parts = split(whole, size, dice_.one_in(10) ? other : Tail::guard);
       whole = parts.first;
       return *inner.insert(inner.begin(), parts.second);

@@ -124,7 +124,7 @@ struct Only<true> {
 #define HEDDLE_HALF(name, on_pair)                                                              \
   template <int kF>                                                                             \
   HEDDLE_FUNCTION Half<kF> name(Half<kF> a, Half<kF> b) {                                       \
-    return {u16(on_pair<kF>(a.bits, b.bits))};                                                  \
+    return {u16(on_pair<kF>(twice(a), twice(b)))};                                                \
   }                                                                                             \
   template <int kF, int N>                                                                      \
   HEDDLE_FUNCTION Vec<Half<kF>, N> name(const Vec<Half<kF>, N>& a, const Vec<Half<kF>, N>& b) { \

@@ -45,6 +45,12 @@ HEDDLE_FUNCTION T* opaque(T* pointer) {
   return pointer;
 }
 
+// The same, and the value is not known before this point.
+HEDDLE_FUNCTION u32 pinned(u32 value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
 // A predicated instruction, not a branch, so that the loads after it need not wait. It is volatile,
 // so that the compiler does not sink it to its first use. It is not ld.global.nc, which may be
 // moved above the wait for an earlier kernel.
@@ -208,6 +214,13 @@ HEDDLE_FUNCTION float max_float(float a, float b) {
   }                                                                       \
   return result
 
+// An operand can name one half of a register twice for nothing, but cannot clear the other.
+template <int kF>
+HEDDLE_FUNCTION u32 twice(Half<kF> value) {
+  u32 pair;
+  asm("mov.b32 %0, {%1, %1};" : "=r"(pair) : "h"(value.bits));
+  return pair;
+}
 template <int kF>
 HEDDLE_FUNCTION u32 pair_of(float low, float high) {
   HEDDLE_ON_PAIR("cvt.rn", ".f32 %0, %1, %2", "f"(high), "f"(low));

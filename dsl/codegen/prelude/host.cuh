@@ -64,6 +64,13 @@ HEDDLE_FUNCTION bool claim(u32* word, u32 value) {
   return __sync_bool_compare_and_swap(word, 0, value);
 }
 
+template <int kF>
+HEDDLE_FUNCTION u32 twice(Half<kF> value) {
+  return value.bits;
+}
+HEDDLE_FUNCTION u32 pinned(u32 value) {
+  return value;
+}
 HEDDLE_FUNCTION void wait_for_earlier_kernels() {}
 
 HEDDLE_FUNCTION void sync_block() {

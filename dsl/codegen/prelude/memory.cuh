@@ -165,16 +165,16 @@ HEDDLE_FUNCTION void sync_group() {
 }
 
 // Any type goes a word at a time. Bools travel as the bytes that they are.
-template <int kWidth, typename T, typename Source>
+template <int kWidth, int kMeeting = kWidth, typename T, typename Source>
 HEDDLE_FUNCTION T shuffle(const T& value, const Source& source) {
   T result{};
   if constexpr (kLanes<Source> > 0) {
-    HEDDLE_EACH(i, kLanes<T>) result.set(i, shuffle<kWidth>(value[i], source[i]));
+    HEDDLE_EACH(i, kLanes<T>) result.set(i, shuffle<kWidth, kMeeting>(value[i], source[i]));
   } else {
     u32 words[(sizeof(T) + 3) / 4] = {};
     copy_bytes(words, &value, sizeof(T));
     HEDDLE_EACH(i, int{sizeof words / 4}) {
-      words[i] = shuffle_word(group_members<kWidth>(), words[i], source, kWidth);
+      words[i] = shuffle_word(group_members<kMeeting>(), words[i], source, kWidth);
     }
     copy_bytes(&result, words, sizeof(T));
   }

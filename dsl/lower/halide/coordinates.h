@@ -38,6 +38,8 @@ class Coordinates {
 
   void choose_types(const std::map<int, Expr>& given, Variant& variant);
   void undo_split(const Relation& split, Variant& variant);
+  void undo_aligned_split(const Relation& split, Variant& variant);
+  Expr aligned(const Expr& offset) const;
   void undo_fuse(const Relation& fuse);
   Expr conjunction(const std::set<size_t>& guards) const;
 
@@ -47,6 +49,7 @@ class Coordinates {
   std::vector<Position> positions_;
   std::vector<Expr> guards_;
   std::vector<bool> guards_terms_;
+  Expr row_start_, aligned_offset_;  // under Tail::align: of the axes, and of the loops
 };
 
 /// The element offset of `index` in `storage`.

@@ -194,7 +194,9 @@ class Merger {
       conditions.push_back(all_hold(*holds));
     }
     if (is_implied) return choice->true_value;
-    return Select::make(call_to(Intrinsic::by_lane, boolean, conditions), choice->true_value,
+    const auto is_first = [&](const Expr& condition) { return equal(condition, conditions[0]); };
+    const bool is_uniform = std::all_of(conditions.begin(), conditions.end(), is_first);
+    return Select::make(is_uniform ? conditions[0] : call_to(Intrinsic::by_lane, boolean, conditions), choice->true_value,
                         choice->false_value);
   }
 

@@ -79,7 +79,7 @@ class Unnest : public IRMutator {
     if (named != values_.end() && named->second.as<Load>() == nullptr)
       return e.type().is_bool() || named->second.as<Ramp>() != nullptr ? canonical(named->second) : e;
     std::vector<Expr> operands = operands_of(e);
-    const bool opens = e.as<And>() != nullptr || e.as<LT>() != nullptr || e.as<LE>() != nullptr ||
+    const bool opens = (e.as<Select>() != nullptr && e.type().is_bool()) || e.as<And>() != nullptr || e.as<LT>() != nullptr || e.as<LE>() != nullptr ||
                        e.as<Broadcast>() != nullptr || e.as<Ramp>() != nullptr;
     if (!opens) return e;
     for (Expr& operand : operands) operand = canonical(operand);

@@ -161,7 +161,9 @@ Tensor Tensor::logsumexp(const Axes& axes, bool keepdim) const {
   });
   const Tensor peak = lines.reduced("_max", finite_max, as_float(type()));
   const Tensor total = lines.reduced("_sum", Reducer::sum(), [&](const Expr& v, const Index& line) {
-    return exp_for(as_float(type()), cast(wide, v) - peak(line));
+    // Beside the greatest term, which is 1, the errors of approx_exp are less than a rounding.
+    const Expr distance = cast(wide, v) - peak(line);
+    return wide == f32 ? approx_exp(distance) : exp(distance);
   });
   return lines.results(keepdim, [&](const Index& line) {
     return cast(as_float(type()), log(total(line)) + peak(line));
