@@ -11,8 +11,10 @@ import argparse
 import csv
 import sys
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
@@ -20,12 +22,13 @@ import torch
 from accuracy import WrongResultError
 from bundles import compile_production, heddle
 from kernel_times import kernel_times
-from production.cases import CASES, Case
+from production.cases import CASES, SWEPT, Case
 from production.check import checked_results
 from results import report, save, start_results
 from workloads import median_us, nbytes
 
 ODD_COUNT = 3  # each case is also checked at this size
+PEER_COMPILERS = 10  # processes, each with a case of a few GB on the GPU
 
 
 def targets() -> dict[str, float]:
@@ -34,16 +37,23 @@ def targets() -> dict[str, float]:
         return {r["case"]: float(r["most_times_floor"]) for r in rows if r["most_times_floor"]}
 
 
-def operator_of(name: str) -> str:
-    return name.partition("@")[0]
+def compiled_peer(case: Case) -> Callable[..., Any]:
+    torch.compiler.reset()
+    return torch.compile(case.compiled_peer or case.peer, dynamic=False)
+
+
+def fill_compile_cache(name: str) -> None:
+    make, count = CASES[name]
+    case = make(count)
+    with suppress(RuntimeError, AttributeError):  # peer_times reports it
+        compiled_peer(case)(*case.args)
+    del case
+    torch.cuda.empty_cache()
 
 
 def peer_times(name: str, case: Case) -> dict[str, float]:
-    torch.compiler.reset()
-    compiled = torch.compile(case.compiled_peer or case.peer, dynamic=False)
-    peers: dict[str, Callable[..., Any]] = {"eager": case.peer, "compiled": compiled}
     times = {}
-    for kind, peer in peers.items():
+    for kind, peer in {"eager": case.peer, "compiled": compiled_peer(case)}.items():
         try:
             times[kind] = median_us(partial(peer, *case.args))
         except (RuntimeError, AttributeError) as error:  # some are private to a release of PyTorch
@@ -51,21 +61,29 @@ def peer_times(name: str, case: Case) -> dict[str, float]:
     return times
 
 
+def modules_of(name: str) -> dict[str, str]:
+    """The operators that a case runs, by the keys of their times."""
+    operator = name.partition("@")[0]
+    invariant = {"batch_invariant": f"{operator}_invariant"} if operator in SWEPT else {}
+    return {"heddle": operator, **invariant}
+
+
 def run_case(
-    name: str, module: heddle.Module, bandwidth: float, args: argparse.Namespace
+    name: str, modules: dict[str, heddle.Module], bandwidth: float, args: argparse.Namespace
 ) -> dict[str, Any]:
     make, count = CASES[name]
-    torch.manual_seed(0)
-    checked_results(module, make(ODD_COUNT))
-    torch.manual_seed(0)
-    case = make(count)
-    results = checked_results(module, case)
-    outputs = {p.name: results[p.name] for p in module.parameters if p.role == "output"}
+    row: dict[str, Any] = {}
+    for key, module in reversed(modules.items()):
+        torch.manual_seed(0)
+        checked_results(module, make(ODD_COUNT))
+        case = make(count)
+        results = checked_results(module, case)
+        outputs = {p.name: results[p.name] for p in module.parameters if p.role == "output"}
+        call = partial(module, *case.args, **outputs)
+        row[key] = median_us(call)
     least = case.least_bytes or nbytes(*filter(torch.is_tensor, case.args), *outputs.values())
-    call = partial(module, *case.args, **outputs)
-    row = {
+    row |= {
         "floor": least / bandwidth,
-        "heddle": median_us(call),
         "workspace": module.workspace_size(*case.args),
         "kernels": kernel_times(call) if args.kernels else [],
     }
@@ -93,12 +111,16 @@ def main() -> int:
     results = start_results("bench/run_production.py")
     rows = results["cases"] = {}
     torch.backends.cudnn.allow_tf32 = False  # the references are convolutions in fp32
+    operators = {operator for name in names for operator in modules_of(name).values()}
     with ThreadPoolExecutor() as pool:
-        modules = {op: pool.submit(compile_production, op) for op in set(map(operator_of, names))}
+        built = {operator: pool.submit(compile_production, operator) for operator in operators}
+        if not args.no_peers:
+            with ProcessPoolExecutor(PEER_COMPILERS, get_context("spawn")) as compilers:
+                list(compilers.map(fill_compile_cache, names))
     for name in names:
         try:
-            module = modules[operator_of(name)].result()
-            rows[name] = run_case(name, module, results["bytes_per_microsecond"], args)
+            modules = {key: built[op].result() for key, op in modules_of(name).items()}
+            rows[name] = run_case(name, modules, results["bytes_per_microsecond"], args)
             report(name, rows[name], args.kernels)
         except (WrongResultError, heddle.Error, torch.OutOfMemoryError) as error:
             print(f"{name} FAILED: {error}", flush=True)

@@ -38,7 +38,9 @@ void add_settings(CLI::App& command, heddle::cli::Request& request) {
       ->allow_extra_args(false);
   command.add_flag("--default-schedule", request.takes_default,
                    "Take no record, not even a shipped one");
-  command.add_flag("--explain", request.explains, "Say which record gave the schedule, why each kernel was mapped so, and what slows the call");
+  command.add_flag(
+      "--explain", request.explains,
+      "Say which record gave the schedule, why each kernel was mapped so, and what slows the call");
 }
 
 void add_tuning_commands(CLI::App& app, heddle::cli::Request& request) {

@@ -87,8 +87,8 @@ Results run_bundle(const Request& request) {
 
 Results run_operator(const Request& request, const Target& target) {
   const Operands operands(find_operator(request.subject), request, request.inputs.at(0));
-  Results results =
-      results_of(request, built(request, operands.tunable, operands.placeholders, target), operands.inputs);
+  Results results = results_of(
+      request, built(request, operands.tunable, operands.placeholders, target), operands.inputs);
   for (auto& [name, result] : results) {
     if (!operands.stored.empty() && result.array.type() == operands.stored[0].array.type())
       result.dtype = operands.stored[0].dtype;

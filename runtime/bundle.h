@@ -8,7 +8,8 @@
 
 namespace heddle::rt {
 
-/// The newest format. A plan is written in the oldest that can hold it, so that older runtimes load it.
+/// The newest format. A plan is written in the oldest that can hold it, so that older runtimes load
+/// it.
 constexpr uint32_t kBundleVersion = 2;
 
 std::string encode_bundle(const Plan& plan);

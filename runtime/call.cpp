@@ -186,7 +186,8 @@ void Call::check_overlaps(const Scratch& scratch) {
   }
 }
 
-size_t Call::prepare(DLDeviceType device_type, const Scratch& scratch, std::vector<std::string>* unmet) {
+size_t Call::prepare(DLDeviceType device_type, const Scratch& scratch,
+                     std::vector<std::string>* unmet) {
   for (size_t i = 0; i < plan_.parameters.size(); ++i) {
     if (plan_.parameters[i].role == HEDDLE_OUTPUT) {
       check_type(i);

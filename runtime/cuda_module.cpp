@@ -31,9 +31,16 @@ class StreamExecutor final : public Executor {
       attributes[count].id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
       attributes[count++].value.clusterDim = {launch.cluster_blocks, 1, 1};
     }
-    const CUlaunchConfig config{
-        static_cast<unsigned>(ready.blocks),       1,       1,        launch.threads,    1, 1,
-        static_cast<unsigned>(ready.shared_bytes), stream_, attributes.data(), count};
+    const CUlaunchConfig config{static_cast<unsigned>(ready.blocks),
+                                1,
+                                1,
+                                launch.threads,
+                                1,
+                                1,
+                                static_cast<unsigned>(ready.shared_bytes),
+                                stream_,
+                                attributes.data(),
+                                count};
     const CUresult result = cuda_.cuLaunchKernelEx(
         &config, reinterpret_cast<CUfunction>(kernels_[ready.index]), ready.arguments, nullptr);
     if (result != CUDA_SUCCESS) {

@@ -98,7 +98,8 @@ Tensor Schedule::cache_read(const Tensor& source, Memory memory,
   return cache_read(source, memory, readers, source.layout());
 }
 
-Tensor Schedule::cache_read(const Tensor& source, Memory memory, const std::vector<Tensor>& readers, const Layout& layout) {
+Tensor Schedule::cache_read(const Tensor& source, Memory memory, const std::vector<Tensor>& readers,
+                            const Layout& layout) {
   stages::StageGraph& graph = state_->graph;
   const auto reads_source = [&](const stages::Stage& stage) {
     return stage.definition->body.defined() && stage.reads(source);
@@ -108,7 +109,8 @@ Tensor Schedule::cache_read(const Tensor& source, Memory memory, const std::vect
       refuse("cache_read: ", reader.name(), " does not read ", source.name(), " itself");
     }
   }
-  Tensor cache = compute(source.name() + "_cache", source.shape(), [&](const Index& i) { return source(i); }, layout);
+  Tensor cache = compute(
+      source.name() + "_cache", source.shape(), [&](const Index& i) { return source(i); }, layout);
   size_t first = graph.stages.size();
   for (stages::Stage& stage : graph.stages) {
     const bool is_named =
@@ -221,7 +223,8 @@ Completed complete(const Schedule& schedule) {
   }
   const auto always =
       std::find_if(graphs.begin(), graphs.end(), [](const stages::Specialization& graph) {
-        return known_value(graph.condition) == 1 && !graph.is_optional && !graph.graph.uses_clusters();
+        return known_value(graph.condition) == 1 && !graph.is_optional &&
+               !graph.graph.uses_clusters();
       });
   if (always != graphs.end()) graphs.erase(always + 1, graphs.end());
   return completed;

@@ -355,6 +355,8 @@ SWEPT: dict[str, Callable[[int, int], Case]] = {
     "any_cross_entropy": cross_entropy,
 }
 WIDTHS = 32, 128, 333, 768, 1024, 3072, 4097, 8192, 12288, 32000, 50257, 131072, 262144
+BATCHES = 1, 8, 64, 512
+BATCH_WIDTHS = {"any_softmax": 32000, "any_rms_norm": 4096, "any_cross_entropy": 128256}
 
 
 def at_width(make: Callable[[int, int], Case], width: int) -> Callable[[int], Case]:
@@ -425,5 +427,10 @@ CASES: dict[str, tuple[Callable[[int], Case], int]] = {
         f"{name}@{width}": (at_width(make, width), 128 * M // width)
         for name, make in SWEPT.items()
         for width in WIDTHS
+    },
+    **{
+        f"{name}@{rows}x{width}": (at_width(SWEPT[name], width), rows)
+        for name, width in BATCH_WIDTHS.items()
+        for rows in BATCHES
     },
 }

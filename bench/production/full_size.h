@@ -58,6 +58,8 @@ inline std::map<std::string, Signature> full_size_operators() {
   add("any_softmax", softmax, {"y"}, rows);
   add("any_rms_norm", rms_norm, {"y"}, rows, in("w", {rows.size(1)}));
   add("any_cross_entropy", cross_entropy, {"loss"}, rows, target);
+  for (const std::string name : {"any_softmax", "any_rms_norm", "any_cross_entropy"})
+    (all[name + "_invariant"] = all[name]).knobs.emplace("batch_invariant", 1);
   add("column_sum", column_sum, {"y"}, x);
   add("rope", rope, {"q_out", "k_out"}, q, k, position, table);
   add("rope_in_place", rope, {"q", "k"}, q, k, position, table);
@@ -95,8 +97,7 @@ inline std::map<std::string, Signature> full_size_operators() {
     add("channel_moments" + suffix, channel_moments, {"mean", "square"}, images);
     add("max_pool2d" + suffix, max_pool2d, {"y"}, images);
     add("box_blur" + suffix, box_blur, {"y"}, images);
-    add("depthwise_conv2d" + suffix, depthwise_conv2d, {"y"}, images,
-        in("w", {128, 3, 3}));
+    add("depthwise_conv2d" + suffix, depthwise_conv2d, {"y"}, images, in("w", {128, 3, 3}));
     add("grid_sample_backward" + suffix, grid_sample_backward, {"dx"},
         in("grad", {n, 64, 128, 128}, layout), placeholder("grid", {n, 128, 128, 2}, f32));
   }

@@ -7,6 +7,7 @@ namespace heddle::production {
 
 struct Signature {
   std::vector<Argument> arguments;
+  Knobs knobs;
 
   /// An output that has the name of an input overwrites it.
   void add_output(const std::string& name, const Tensor& output) {
@@ -23,7 +24,7 @@ struct Signature {
     for (const Argument& argument : arguments) {
       if (argument.output) outputs.push_back(*argument.output);
     }
-    return default_schedule(outputs);
+    return default_schedule(outputs, knobs);
   }
 };
 

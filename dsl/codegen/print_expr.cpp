@@ -91,14 +91,21 @@ WideIndex take_apart(const Expr& index) {
 
 // Whether all 32 lanes of each warp reach every shuffle.
 bool has_whole_warps(const Kernel& kernel) {
-  const auto shuffles = [](const auto* control) { return calls(Stmt(control), Intrinsic::shuffle); };
-  return kernel.block.threads() % kWarpSize == 0 && !contains<IfThenElse>(kernel.body, shuffles) && !contains<For>(kernel.body, shuffles);
+  const auto shuffles = [](const auto* control) {
+    return calls(Stmt(control), Intrinsic::shuffle);
+  };
+  return kernel.block.threads() % kWarpSize == 0 && !contains<IfThenElse>(kernel.body, shuffles) &&
+         !contains<For>(kernel.body, shuffles);
 }
 
 }  // namespace
 
 ExprPrinter::ExprPrinter(const Kernel& kernel, Identifiers& names, Lines& lines)
-    : kernel_(kernel), names_(names), lines_(lines), has_whole_warps_(has_whole_warps(kernel)), aligns_rows_(aligns_rows(kernel.variant.graph(), kernel.root)) {}
+    : kernel_(kernel),
+      names_(names),
+      lines_(lines),
+      has_whole_warps_(has_whole_warps(kernel)),
+      aligns_rows_(aligns_rows(kernel.variant.graph(), kernel.root)) {}
 
 void ExprPrinter::cannot_print(const Expr& e) const {
   const auto* call = e.as<Call>();
@@ -242,7 +249,8 @@ std::string ExprPrinter::intrinsic(const Call& op, Intrinsic which) {
     case Intrinsic::shuffle: {
       // A mask is shuffled as the vector that it stands for.
       const bool is_mask = op.type.is_bool() && op.type.is_vector();
-      // Groups that name their own lanes take turns, so where all of a warp's meet, they name them all.
+      // Groups that name their own lanes take turns, so where all of a warp's meet, they name them
+      // all.
       const bool names_all = width_of(&op) < kWarpSize && has_whole_warps_;
       return cat("shuffle<", width_of(&op), names_all ? ", 32" : "", ">(",
                  is_mask ? function("convert<bool>", {v[0]}) : print(v[0]), ", ",
@@ -330,9 +338,10 @@ std::string ExprPrinter::spelled(const Expr& e) {
       if (const auto* lanes = v[0].as<Ramp>(); lanes != nullptr && is_const_one(lanes->stride) &&
                                                is_splat(v[1]) && lanes->base.type() == i32) {
         const Expr& end = v[1].as<Broadcast>()->value;
-        const std::string first = is_const_zero(lanes->base)
-                   ? cat("First<", type.lanes(), ">{", print(end), "}")
-                   : function(cat("lanes_before<", type.lanes(), ">"), {lanes->base, end});
+        const std::string first =
+            is_const_zero(lanes->base)
+                ? cat("First<", type.lanes(), ">{", print(end), "}")
+                : function(cat("lanes_before<", type.lanes(), ">"), {lanes->base, end});
         return aligns_rows_ && type.lanes() <= 32 ? cat("edge(", first, ")") : first;
       }
       return infix(e, "<", v[0], v[1]);

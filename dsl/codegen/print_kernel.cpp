@@ -16,9 +16,10 @@ class KernelPrinter {
       : kernel_(kernel), lines_(names_), exprs_(kernel, names_, lines_) {}
 
   std::string print(const std::string& symbol, bool waits) {
-    lines_.add(cat("// ", host_text(kernel_.blocks), " blocks",
-                   kernel_.cluster_blocks > 1 ? cat(" in clusters of ", kernel_.cluster_blocks) : "",
-                   "; ", kernel_.block.text()));
+    lines_.add(
+        cat("// ", host_text(kernel_.blocks), " blocks",
+            kernel_.cluster_blocks > 1 ? cat(" in clusters of ", kernel_.cluster_blocks) : "", "; ",
+            kernel_.block.text()));
     lines_.add(cat("HEDDLE_KERNEL(", kernel_.block.threads(),
                    kernel_.min_blocks > 0 ? cat(", ", kernel_.min_blocks) : "", ") void ", symbol,
                    kernel_.parameters.empty() ? "() {" : "("));

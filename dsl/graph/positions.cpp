@@ -33,7 +33,8 @@ Expr row_major_position(const Index& index, const Shape& shape) {
   Expr position = Halide::cast(type, 0);
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     const Expr coordinate = Halide::cast(type, index.at(axis));
-    position = axis == 0 ? coordinate : position * ir::folded(Halide::cast(type, shape[axis])) + coordinate;
+    position = axis == 0 ? coordinate
+                         : position * ir::folded(Halide::cast(type, shape[axis])) + coordinate;
   }
   return position;
 }

@@ -69,7 +69,8 @@ namespace graph {
 SizeFacts::SizeFacts(const std::vector<Tensor>& inputs) {
   for (const Tensor& input : inputs) {
     for_each<Variable>(bundle_of(input.shape()), [&](const Variable* size) {
-      if (has_facts(size)) facts_[size->name] = joined(size->name, facts_[size->name], facts_of(size));
+      if (has_facts(size))
+        facts_[size->name] = joined(size->name, facts_[size->name], facts_of(size));
     });
   }
 }
@@ -102,13 +103,15 @@ std::vector<Requirement> requirements_of_sizes(const Shape& shape) {
     const Facts facts = facts_of(var);
     const Expr size = var;
     if (facts.least > 0 || facts.most < INT32_MAX) {
-      all.push_back({size >= facts.least && size <= facts.most,
-                     cat(var->name, " must lie from ", facts.least, " to ", facts.most, ", but is {}"),
-                     {size}});
+      all.push_back(
+          {size >= facts.least && size <= facts.most,
+           cat(var->name, " must lie from ", facts.least, " to ", facts.most, ", but is {}"),
+           {size}});
     }
     if (facts.divisor > 1) {
       all.push_back({size % facts.divisor == 0,
-                     cat(var->name, " must be a multiple of ", facts.divisor, ", but is {}"), {size}});
+                     cat(var->name, " must be a multiple of ", facts.divisor, ", but is {}"),
+                     {size}});
     }
   });
   return all;

@@ -9,7 +9,8 @@ namespace heddle::lower {
 bool aligns_rows(const StageGraph& graph, const Stage& root) {
   const auto aligns = [](const Relation& split) { return split.tail == Tail::align; };
   return std::any_of(graph.stages.begin(), graph.stages.end(), [&](const Stage& stage) {
-    return std::any_of(stage.relations.begin(), stage.relations.end(), aligns) && &graph.root_of(stage) == &root;
+    return std::any_of(stage.relations.begin(), stage.relations.end(), aligns) &&
+           &graph.root_of(stage) == &root;
   });
 }
 

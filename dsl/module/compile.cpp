@@ -159,8 +159,9 @@ class Compiler {
         return false;
       if (is_one_of_many(graph)) break;
       if (first && first->has_assumed(Assumption::multiple)) add(graph, dense_kind(offsets, false));
-      if (first && (has_constant_sizes(graph.graph) ||
-                    std::all_of(stages.begin(), stages.end(), std::mem_fn(&Stage::is_hand_written))))
+      if (first &&
+          (has_constant_sizes(graph.graph) ||
+           std::all_of(stages.begin(), stages.end(), std::mem_fn(&Stage::is_hand_written))))
         break;
     }
     return true;
@@ -251,7 +252,7 @@ class Compiler {
       planned.launches.push_back({symbol, static_cast<uint32_t>(threads),
                                   program.add(kernel.blocks), program.add(kernel.shared_bytes),
                                   arguments_of(kernel.parameters, program), code->second, waits,
- static_cast<uint32_t>(kernel.cluster_blocks)});
+                                  static_cast<uint32_t>(kernel.cluster_blocks)});
       if (!is_new) continue;
       source += "\n" + print(symbol);
       infos.push_back({symbol, planned.name, threads, kernel.block.text(),

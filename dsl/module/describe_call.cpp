@@ -59,8 +59,10 @@ std::string describe_call(const rt::Plan& plan, const std::vector<heddle_arg>& a
   }
   for (const rt::ReadyLaunch& ready : list.launches) {
     const rt::Launch& launch = variant.launches[ready.index];
-    text += cat("  kernel ", launch.kernel, ": ", ready.blocks, " blocks of ", launch.threads, " threads\n");
-    for (const rt::ValueId id : ready.blocks < kFewBlocks ? launch.arguments : std::vector<rt::ValueId>()) {
+    text += cat("  kernel ", launch.kernel, ": ", ready.blocks, " blocks of ", launch.threads,
+                " threads\n");
+    for (const rt::ValueId id :
+         ready.blocks < kFewBlocks ? launch.arguments : std::vector<rt::ValueId>()) {
       const rt::Op& op = variant.program[id];
       if (op.code != rt::Opcode::address || !is_large(args[op.a])) continue;
       slow += cat("slow: kernel ", launch.kernel, " has ", ready.blocks, " blocks for the ",

@@ -215,7 +215,8 @@ std::string Module::loops() const {
 }
 
 std::string Module::explain() const {
-  if (state_->explanation.empty()) refuse("only a module built for cuda or sim knows why it was mapped so");
+  if (state_->explanation.empty())
+    refuse("only a module built for cuda or sim knows why it was mapped so");
   return state_->explanation;
 }
 
@@ -264,7 +265,8 @@ std::string Module::describe() const {
 }
 
 std::string Module::describe_call(const std::vector<Value>& inputs) const {
-  if (state_->target.kind == Target::Kind::cpu) refuse("a module built for cpu launches no kernels");
+  if (state_->target.kind == Target::Kind::cpu)
+    refuse("a module built for cpu launches no kernels");
   const std::vector<Value> all = with_outputs(state_->plan, inputs);
   return heddle::describe_call(state_->plan, Arguments(all).get());
 }

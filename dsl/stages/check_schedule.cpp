@@ -144,9 +144,9 @@ void check_loop(const StageGraph& graph, const PlacedLoop& loop, bool is_inside_
                 "split it and use the inner loop");
   }
   if (binding == Binding::cluster_block && *extent > kMostClusterBlocks) {
-    refuse_loop(cat("would make a cluster of ", *extent, " blocks; the limit is ",
-                    kMostClusterBlocks),
-                "split it and use the inner loop");
+    refuse_loop(
+        cat("would make a cluster of ", *extent, " blocks; the limit is ", kMostClusterBlocks),
+        "split it and use the inner loop");
   }
   const int most = binding == Binding::vectorized ? kMostLanes : kMostUnrolled;
   if (!is_thread(binding) && *extent > most) {
@@ -216,8 +216,11 @@ void check_tails(const StageGraph& graph, const Stage& stage) {
     };
     if (split.tail == Tail::align &&
         (is_inferred || split.whole + 1 != static_cast<int>(stage.definition->domain.size()) ||
-         !constant_value(stage.loops[split.inner].extent) || stage.definition->is<RowSort>() || !scans_in(graph, stage).empty())) {
-      refuse_tail("cannot be aligned: that takes a constant factor and the whole last axis of a kernel or a reduction, with no scan or sort");
+         !constant_value(stage.loops[split.inner].extent) || stage.definition->is<RowSort>() ||
+         !scans_in(graph, stage).empty())) {
+      refuse_tail(
+          "cannot be aligned: that takes a constant factor and the whole last axis of a kernel or "
+          "a reduction, with no scan or sort");
     }
     if (split.tail == Tail::round_up && !is_inferred) {
       refuse_tail("cannot round up, which would pass the end of a tensor");

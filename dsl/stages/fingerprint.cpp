@@ -169,7 +169,8 @@ class Fingerprint {
     if (!stage.limits.empty()) add(stage.limits);
     if (stage.hosted) {
       line("hosted", id(stage.hosted->host));
-      for (const Shape& part : {stage.hosted->index, {stage.hosted->exists, stage.hosted->is_first}})
+      for (const Shape& part :
+           {stage.hosted->index, {stage.hosted->exists, stage.hosted->is_first}})
         add(part);
     }
     std::set<int> prefixes;  // the map's order is that of names with numbers in them

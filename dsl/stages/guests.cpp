@@ -25,9 +25,9 @@ void check_kinds(const StageGraph& graph, const Stage& guest, const Stage& host)
   for (const Stage* stage : {&guest, &host}) {
     const auto* reduction = stage->definition->as<Reduction>();
     if (reduction != nullptr ? !reduction->total_of.empty() : !stage->definition->is<Map>())
-      refuse("store_with takes elementwise stages and reductions, and ", stage->name, " is neither");
-    if (stage->hosted)
-      refuse("store_with: ", stage->name, " is stored with another stage already");
+      refuse("store_with takes elementwise stages and reductions, and ", stage->name,
+             " is neither");
+    if (stage->hosted) refuse("store_with: ", stage->name, " is stored with another stage already");
   }
   if (&guest == &host) refuse("store_with: ", guest.name, " cannot be stored with itself");
   if (guest.is_scheduled || !graph.guests_of(guest).empty()) {
@@ -48,8 +48,10 @@ Hosted place_for(const Stage& guest, Stage& host, const std::vector<int>& axes) 
       place.index.emplace_back(0);
       continue;
     }
-    const bool is_free = axes[own] >= 0 && axes[own] < static_cast<int>(domain.size()) && named.insert(axes[own]).second;
-    const bool is_shorter = is_free && guest.definition->is<Map>() && constant_value(shape[own] < domain[axes[own]]) == 1;
+    const bool is_free = axes[own] >= 0 && axes[own] < static_cast<int>(domain.size()) &&
+                         named.insert(axes[own]).second;
+    const bool is_shorter = is_free && guest.definition->is<Map>() &&
+                            constant_value(shape[own] < domain[axes[own]]) == 1;
     if (!is_free || (!is_shorter && !same_expr(wide(shape[own]), wide(domain[axes[own]])))) {
       refuse("store_with: axis ", own, " of ", guest.name, " needs an axis of ", host.name,
              " to itself, of size ", host_text(shape[own]), ", and ", axes[own], " is none");

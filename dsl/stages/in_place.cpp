@@ -27,7 +27,8 @@ bool starts_alike(const Index& a, const Index& b, size_t count, const Node& node
     if (constant_value(node.domain[axis]) == 1) zeros[node.axes[axis].name()] = 0;
   }
   const auto is_same = [&](const Expr& first, const Expr& second) {
-    return same_expr(with_values(without_promises(first), zeros), with_values(without_promises(second), zeros));
+    return same_expr(with_values(without_promises(first), zeros),
+                     with_values(without_promises(second), zeros));
   };
   const auto end = a.begin() + static_cast<ptrdiff_t>(std::min(count, a.size()));
   return a.size() >= count && b.size() >= count && std::equal(a.begin(), end, b.begin(), is_same);

@@ -75,8 +75,10 @@ std::string explanation(const std::vector<Specialization>& graphs) {
   for (const auto& [condition, graph, is_optional] : graphs) {
     if (graphs.size() > 1) {
       text += &graph == &graphs.back().graph ? "otherwise:\n"
-              : known_value(condition) == 1  ? "from sm_90 on:\n"
-                                             : cat("when ", host_text(condition), graph.uses_clusters() ? ", from sm_90 on" : "", ":\n");
+              : known_value(condition) == 1
+                  ? "from sm_90 on:\n"
+                  : cat("when ", host_text(condition),
+                        graph.uses_clusters() ? ", from sm_90 on" : "", ":\n");
     }
     for (const Stage& stage : graph.stages) {
       if (!stage.has_kernel()) continue;

@@ -9,9 +9,9 @@ namespace heddle::stages {
 using namespace ir;
 
 const char* binding_name(Binding binding) {
-  static constexpr std::array kNames{"block_x",  "block_y",  "block_z",    "thread_x",
-                                     "thread_y", "thread_z", "warp",       "lane",
-                                     "serial",   "unrolled", "vectorized", "parallel", "cluster_block"};
+  static constexpr std::array kNames{
+      "block_x", "block_y", "block_z",  "thread_x",   "thread_y", "thread_z",     "warp",
+      "lane",    "serial",  "unrolled", "vectorized", "parallel", "cluster_block"};
   return kNames[static_cast<int>(binding)];
 }
 
@@ -91,7 +91,8 @@ int Stage::handle_of(int loop) const {
 
 std::pair<int, int> Stage::split(int loop, const Expr& factor, Tail tail) {
   const LoopData whole = loops[loop];
-  Expr tiles = ceil_div(tail == Tail::align ? folded(whole.extent + wide(factor) - 1) : whole.extent, factor);
+  Expr tiles = ceil_div(
+      tail == Tail::align ? folded(whole.extent + wide(factor) - 1) : whole.extent, factor);
   if (tail == Tail::one_tile) {
     limits.push_back({whole.extent > 0 && whole.extent <= wide(factor),
                       cat("loop ", name, ".", whole.name, " has from 1 to ", host_text(factor),

@@ -16,7 +16,8 @@ constexpr int kRowsOfAnyLength = 4;
 constexpr int kBlockThreads = 256;
 
 bool is_own(const Node& node, const Index& index, int axis) {
-  return constant_value(node.domain[axis]) == 1 || same_expr(without_promises(index[axis]), node.axes[axis]);
+  return constant_value(node.domain[axis]) == 1 ||
+         same_expr(without_promises(index[axis]), node.axes[axis]);
 }
 
 // The axes that the loops down to `depth` take whole, if those inside take all the others.

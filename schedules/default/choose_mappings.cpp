@@ -86,13 +86,15 @@ class Mapper : schedules::StageReads {
                                streams_along(y, innermost)};
     shape.compacts = stages::is_compaction(graph_, stage(y));
     shape.gathers = pattern(y).follows_data();
-    const bool has_enough = !is_batch_invariant_ && known_value(ir::product(others)) >= kEnoughScans;
+    const bool has_enough =
+        !is_batch_invariant_ && known_value(ir::product(others)) >= kEnoughScans;
     if (!is_along_rows && (has_enough || known_value(ir::product(terms) <= kShortScan) == 1)) {
       schedules::map_scan_walks(s_, y, shape);
       return "each thread walks along the axis, as the scans are short or many";
     }
     const auto map = is_along_rows ? schedules::map_scan_rows : schedules::map_scan_columns;
-    const Expr is_few = is_batch_invariant_ ? ir::const_true() : ir::product(others) < (is_along_rows ? 256 : 4096);
+    const Expr is_few =
+        is_batch_invariant_ ? ir::const_true() : ir::product(others) < (is_along_rows ? 256 : 4096);
     const Expr is_long = ir::product(terms) > (is_along_rows ? 16'384 : 1024);
     if (known_value(is_few) != 0 && known_value(is_long) != 0 &&
         stages::scans_in(graph_, stage(y)).size() == 1) {
@@ -103,9 +105,10 @@ class Mapper : schedules::StageReads {
       }
     }
     map(s_, y, shape);
-    return shape.across_blocks ? "blocks share each scan and read it twice, as the scans may be few and long"
-           : is_along_rows     ? "a block or part of one to each scan"
-                               : "a block to each few neighbouring scans";
+    return shape.across_blocks
+               ? "blocks share each scan and read it twice, as the scans may be few and long"
+           : is_along_rows ? "a block or part of one to each scan"
+                           : "a block to each few neighbouring scans";
   }
 
   // Into how many pieces to cut each result's terms, where whole ones may leave the GPU idle.
@@ -123,7 +126,8 @@ class Mapper : schedules::StageReads {
             ? ir::wide(4)
             : Halide::max(along_rows ? elements : elements / (short_run ? 32 : 256), 1);
     const Expr most = ir::folded(Expr(kBlocksWanted) / blocks);
-    if (known_value(most < 4) == 1 || known_value(terms < Expr(4 * least)) == 1) return std::nullopt;
+    if (known_value(most < 4) == 1 || known_value(terms < Expr(4 * least)) == 1)
+      return std::nullopt;
     // rfactor numbers the terms in 32 bits, which several symbolic axes could pass.
     if (node.domain.size() > node.shape().size() + 1 && !sizes_.when(terms <= 1 << 30))
       return std::nullopt;
@@ -153,21 +157,23 @@ class Mapper : schedules::StageReads {
 
   schedules::Rows rows_of(const Tensor& y, int row_axes,
                           const std::vector<Tensor>& reductions) const {
-    schedules::Rows rows{row_axes, reductions, {}, 8, {}};
+    // Aligned vectors would group a row's terms by where in the batch it lies.
+    schedules::Rows rows{row_axes, reductions, {}, 8, {}, !is_batch_invariant_};
     std::vector<Tensor> members = with_guests(y);
     members.insert(members.end(), reductions.begin(), reductions.end());
     for (const Tensor& member : members) {
       const Shape& domain = stage(member).definition->domain;
       const Expr length = count_from(domain, std::min<int>(row_axes, domain.size()));
       if (known_value(length) == 1) {
-        rows.are_own = rows.are_own && (member != y || y.rank() == row_axes);
+        rows.may_align = rows.may_align && (member != y || y.rank() == row_axes);
         continue;
       }
       const auto is_it = [&](const Expr& known) { return graph::same_expr(known, length); };
       if (std::none_of(rows.lengths.begin(), rows.lengths.end(), is_it))
         rows.lengths.push_back(length);
       const AccessPattern reads = pattern(member);
-      rows.lanes = std::min(rows.lanes, reads.lanes_of_streams(static_cast<int>(domain.size()) - 1));
+      rows.lanes =
+          std::min(rows.lanes, reads.lanes_of_streams(static_cast<int>(domain.size()) - 1));
       const int last = static_cast<int>(domain.size()) - 1;
       const std::vector<Tensor> streams = reads.streams();
       const auto is_own = [&](const Access& read) {
@@ -175,8 +181,10 @@ class Mapper : schedules::StageReads {
                (reads.axis_of(read.index[read.tensor.layout().back()]) == last &&
                 graph::same_expr(read.tensor.size(read.tensor.layout().back()), domain[last]));
       };
-      rows.are_own = rows.are_own && last == row_axes && std::all_of(reads.accesses().begin(), reads.accesses().end(), is_own) &&
-                     stages::scans_in(graph_, stage(member)).empty() && (member != y || stage(y).relations.empty());
+      rows.may_align = rows.may_align && last == row_axes &&
+                       std::all_of(reads.accesses().begin(), reads.accesses().end(), is_own) &&
+                       stages::scans_in(graph_, stage(member)).empty() &&
+                       (member != y || stage(y).relations.empty());
       for (const Tensor& stream : streams) {
         if (is_global(stream) &&
             std::count(rows.streams.begin(), rows.streams.end(), stream) == 0 &&
@@ -201,13 +209,15 @@ class Mapper : schedules::StageReads {
     Loop loop = view.reduce_axis(run->axis - y.rank());
     if (run->step > 1) loop = view.split(loop, static_cast<int>(run->step)).outer;
     std::vector<Loop> order = view.loops();
-    std::stable_partition(order.begin(), order.end(), [&](const Loop& l) { return l.id != loop.id; });
+    std::stable_partition(order.begin(), order.end(),
+                          [&](const Loop& l) { return l.id != loop.id; });
     view.reorder(order);
     return true;
   }
 
   std::string map_column_sums(const Tensor& y) {
-    schedules::Rows rows{1, fuses_ ? partition_.row_reductions_of(y, {1}) : std::vector<Tensor>(), {}, 8, {}};
+    schedules::Rows rows{
+        1, fuses_ ? partition_.row_reductions_of(y, {1}) : std::vector<Tensor>(), {}, 8, {}};
     for (const Tensor& member : with_guests(y)) {
       const AccessPattern reads = pattern(member);
       rows.lanes = std::min(rows.lanes, reads.lanes_of_streams(schedules::innermost_axis(member)));
@@ -288,10 +298,12 @@ class Mapper : schedules::StageReads {
     if (stage(y).definition->is<graph::Map>() && axis >= 0 && axis == y.layout().back()) {
       const int wide = pattern(y).lanes_of_streams(axis);
       const int whole = schedules::lanes_dividing(known_value(y.size(axis)), wide);
-      const auto along = whole * 2 >= wide ? schedules::axis_of_most_reuse(graph_, stage(y), whole) : std::nullopt;
+      const auto along =
+          whole * 2 >= wide ? schedules::axis_of_most_reuse(graph_, stage(y), whole) : std::nullopt;
       if (along && sizes_.when(y.size(axis) % whole == 0)) {
         schedules::map_strips(s_, y, *along, whole, streams);
-        return cat("a strip along axis ", *along, " to each thread, as neighbours there share loads or arithmetic");
+        return cat("a strip along axis ", *along,
+                   " to each thread, as neighbours there share loads or arithmetic");
       }
     }
     // Rows from here and there are best loaded in vectors that each lie in one.

@@ -31,7 +31,8 @@ class Placer : schedules::StageReads {
       const auto update = schedules::find_row_update(graph_, stage(y));
       if (!update) continue;
       schedules::map_row_update(s_, y, *update);
-      ScheduleAccess::state(s_).graph.find(y)->reason = "threads to each row, which they update at once";
+      ScheduleAccess::state(s_).graph.find(y)->reason =
+          "threads to each row, which they update at once";
       for (const auto* parts : {&update->shared, &update->inlined}) {
         for (const Tensor& part : *parts) placed_.insert(graph::id_of(part));
       }
@@ -141,7 +142,8 @@ std::optional<Schedule> in_classes(const Schedule& placed, int ratio, bool keeps
       return schedule;
     }
     state.is_optional = !keeps_all_variants;
-    for (auto& inner : state.specializations) ScheduleAccess::state(inner.second).is_optional = state.is_optional;
+    for (auto& inner : state.specializations)
+      ScheduleAccess::state(inner.second).is_optional = state.is_optional;
     for (const stages::Stage& stage : state.graph.stages) {
       const auto copies = static_cast<int>(state.specializations.size()) + 1;
       kernels += stage.has_kernel() ? copies * (keeps_all_variants ? kVariantsOfAKernel : 1) : 0;

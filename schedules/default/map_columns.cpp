@@ -2,7 +2,8 @@
 
 namespace heddle::schedules {
 
-void map_columns(Schedule& s, const Tensor& y, int lanes, bool has_short_run, bool is_batch_invariant) {
+void map_columns(Schedule& s, const Tensor& y, int lanes, bool has_short_run,
+                 bool is_batch_invariant) {
   constexpr int kThreads = 256, kEnoughBlocks = 128;
   Stage stage = s[y];
   const std::vector<Loop> all = stage.loops();
@@ -10,7 +11,8 @@ void map_columns(Schedule& s, const Tensor& y, int lanes, bool has_short_run, bo
   // With few columns, a block takes one line of each row and more rows at once.
   int width = 32;
   Loop columns = stage.fuse_all();
-  if (!has_short_run && !is_batch_invariant && known_value(stage.extent(columns)).value_or(INT64_MAX) / lanes / width < kEnoughBlocks)
+  if (!has_short_run && !is_batch_invariant &&
+      known_value(stage.extent(columns)).value_or(INT64_MAX) / lanes / width < kEnoughBlocks)
     width = 8;
   Loop vector = all.back();
   if (!has_short_run) {

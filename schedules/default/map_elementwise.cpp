@@ -47,7 +47,8 @@ void map_strips(Schedule& s, const Tensor& y, int axis, int lanes, const Streams
   const Loop along = stage.axis(axis);
   const auto [strip, step] = stage.split(along, length);
   const auto [column, vector] = stage.split(loops.back(), lanes);
-  *std::find_if(loops.begin(), loops.end(), [&](const Loop& l) { return l.id == along.id; }) = strip;
+  *std::find_if(loops.begin(), loops.end(), [&](const Loop& l) { return l.id == along.id; }) =
+      strip;
   loops.back() = column;
   std::vector<Loop> order = loops;
   order.insert(order.end(), {step, vector});

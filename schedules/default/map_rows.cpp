@@ -1,5 +1,5 @@
-// A row is spread over so many threads that each holds a few vectors of it. Their loads are then all
-// in flight at once, and every later pass over the row finds it in registers.
+// A row is spread over so many threads that each holds a few vectors of it. Their loads are then
+// all in flight at once, and every later pass over the row finds it in registers.
 #include <algorithm>
 
 #include "dsl/ir/host_values.h"
@@ -40,42 +40,54 @@ int threads_for_all(int64_t count) {
 
 void hold(Spread& spread, int64_t vectors, int rounds, int most_threads) {
   const int64_t in_block = ceil_div(std::max<int64_t>(vectors, 1), spread.blocks);
-  // A warp needs no barrier, which is worth more rounds. A thread's vectors are in lines of their own.
+  // A warp needs no barrier, which is worth more rounds. A thread's vectors are in lines of their
+  // own.
   if (in_block <= ir::kWarpSize * kRounds && in_block > ir::kWarpSize * rounds) rounds = kRounds;
   const int64_t least = std::min<int64_t>(in_block, 4);
-  spread.threads = std::min(threads_for_all(std::max(ceil_div(in_block, rounds), least)), most_threads);
+  spread.threads =
+      std::min(threads_for_all(std::max(ceil_div(in_block, rounds), least)), most_threads);
   spread.rounds = static_cast<int>(ceil_div(in_block, spread.threads));
   spread.is_held = true;
 }
 
-Spread spread_for(Schedule& s, const Rows& rows, int block_threads, bool stores_rows, SizeClass& sizes) {
-  int rounds = s.knob("vectors", rows.streams.size() > 1 ? std::vector{2, 1, 4, 8} : std::vector{4, 1, 2, 8});
+Spread spread_for(Schedule& s, const Rows& rows, int block_threads, bool stores_rows,
+                  SizeClass& sizes) {
+  int rounds = s.knob("vectors",
+                      rows.streams.size() > 1 ? std::vector{2, 1, 4, 8} : std::vector{4, 1, 2, 8});
   Spread spread{std::max(rows.lanes * s.knob("vector_bytes", {16, 8, 4}) / 16, 1)};
   Expr longest = ir::wide(0), is_aligned = ir::const_true();
   for (const Expr& length : rows.lengths) {
     longest = rows.lengths.size() == 1 ? length : ir::folded(Halide::max(longest, length));
     // Narrower vectors that are aligned beat wide ones that are not, down to a point.
-    if (const int lanes = lanes_dividing(known_value(length), spread.lanes); lanes * 2 >= rows.lanes)
+    if (const int lanes = lanes_dividing(known_value(length), spread.lanes);
+        lanes * 2 >= rows.lanes)
       spread.lanes = lanes;
   }
-  for (const Expr& length : rows.lengths) is_aligned = ir::both(is_aligned, length % spread.lanes == 0);
+  for (const Expr& length : rows.lengths)
+    is_aligned = ir::both(is_aligned, length % spread.lanes == 0);
   // Rows that no class takes are more often aligned than not.
   const bool is_odd = spread.lanes > 1 && sizes.when(!is_aligned);
   const int64_t lanes = spread.lanes;
-  spread.starts_early = is_odd && rows.are_own;
-  spread.is_interleaved = is_odd && !rows.are_own;
+  spread.starts_early = is_odd && rows.may_align;
+  spread.is_interleaved = is_odd && !rows.may_align;
   if (spread.starts_early) longest = ir::folded(longest + (spread.lanes - 1));
-  if (const auto bound = sizes.bound_on(longest, kVectorsInTheShortestClass * lanes * (is_odd ? 4 : 1), kVectorsInABlock * lanes)) {
+  if (const auto bound =
+          sizes.bound_on(longest, kVectorsInTheShortestClass * lanes * (is_odd ? 4 : 1),
+                         kVectorsInABlock * lanes)) {
     hold(spread, ceil_div(*bound, lanes), rounds, kMostThreads);
   } else if (s.knob("clusters", {1, 0}) != 0 && sizes.has_clusters()) {
     // With nothing to store, a thread's time goes to meeting the others, so it takes more.
     if (!stores_rows) rounds = std::min(rounds * 2, kMostRounds);
-    const auto most = sizes.bound_on(longest, 2 * kVectorsInABlock * lanes, kMostRowVectors * lanes);
+    const auto most =
+        sizes.bound_on(longest, 2 * kVectorsInABlock * lanes, kMostRowVectors * lanes);
     const int64_t vectors = most ? ceil_div(*most, lanes) : kMostRowVectors;
-    spread.blocks = std::min(ir::next_power_of_two(ceil_div(vectors, int64_t{block_threads} * rounds)), kMostClusterBlocks);
+    spread.blocks =
+        std::min(ir::next_power_of_two(ceil_div(vectors, int64_t{block_threads} * rounds)),
+                 kMostClusterBlocks);
     spread.threads = kMostThreads;
     if (most) hold(spread, vectors, rounds, kMostThreads);
-  } else if (const auto length = known_value(longest); length && *length <= 2 * kVectorsInABlock * lanes) {
+  } else if (const auto length = known_value(longest);
+             length && *length <= 2 * kVectorsInABlock * lanes) {
     hold(spread, ceil_div(*length, lanes), rounds, kMostThreadsWithoutClusters);
   } else {
     spread.threads = length ? kMostThreadsWithoutClusters : block_threads;
@@ -89,8 +101,10 @@ std::vector<Loop> loops_from(const Stage& stage, int first) {
 }
 
 void spread_row(Stage stage, const Loop& row, const Spread& spread) {
-  const Split first = stage.split(row, spread.is_interleaved ? spread.threads : spread.lanes, spread.starts_early ? Tail::align : Tail::guard);
-  const Split second = stage.split(first.outer, spread.is_interleaved ? spread.lanes : spread.threads);
+  const Split first = stage.split(row, spread.is_interleaved ? spread.threads : spread.lanes,
+                                  spread.starts_early ? Tail::align : Tail::guard);
+  const Split second =
+      stage.split(first.outer, spread.is_interleaved ? spread.lanes : spread.threads);
   const Loop& thread = spread.is_interleaved ? first.inner : second.inner;
   const Loop& vector = spread.is_interleaved ? second.inner : first.inner;
   stage.reorder({thread, vector}).bind(thread, thread_x);
@@ -103,18 +117,21 @@ void spread_row(Stage stage, const Loop& row, const Spread& spread) {
   }
   const std::optional<int64_t> count = known_value(stage.extent(rounds));
   if (!count || *count > spread.rounds)
-    rounds = stage.split(rounds, spread.rounds, spread.is_held ? Tail::one_tile : Tail::guard).inner;
+    rounds =
+        stage.split(rounds, spread.rounds, spread.is_held ? Tail::one_tile : Tail::guard).inner;
   stage.unroll(rounds);
 }
 
 std::string text_of(const Spread& spread) {
   const std::string threads = cat(spread.threads, spread.threads == 1 ? " thread" : " threads");
-  return cat(spread.blocks > 1 ? cat("a cluster of ", spread.blocks, " blocks of ", threads) : threads,
-             " to a row, ",
-             spread.is_held ? "which is read once and stays in registers"
-                            : "which is read again by each pass, as it may not fit in registers",
-             spread.is_interleaved ? "; rows start unaligned, so elements are loaded one by one"
-             : spread.starts_early ? "; rows start unaligned, so their first vectors start before them" : "");
+  return cat(
+      spread.blocks > 1 ? cat("a cluster of ", spread.blocks, " blocks of ", threads) : threads,
+      " to a row, ",
+      spread.is_held ? "which is read once and stays in registers"
+                     : "which is read again by each pass, as it may not fit in registers",
+      spread.is_interleaved ? "; rows start unaligned, so elements are loaded one by one"
+      : spread.starts_early ? "; rows start unaligned, so their first vectors start before them"
+                            : "");
 }
 
 }  // namespace
@@ -130,7 +147,8 @@ std::string map_rows(Schedule& s, const Tensor& y, const Rows& rows, SizeClass& 
   stage.bind(block, block_x).bind(row, thread_y);
   if (const int resident = s.knob("resident", {0, 1024, 1280, 1536, 2048}))
     stage.launch_bounds(std::max(resident / (spread.threads * rows_per_block), 1));
-  prefetch_streams(s, block, spread.is_held ? rows.streams : Streams(), spread.elements() * rows_per_block);
+  prefetch_streams(s, block, spread.is_held ? rows.streams : Streams(),
+                   spread.elements() * rows_per_block);
   for (const Tensor& reduction : rows.reductions) {
     Stage inside = s[reduction].compute_at(row);
     spread_row(inside, inside.fuse(loops_from(inside, reduction.rank())), spread);

@@ -64,7 +64,8 @@ void map_scan_walks(Schedule& s, const Tensor& y, const ScanShape& scan) {
   const auto [columns, terms] = rows_and_terms(stage, scan.axes);
   const auto [rest, vector] = stage.split(*columns, scan.lanes);
   const auto [block, column] = stage.split(rest, 128);
-  const auto steps = static_cast<int>(std::clamp<int64_t>(known_value(stage.extent(terms)).value_or(8), 1, 8));
+  const auto steps =
+      static_cast<int>(std::clamp<int64_t>(known_value(stage.extent(terms)).value_or(8), 1, 8));
   const auto [rounds, step] = stage.split(terms, steps);
   stage.reorder({rounds, step, vector});
   stage.bind(block, block_x).bind(column, thread_x).unroll(step).vectorize(vector);
@@ -77,10 +78,12 @@ namespace {
 void map_scan_down_columns(Schedule& s, const Tensor& y, const ScanShape& scan) {
   Stage stage = s[y];
   const auto [columns, terms] = rows_and_terms(stage, scan.axes);
-  const int width = threads_for(known_value(stage.extent(*columns)), 1, s.knob("scan_columns", {32, 64, 128}));
+  const int width =
+      threads_for(known_value(stage.extent(*columns)), 1, s.knob("scan_columns", {32, 64, 128}));
   const auto [block, column] = stage.split(*columns, width);
   const auto [rest, vector] = stage.split(terms, s.knob("scan_steps", {16, 8, 32}));
-  const auto [rounds, row] = stage.split(rest, std::max(s.knob("threads", {256, 128, 512}) / width, 1));
+  const auto [rounds, row] =
+      stage.split(rest, std::max(s.knob("threads", {256, 128, 512}) / width, 1));
   stage.reorder({rounds, row, column, vector});
   stage.bind(block, block_x).bind(row, thread_y).bind(column, thread_x).vectorize(vector);
 }

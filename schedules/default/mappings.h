@@ -35,7 +35,7 @@ struct Rows {
   std::vector<Expr> lengths;  // of the rows of those stages, each once
   int lanes = 1;
   Streams streams;
-  bool are_own = true;  // each is one axis, and is read and stored in tensors that have such rows
+  bool may_align = true;  // each is one axis, and is read and stored in tensors that have such rows
 };
 /// The most vectors of a row that stay in registers.
 constexpr int kMostRowVectors = 32'768;
@@ -44,7 +44,8 @@ std::string map_rows(Schedule& s, const Tensor& y, const Rows& rows, SizeClass& 
 
 /// For a reduction whose neighbouring elements, not terms, are neighbours in memory. If
 /// `has_short_run`, its innermost loop takes a few terms that lie between those.
-void map_columns(Schedule& s, const Tensor& y, int lanes, bool has_short_run, bool is_batch_invariant);
+void map_columns(Schedule& s, const Tensor& y, int lanes, bool has_short_run,
+                 bool is_batch_invariant);
 
 /// For a reduction down the columns that stores whole rows on its way, and needs `rows.reductions`
 /// of each. Each block keeps the sums of its rows in registers.

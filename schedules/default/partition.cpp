@@ -60,7 +60,8 @@ bool Partition::is_plain(const Tensor& tensor) const {
       return false;
     for (const Tensor& read : part->definition->reads) {
       const stages::Stage* source = graph_.find(read);
-      if (source != nullptr && source->level == Level::inlined && source->definition->is<graph::Scan>())
+      if (source != nullptr && source->level == Level::inlined &&
+          source->definition->is<graph::Scan>())
         return false;
     }
   }
@@ -69,7 +70,8 @@ bool Partition::is_plain(const Tensor& tensor) const {
 
 bool Partition::is_row_reduction(const stages::Stage& stage) const {
   return is_reduction(stage) && !is_total(stage) && stage.has_kernel() && !stage.is_scheduled &&
-         stage.tensor.rank() > 0 && runs_along_rows(stage.tensor) && graph_.guests_of(stage).empty();
+         stage.tensor.rank() > 0 && runs_along_rows(stage.tensor) &&
+         graph_.guests_of(stage).empty();
 }
 
 // What its kernel would take a pass over, by the ids of the nodes: the tensors that it reads whole,
@@ -155,7 +157,9 @@ bool Partition::is_read_in_rows(const Tensor& tensor, const Tensor& by) const {
 std::optional<std::vector<int>> Partition::axes_in(const Tensor& host, const Tensor& guest) const {
   const bool is_alike = has_same_shape(host.shape(), guest.shape());
   const int axes = is_alike ? guest.rank() : long_axes_of(guest);
-  const auto first_of = [&](const Tensor& t) { return Shape(t.shape().begin(), t.shape().begin() + axes); };
+  const auto first_of = [&](const Tensor& t) {
+    return Shape(t.shape().begin(), t.shape().begin() + axes);
+  };
   if (axes == 0 || axes > host.rank() || !has_same_shape(first_of(host), first_of(guest)) ||
       (is_alike ? host.layout() != guest.layout() : !is_row_major(host)) ||
       (is_reduction(stage(guest)) && !is_row_reduction(stage(guest))))
@@ -207,7 +211,8 @@ void Partition::join_alike() {
   outputs.erase(std::remove_if(outputs.begin(), outputs.end(), needs_own_kernel), outputs.end());
   // Whole vectors and rows of the guest are then on or off together.
   const auto fits_in = [](const Tensor& guest, const Tensor& host) {
-    if (guest.rank() != host.rank() || guest.rank() < 3 || guest.type() != host.type()) return false;
+    if (guest.rank() != host.rank() || guest.rank() < 3 || guest.type() != host.type())
+      return false;
     Shape raised = guest.shape();
     if (known_value(guest.size(-2) <= host.size(-2)) != 1) return false;
     raised[guest.rank() - 2] = host.size(-2);
@@ -215,13 +220,18 @@ void Partition::join_alike() {
   };
   const auto share_a_read = [&](const Tensor& a, const Tensor& b) {
     const AccessPattern first = pattern(a), second = pattern(b);
-    return std::find_first_of(first.accesses().begin(), first.accesses().end(), second.accesses().begin(), second.accesses().end(),
-                              [](const Access& x, const Access& y) { return x.tensor == y.tensor; }) != first.accesses().end();
+    return std::find_first_of(first.accesses().begin(), first.accesses().end(),
+                              second.accesses().begin(), second.accesses().end(),
+                              [](const Access& x, const Access& y) {
+                                return x.tensor == y.tensor;
+                              }) != first.accesses().end();
   };
   for (const Tensor& host : outputs) {
     for (const Tensor& guest : outputs) {
-      if (guest != host && !stage(host).hosted && !stage(guest).hosted && graph_.guests_of(stage(guest)).empty() &&
-          graph_.guests_of(stage(host)).size() + 1 < kMostInAKernel && fits_in(guest, host) && share_a_read(guest, host))
+      if (guest != host && !stage(host).hosted && !stage(guest).hosted &&
+          graph_.guests_of(stage(guest)).empty() &&
+          graph_.guests_of(stage(host)).size() + 1 < kMostInAKernel && fits_in(guest, host) &&
+          share_a_read(guest, host))
         s_.store_with(guest, host);
     }
   }
@@ -305,7 +315,8 @@ std::vector<Tensor> Partition::row_reductions_of(const Tensor& y,
       return true;
     };
     const std::vector<const stages::Stage*> readers = graph_.readers_of(r);
-    if (!readers.empty() && std::all_of(readers.begin(), readers.end(), reads_own_row)) inside.push_back(r);
+    if (!readers.empty() && std::all_of(readers.begin(), readers.end(), reads_own_row))
+      inside.push_back(r);
   }
   return inside;
 }

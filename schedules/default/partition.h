@@ -17,15 +17,16 @@ class Partition : StageReads {
   void merge_siblings();
   /// An output joins the kernel of another that reads the same tensors or needs the same sums.
   void join_outputs();
-  /// Small calls are bound by their launches, so outputs that differ only in one constant size, as q
-  /// and k do in their heads, share a kernel too.
+  /// Small calls are bound by their launches, so outputs that differ only in one constant size, as
+  /// q and k do in their heads, share a kernel too.
   void join_alike();
   /// A sum down the columns takes in an output of the same rows.
   void join_column_sums();
 
   /// The reductions that only the kernel of `y` needs, each of them once for a row. The axes that
   /// name a row are the first of `y`, or else `row_axes` of its domain.
-  std::vector<Tensor> row_reductions_of(const Tensor& y, const std::vector<int>& row_axes = {}) const;
+  std::vector<Tensor> row_reductions_of(const Tensor& y,
+                                        const std::vector<int>& row_axes = {}) const;
 
  private:
   std::vector<Tensor> open_roots() const;

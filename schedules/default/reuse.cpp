@@ -30,7 +30,8 @@ uint32_t note_axes(const Expr& e, const graph::Node& node, Dependence& known) {
 int instructions_for(const Expr& e, bool is_vector, int lanes) {
   if (graph::as_read(e)) return 4;
   if (!e.type().is_float() || operands_of(e).empty()) return 0;
-  const bool is_dear = e.as<Div>() != nullptr || (e.as<Call>() != nullptr && !e.as<Call>()->is_intrinsic());
+  const bool is_dear =
+      e.as<Div>() != nullptr || (e.as<Call>() != nullptr && !e.as<Call>()->is_intrinsic());
   return (is_dear ? kDearOperation : 1) * (is_vector ? lanes : 1);
 }
 
@@ -40,13 +41,15 @@ int shifted_reads(const graph::Node& node, const std::vector<graph::Read>& reads
   next[axis] += 1;
   const auto place = [&](const graph::Read& read, const Index& at) {
     Index index = read.index;
-    for (Expr& coordinate : index) coordinate = simplify(graph::at_index(node, without_promises(coordinate), at));
+    for (Expr& coordinate : index)
+      coordinate = simplify(graph::at_index(node, without_promises(coordinate), at));
     return graph::read_of(read.tensor, index);
   };
   std::set<Expr, IRGraphDeepCompare> own, shared;
   for (const graph::Read& read : reads) own.insert(place(read, node.coordinates()));
   for (const graph::Read& read : reads) {
-    if (graph::depends_on(bundle_of(read.index), node.axes[axis]) && own.count(place(read, next)) > 0)
+    if (graph::depends_on(bundle_of(read.index), node.axes[axis]) &&
+        own.count(place(read, next)) > 0)
       shared.insert(place(read, next));
   }
   return static_cast<int>(shared.size());
@@ -78,7 +81,8 @@ std::optional<int> axis_of_most_reuse(const stages::StageGraph& graph, const sta
     int saved = reads.size() > 1 ? shifted_reads(node, reads, *axis) * (4 + lanes) : 0;
     for (const auto& [part, bits] : axes) {
       if (bits != 0 && (bits >> *axis & 1) == 0)
-        saved += instructions_for(Expr(static_cast<const BaseExprNode*>(part)), (bits >> layout.back() & 1) != 0, lanes);
+        saved += instructions_for(Expr(static_cast<const BaseExprNode*>(part)),
+                                  (bits >> layout.back() & 1) != 0, lanes);
     }
     // An axis further out must save clearly more, as its strips lie further apart.
     if (saved < most) continue;

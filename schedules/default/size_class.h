@@ -1,5 +1,6 @@
 // Where the best mapping depends on a size that only the call knows, the default schedule asks
-// about it as if it knew. It is then made again for each way in which the questions can be answered.
+// about it as if it knew. It is then made again for each way in which the questions can be
+// answered.
 #pragma once
 
 #include "dsl/graph/size_facts.h"

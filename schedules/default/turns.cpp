@@ -47,46 +47,55 @@ void Turns::copy_strided_rows() {
   std::vector<std::pair<Tensor, Copy>> copies;
   for (const stages::Stage& each : graph_.stages) {
     const graph::Node& node = *each.definition;
-    if (!node.body.defined() || !has_folds(each) || node.domain.size() < 2 || !is_long(node.domain.back()))
+    if (!node.body.defined() || !has_folds(each) || node.domain.size() < 2 ||
+        !is_long(node.domain.back()))
       continue;
     const AccessPattern reads = pattern(each.tensor);
     // The longest list that it reads says how many rows it gathers.
     int64_t gathered = 0;
     for (const Access& read : reads.accesses()) {
       if (read.tensor.rank() == 1)
-        gathered = std::max(gathered, with_large_sizes(ir::product({read.tensor.size(0), node.domain.back()})));
+        gathered = std::max(
+            gathered, with_large_sizes(ir::product({read.tensor.size(0), node.domain.back()})));
     }
     for (const graph::Read& read : graph::reads_in(node.body)) {
       const auto is_row = [&](const Expr& at) { return graph::same_expr(at, node.axes.back()); };
-      const auto axis = static_cast<int>(std::find_if(read.index.begin(), read.index.end(), is_row) - read.index.begin());
+      const auto axis = static_cast<int>(
+          std::find_if(read.index.begin(), read.index.end(), is_row) - read.index.begin());
       const Expr place = ir::bundle_of(read.index);
-      if (axis == read.tensor.rank() || axis == innermost_axis(read.tensor) || !ir::is_inside_fold(place) ||
-          graph::reads_in(place).empty() || with_large_sizes(ir::product(read.tensor.shape())) > gathered)
+      if (axis == read.tensor.rank() || axis == innermost_axis(read.tensor) ||
+          !ir::is_inside_fold(place) || graph::reads_in(place).empty() ||
+          with_large_sizes(ir::product(read.tensor.shape())) > gathered)
         continue;
-      auto known = std::find_if(copies.begin(), copies.end(), [&](const auto& c) { return c.first == read.tensor; });
+      auto known = std::find_if(copies.begin(), copies.end(),
+                                [&](const auto& c) { return c.first == read.tensor; });
       if (known == copies.end()) known = copies.insert(known, {read.tensor, {axis, {}}});
       if (known->second.row_axis == axis) known->second.readers.push_back(each.tensor);
     }
   }
   for (const auto& [source, copy] : copies) {
     Layout layout = source.layout();
-    std::stable_partition(layout.begin(), layout.end(), [&, row = copy.row_axis](int axis) { return axis != row; });
+    std::stable_partition(layout.begin(), layout.end(),
+                          [&, row = copy.row_axis](int axis) { return axis != row; });
     s_[s_.cache_read(source, Memory::automatic, copy.readers, layout)].compute_root();
   }
 }
 
 // A read at a permutation of the axes of `y`.
-std::optional<Turns::Turn> Turns::turn_of_read(const Tensor& y, const Access& read, int tile_across) const {
+std::optional<Turns::Turn> Turns::turn_of_read(const Tensor& y, const Access& read,
+                                               int tile_across) const {
   const graph::Node& node = *stage(y).definition;
   const AccessPattern reads = pattern(y);
-  Turn turn{read.tensor, reads.axis_of(read.index[tile_across]), stage(y).nest.back(), tile_across, -1};
+  Turn turn{read.tensor, reads.axis_of(read.index[tile_across]), stage(y).nest.back(), tile_across,
+            -1};
   std::set<int> axes;
   for (int axis = 0; axis < read.tensor.rank(); ++axis) {
     axes.insert(reads.axis_of(read.index[axis]));
     if (reads.axis_of(read.index[axis]) == turn.along) turn.tile_along = axis;
   }
   if (axes.count(-1) > 0 || axes.size() != read.index.size() || turn.tile_along < 0 ||
-      turn.across == turn.along || !is_long(node.domain[turn.across]) || !is_long(node.domain[turn.along]))
+      turn.across == turn.along || !is_long(node.domain[turn.across]) ||
+      !is_long(node.domain[turn.along]))
     return std::nullopt;
   return turn;
 }
@@ -95,14 +104,18 @@ std::optional<Turns::Turn> Turns::turn_of_read(const Tensor& y, const Access& re
 std::optional<Turns::Turn> Turns::turn_of_folds(const Tensor& y) {
   for (const graph::Read& read : graph::reads_in(stage(y).definition->body)) {
     const stages::Stage* source = graph_.find(read.tensor);
-    if (source == nullptr || source->level != Level::inlined || !source->definition->is<graph::Map>() ||
-        read.tensor.rank() < 2 || !has_folds(*source))
+    if (source == nullptr || source->level != Level::inlined ||
+        !source->definition->is<graph::Map>() || read.tensor.rank() < 2 || !has_folds(*source))
       continue;
     const int row = read.tensor.rank() - 1;
-    const auto varies = [&](const ir::Fold& fold) { return graph::depends_on(fold.count, source->definition->axes[row]); };
+    const auto varies = [&](const ir::Fold& fold) {
+      return graph::depends_on(fold.count, source->definition->axes[row]);
+    };
     const std::vector<ir::Fold> folds = ir::folds_in(source->definition->body);
     const AccessPattern reads = pattern(source->tensor);
-    const auto is_dense = [&](const Access& a) { return reads.is_contiguous_along(a, row) || !reads.moves_with(a, row); };
+    const auto is_dense = [&](const Access& a) {
+      return reads.is_contiguous_along(a, row) || !reads.moves_with(a, row);
+    };
     const std::optional<Turn> turn = turn_of_read(y, read, row);
     if (!turn || std::any_of(folds.begin(), folds.end(), varies) ||
         !std::all_of(reads.accesses().begin(), reads.accesses().end(), is_dense))
@@ -135,10 +148,12 @@ std::optional<std::string> Turns::map_in_tiles(const Tensor& y, bool may_fuse) {
   const graph::Node& node = *stage(y).definition;
   if (node.domain.size() < 2 || node.adds_atomically()) return std::nullopt;
   if (ir::calls(stages::written_out(graph_, node.body), ir::Intrinsic::fold)) {
-    const std::optional<Turn> turn = may_fuse && graph_.guests_of(stage(y)).empty() ? turn_of_folds(y) : std::nullopt;
+    const std::optional<Turn> turn =
+        may_fuse && graph_.guests_of(stage(y)).empty() ? turn_of_folds(y) : std::nullopt;
     if (!turn) return std::nullopt;
     map_tiles(y, *turn, 16 / pattern(turn->tile).most_lanes_along(turn->tile_across));
-    return cat("tiles through shared memory, as ", turn->tile.name(), " sums whole rows, which are stored apart");
+    return cat("tiles through shared memory, as ", turn->tile.name(),
+               " sums whole rows, which are stored apart");
   }
   if (!node.is<graph::Map>()) return std::nullopt;
   const AccessPattern reads = pattern(y);
@@ -150,7 +165,10 @@ std::optional<std::string> Turns::map_in_tiles(const Tensor& y, bool may_fuse) {
     map_tiles(y, *turn, read.tensor.type().bytes());
     return cat("tiles through shared memory, as ", read.tensor.name(), " lies along another axis");
   }
-  const std::optional<int> across = may_fuse && node.outputs.size() == 1 && graph_.guests_of(stage(y)).empty() ? axis_of_streams(y) : std::nullopt;
+  const std::optional<int> across =
+      may_fuse && node.outputs.size() == 1 && graph_.guests_of(stage(y)).empty()
+          ? axis_of_streams(y)
+          : std::nullopt;
   if (!across) return std::nullopt;
   const int along = y.layout().back(), bytes = 16 / reads.lanes_of_streams(*across);
   map_tiles(y, {s_.cache_write(y, Memory::shared), *across, along, *across, along}, bytes);
@@ -166,7 +184,8 @@ void Turns::map_tiles(const Tensor& y, const Turn& turn, int bytes) {
   Stage root = s_[y];
   const int stored = lanes_dividing(known_value(root.extent(root.axis(along))), most_lanes);
   const std::vector<Tensor> streams = pattern(tile).streams();
-  const Expr length = streams.empty() ? tile.size(tile_across) : streams[0].size(innermost_axis(streams[0]));
+  const Expr length =
+      streams.empty() ? tile.size(tile_across) : streams[0].size(innermost_axis(streams[0]));
   const int loaded = lanes_dividing(known_value(length), most_lanes);
   // The block is as wide as the side with the shorter vectors, and as high as the other.
   const int most_rows = 1024 * std::min(stored, loaded) / side;
@@ -191,7 +210,9 @@ void Turns::map_tiles(const Tensor& y, const Turn& turn, int bytes) {
 
   // One word of padding a row spreads a column over the banks.
   Stage staged = s_[tile];
-  staged.compute_at(tiles.outer_columns).store_in(Memory::shared).row_pitch(side + std::max(4 / tile.type().bytes(), 1));
+  staged.compute_at(tiles.outer_columns)
+      .store_in(Memory::shared)
+      .row_pitch(side + std::max(4 / tile.type().bytes(), 1));
   staged.reorder({staged.axis(tile_along), staged.axis(tile_across)});
   spread(staged, staged.axis(tile_along), staged.axis(tile_across), loaded);
 }

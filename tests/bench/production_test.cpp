@@ -155,7 +155,9 @@ TEST_P(Gallery, LayerNormBackward) {
   const Array dy = random_values(bf16, {7, kWidth}), x = random_values(bf16, {7, kWidth});
   const Array w = random_values(bf16, {kWidth});
   const Array mean = random_values(f32, {7}), rstd = random_values(f32, {7});
-  const auto unit = [&](int64_t i, int64_t j) { return (at(x, {i, j}) - mean.get(i)) * rstd.get(i); };
+  const auto unit = [&](int64_t i, int64_t j) {
+    return (at(x, {i, j}) - mean.get(i)) * rstd.get(i);
+  };
   const Arrays got = run(layer_norm_backward, {"dx", "dw", "db"}, dy, x, w, mean, rstd);
   EXPECT_TRUE(holds(got[0], x, [&](const Sizes& i) {
     return sum_of(kWidth, [&](int64_t k) {
@@ -184,10 +186,15 @@ TEST_P(Gallery, L2NormalizeAndSoftmaxBackward) {
 
 TEST_P(Gallery, AdamW) {
   const Array w = random_values(f32, {37}), m = random_values(f32, {37});
-  const Array v = tabulate(f32, {37}, [](const Sizes& i) { return 1 + i[0]; }), g = random_values(bf16, {37});
+  const Array v = tabulate(f32, {37}, [](const Sizes& i) { return 1 + i[0]; }),
+              g = random_values(bf16, {37});
   const Element first = [&](const Sizes& i) { return 0.9 * at(m, i) + 0.1 * at(g, i); };
-  const Element second = [&](const Sizes& i) { return 0.99 * at(v, i) + 0.01 * at(g, i) * at(g, i); };
-  const Element next = [&](const Sizes& i) { return 0.999 * at(w, i) - 0.01 * first(i) / std::sqrt(second(i)); };
+  const Element second = [&](const Sizes& i) {
+    return 0.99 * at(v, i) + 0.01 * at(g, i) * at(g, i);
+  };
+  const Element next = [&](const Sizes& i) {
+    return 0.999 * at(w, i) - 0.01 * first(i) / std::sqrt(second(i));
+  };
   const Arrays got = run(adamw, {"w", "m", "v", "rounded"}, w, m, v, g);
   EXPECT_TRUE(holds(got[0], w, next));
   EXPECT_TRUE(holds(got[1], m, first));
@@ -213,9 +220,11 @@ TEST_P(Gallery, PoolingBlurAndChannelMoments) {
     const Arrays moments = run(channel_moments, {"mean", "square"}, x);
     for (const int power : {1, 2}) {
       EXPECT_TRUE(holds(moments[power - 1], f32, {8}, [&](const Sizes& c) {
-        return sum_of(320, [&](int64_t k) {
-                 return std::pow(at(x, {k / 160, c[0], k / 16 % 10, k % 16}), power);
-               }) / 320;
+        return sum_of(320,
+                      [&](int64_t k) {
+                        return std::pow(at(x, {k / 160, c[0], k / 16 % 10, k % 16}), power);
+                      }) /
+               320;
       }));
     }
   }

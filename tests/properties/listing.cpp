@@ -53,9 +53,10 @@ std::string spelling(BagMode mode) {
 }
 
 std::string spelling(GpuAxis axis) {
-  return enumerator(
-      "", {"block_x", "block_y", "block_z", "thread_x", "thread_y", "thread_z", "warp", "lane", "cluster_block"},
-      axis);
+  return enumerator("",
+                    {"block_x", "block_y", "block_z", "thread_x", "thread_y", "thread_z", "warp",
+                     "lane", "cluster_block"},
+                    axis);
 }
 
 std::string spelling(Memory memory) {
@@ -83,7 +84,8 @@ std::string spelling(Sum sum) {
 }
 
 std::string spelling(Tail tail) {
-  return enumerator("Tail::", {"guard", "exact", "shift_inwards", "round_up", "one_tile", "align"}, tail);
+  return enumerator("Tail::", {"guard", "exact", "shift_inwards", "round_up", "one_tile", "align"},
+                    tail);
 }
 
 std::string substituted(const std::string& code, const std::string& names,

@@ -30,7 +30,20 @@ void Pipeline::start_part(const std::string& part) {
 
 Extent Pipeline::random_extent(Dice& dice, int most) {
   const int size = random_size(dice, most);
-  return has_symbolic_sizes && dice.all_but_one_in(3) ? symbolic_extent(most) : fixed_extent(size);
+  if (!has_symbolic_sizes || !dice.all_but_one_in(3)) return fixed_extent(size);
+  if (!dice.one_in(5)) return symbolic_extent(most);
+  const int divisor = dice.pick<int>({1, 2, 8}), usual = size / divisor * divisor;
+  const std::string name = listing.next_name();
+  const Named<Expr> stated =
+      dice.one_in(2)
+          ? listing.declare(HEDDLE_WRITTEN((name, usual), Expr(Size(name).typically(usual))))
+          : listing.declare(HEDDLE_WRITTEN((name, most, divisor),
+                                           Expr(Size(name).between(0, most).multiple_of(divisor))));
+  add_variable(name, [most, divisor](const Case&, Dice& call_dice) {
+    return Exact({},
+                 [&](const Sizes&) { return random_size(call_dice, most) / divisor * divisor; });
+  });
+  return {stated, [stated](const Case& call) { return call[stated].values[0].integer(); }};
 }
 
 Extent Pipeline::symbolic_extent(int most) {

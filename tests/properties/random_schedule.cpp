@@ -180,7 +180,9 @@ class Mapper {
       const bool is_last = inner.empty() || !dice_.one_in(3);
       Named<Loop>& whole = is_last ? loops.back() : loops[dice_.between(0, loops.size() - 1)];
       const Tail other =
-          is_root ? dice_.pick<Tail>({Tail::exact, Tail::one_tile, Tail::align, Tail::align, Tail::shift_inwards, Tail::shift_inwards}) : Tail::round_up;
+          is_root ? dice_.pick<Tail>({Tail::exact, Tail::one_tile, Tail::align, Tail::align,
+                                      Tail::shift_inwards, Tail::shift_inwards})
+                  : Tail::round_up;
       const auto parts = split(whole, size, dice_.one_in(10) ? other : Tail::guard);
       whole = parts.first;
       return *inner.insert(inner.begin(), parts.second);
@@ -315,13 +317,14 @@ std::set<const graph::Node*> share_kernels(Schedule& s, const Pipeline& pipeline
     for (const Operation& second : pipeline.operations) {
       const Node &guest = first.result, &host = second.result;
       if (&guest.node() == &host.node() || !is_map_or_reduction(first) ||
-          !is_map_or_reduction(second) || taken.count(&guest.node()) + taken.count(&host.node()) +
-                                                  hosts.count(&guest.node()) > 0)
+          !is_map_or_reduction(second) ||
+          taken.count(&guest.node()) + taken.count(&host.node()) + hosts.count(&guest.node()) > 0)
         continue;
       if (first.kind == Kind::reduction && second.kind == Kind::reduction && dice.one_in(4)) {
         listing.run(HEDDLE_WRITTEN((guest, host), s.reduce_together({guest, host})));
         taken.insert({&guest.node(), &host.node()});
-      } else if (const auto matching = matching_axes(dice, guest, host); matching && dice.one_in(4)) {
+      } else if (const auto matching = matching_axes(dice, guest, host);
+                 matching && dice.one_in(4)) {
         const std::vector<int> axes = *matching;
         listing.run(HEDDLE_WRITTEN((guest, host, axes), s.store_with(guest, host, axes)));
         taken.insert(&guest.node());
@@ -354,6 +357,10 @@ Schedule with_random_knobs(const Signature& signature, Recipe& recipe, Listing& 
     knobs.emplace(name, value).first->second.is_hint = true;
     listing.add(cat("knobs.emplace(", spelling(name), ", ", spelling(value),
                     ").first->second.is_hint = true"));
+  }
+  if (recipe.dice("batch_invariant").one_in(6)) {
+    knobs.emplace("batch_invariant", 1);
+    listing.add("knobs.emplace(\"batch_invariant\", 1)");
   }
   listing.add(
       cat("const Schedule s = default_schedule(std::vector<Tensor>", outputs.code, ", knobs)"));

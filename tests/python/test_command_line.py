@@ -125,6 +125,11 @@ class CommandLine(InFolder):
         self.assert_refused(self.run_pad("--target=tpu"), "tpu", status=2)
         self.assert_refused(self.run_pad("--set", "pads"), "KEY=VALUE", status=2)
 
+    def test_explains_each_mapping_and_the_call(self):
+        said = self.run_pad("--set=pads=1,0", "--target=sim", "--explain").stderr
+        self.assertIn("kernel pad: one flat loop of vectors", said)
+        self.assertRegex(said, r"variant dense\n  kernel pad_dense: 1 blocks of \d+ threads")
+
     def test_lists_operators(self):
         listing = heddle_command("ops").stdout
         self.assertRegex(listing, r"^pad\n  Adds elements at the edges.*\n  tensors: x\n  pads: ")

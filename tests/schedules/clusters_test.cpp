@@ -23,8 +23,8 @@ struct Centred {
     Schedule& s = schedule.emplace(y);
     const auto [block, row] = s[y].split(s[y].axis(0), rows);
     s[y].bind(block, block_x).bind(row, thread_y);
-    for (const auto& [stage, along] : {std::pair{s[y], s[y].axis(1)},
-                                       {s[best[0]].compute_at(row), s[best[0]].reduce_axis()}}) {
+    for (const auto& [stage, along] :
+         {std::pair{s[y], s[y].axis(1)}, {s[best[0]].compute_at(row), s[best[0]].reduce_axis()}}) {
       Stage part = stage;
       const auto [rest, thread] = part.split(along, threads);
       part.bind(thread, thread_x).bind(part.split(rest, blocks).inner, cluster_block);
@@ -36,9 +36,8 @@ struct Centred {
 };
 
 TEST_P(Clusters, BlocksReduceARowTogether) {
-  const Array input = tabulate(f32, {5, 301}, [](const Sizes& i) {
-    return i[1] == 60 * i[0] + 7 ? 100 : i[1] % 13;
-  });
+  const Array input = tabulate(
+      f32, {5, 301}, [](const Sizes& i) { return i[1] == 60 * i[0] + 7 ? 100 : i[1] % 13; });
   const Array want = tabulate(f32, input.shape(), [&](const Sizes& i) {
     return input.get(i[0] * 301 + i[1]) - 100 + static_cast<double>(60 * i[0] + 7);
   });
@@ -58,10 +57,12 @@ TEST(ClusterBundles, HaveFormat2AndOthersKeepFormat1) {
   const Centred with(4, 32, 1), without(1, 32, 1);
   const Module module = build(*with.schedule, {with.x, with.y}, Target::cuda(90));
   EXPECT_EQ(format_of(module.bundle()), 2);
-  EXPECT_EQ(format_of(build(*without.schedule, {without.x, without.y}, Target::cuda(90)).bundle()), 1);
+  EXPECT_EQ(format_of(build(*without.schedule, {without.x, without.y}, Target::cuda(90)).bundle()),
+            1);
   const TemporaryFolder folder("heddle-test");
   module.save(folder / "y.heddle");
-  EXPECT_THAT(Module::load(folder / "y.heddle").describe(), ::testing::HasSubstr("in clusters of 4"));
+  EXPECT_THAT(Module::load(folder / "y.heddle").describe(),
+              ::testing::HasSubstr("in clusters of 4"));
 }
 
 TEST(ClusterRefusals, NameTheLimit) {

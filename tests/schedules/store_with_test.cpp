@@ -21,9 +21,8 @@ Array sums_along(const Array& x, int axis) {
 }
 
 Array each(const Array& x, const std::function<double(double, const Sizes&)>& function) {
-  return tabulate(f32, x.shape(), [&](const Sizes& i) {
-    return function(x.get(position_of(i, x.shape())), i);
-  });
+  return tabulate(f32, x.shape(),
+                  [&](const Sizes& i) { return function(x.get(position_of(i, x.shape())), i); });
 }
 
 int kernels_of(const Module& module) {
@@ -44,10 +43,12 @@ TEST_P(StoreWith, AKernelStoresItsInputsSumAndAValueOfEachRow) {
   const Module module = built(s, {x, {"y", y}, {"h", h}, {"total", total}});
   EXPECT_EQ(kernels_of(module), 1);
 
-  const Array input = whole_numbers({5, 75}), twice = each(input, [](double v, auto&) { return 2 * v; });
+  const Array input = whole_numbers({5, 75}),
+              twice = each(input, [](double v, auto&) { return 2 * v; });
   const Array sums = sums_along(twice, 1);
   const Arrays got = module.run({input});
-  EXPECT_TRUE(same_values(got[0], each(twice, [&](double v, auto& i) { return v - sums.get(i[0]); })));
+  EXPECT_TRUE(
+      same_values(got[0], each(twice, [&](double v, auto& i) { return v - sums.get(i[0]); })));
   EXPECT_TRUE(same_values(got[1], twice));
   EXPECT_TRUE(same_values(got[2], sums));
   EXPECT_THAT([&] { module.run({Array(f32, {5, 0})}); }, refuses("axis 1 of", "is not empty"));
@@ -55,14 +56,16 @@ TEST_P(StoreWith, AKernelStoresItsInputsSumAndAValueOfEachRow) {
 
 TEST_P(StoreWith, AGuestMayReadItsHostAndLieAlongOtherAxes) {
   const Tensor x = placeholder("x", {3, 5}, f32), y = x + 1;
-  const Tensor turned = compute("turned", {5, 3}, [&](Expr j, Expr i) { return y(i, j) * y(i, 4 - j); });
+  const Tensor turned =
+      compute("turned", {5, 3}, [&](Expr j, Expr i) { return y(i, j) * y(i, 4 - j); });
   Schedule s({y, turned});
   s.store_with(turned, y, {1, 0});
   const Module module = built(s, {x, {"y", y}, turned});
   EXPECT_EQ(kernels_of(module), 1);
   const Array input = whole_numbers({3, 5});
   EXPECT_TRUE(same_values(module.run({input})[1], tabulate(f32, {5, 3}, [&](const Sizes& i) {
-                            return (input.get(i[1] * 5 + i[0]) + 1) * (input.get(i[1] * 5 + 4 - i[0]) + 1);
+                            return (input.get(i[1] * 5 + i[0]) + 1) *
+                                   (input.get(i[1] * 5 + 4 - i[0]) + 1);
                           })));
 }
 
@@ -99,17 +102,20 @@ TEST_P(StoreWith, ReductionsTakeOnePassTogether) {
   s.reduce_together({total, where});
   const Module module = built(s, {x, {"y", y}});
   EXPECT_EQ(kernels_of(module), 2);
-  const Array input = tabulate(f32, {2, 100}, [](const Sizes& i) { return i[1] == 40 + i[0] ? 9 : 1; });
+  const Array input =
+      tabulate(f32, {2, 100}, [](const Sizes& i) { return i[1] == 40 + i[0] ? 9 : 1; });
   EXPECT_THAT(module.run({input})[0].values(), ElementsAre(148, 149));
 }
 
 TEST(StoreWithRefusals, NameTheCause) {
   const Tensor x = placeholder("x", {4, 6}, f32);
   const Tensor y = map("y", x, [](const Expr& v) { return v + 1; });
-  const Tensor rows = reduce("rows", x, 1, Reducer::sum()), columns = reduce("columns", x, 0, Reducer::sum());
+  const Tensor rows = reduce("rows", x, 1, Reducer::sum()),
+               columns = reduce("columns", x, 0, Reducer::sum());
   const Tensor half = map("half", rows, [](const Expr& v) { return v / 2; });
   const Tensor running = scan("running", x, 1, Reducer::sum());
-  const Tensor spread = reduce("spread", {4}, {6}, Reducer::max(), [&](Expr i, Expr k) { return x(i, k) - rows(i); });
+  const Tensor spread =
+      reduce("spread", {4}, {6}, Reducer::max(), [&](Expr i, Expr k) { return x(i, k) - rows(i); });
   Schedule s({y, rows, columns, half, running, spread});
   EXPECT_THAT([&] { s.store_with(columns, y); }, refuses("axis 0 of columns", "of size 6"));
   EXPECT_THAT([&] { s.store_with(rows, y, {0, 1}); }, refuses("rows has 1 axes, not 2"));

@@ -47,7 +47,8 @@ Module OnEachTarget::built(const Schedule& schedule, const std::vector<Argument>
   Module module = build(schedule, arguments, Target::sim());
   // One architecture a module, to save time. PtxTest takes every variant through both.
   const std::string source = first_variant(module);
-  const int arch = source.size() % 2 == 0 && source.find("in clusters") == std::string::npos ? 80 : 90;
+  const int arch =
+      source.size() % 2 == 0 && source.find("in clusters") == std::string::npos ? 80 : 90;
   expect_assembles(codegen::compile_to_ptx(source, arch), arch);
   return module;
 }

@@ -124,7 +124,7 @@ struct Only<true> {
 #define HEDDLE_HALF(name, on_pair)                                                              \
   template <int kF>                                                                             \
   HEDDLE_FUNCTION Half<kF> name(Half<kF> a, Half<kF> b) {                                       \
-    return {u16(on_pair<kF>(twice(a), twice(b)))};                                                \
+    return {u16(on_pair<kF>(twice(a), twice(b)))};                                              \
   }                                                                                             \
   template <int kF, int N>                                                                      \
   HEDDLE_FUNCTION Vec<Half<kF>, N> name(const Vec<Half<kF>, N>& a, const Vec<Half<kF>, N>& b) { \
@@ -345,7 +345,8 @@ HEDDLE_FUNCTION auto convert(const From& from) {
   } else if constexpr (kN == 0 && kSame<T, i8> && sizeof(To) > 1) {
     // NVRTC 13.0 can make a float of the whole 16-bit register that holds an i8.
     return To(opaque(int(from)));
-  } else if constexpr (kN == 0 && kSame<T, float> && sizeof(To) <= 4 && !kSame<To, float> && !kSame<To, bool>) {
+  } else if constexpr (kN == 0 && kSame<T, float> && sizeof(To) <= 4 && !kSame<To, float> &&
+                       !kSame<To, bool>) {
     return To(saturated<8 * sizeof(To), (To(-1) < 0)>(from));
   } else if constexpr (kN == 0) {
     return To(from);

@@ -1,5 +1,6 @@
 // Where vectors start at aligned addresses and not where their rows do, only a row's first and last
-// are partly masked. Their mask has a type of its own, with which the others cost what whole ones do.
+// are partly masked. Their mask has a type of its own, with which the others cost what whole ones
+// do.
 namespace heddle {
 
 template <int N>

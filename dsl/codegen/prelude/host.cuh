@@ -138,7 +138,8 @@ inline float fast_inverse_sqrt(float x) {
 }
 template <int kBits, bool kIsSigned>
 inline u32 saturated(float x) {
-  constexpr i64 kMost = (i64{1} << (kIsSigned ? kBits - 1 : kBits)) - 1, kLeast = kIsSigned ? -kMost - 1 : 0;
+  constexpr i64 kMost = (i64{1} << (kIsSigned ? kBits - 1 : kBits)) - 1,
+                kLeast = kIsSigned ? -kMost - 1 : 0;
   const double wide = x;
   return __builtin_isnan(x) ? 0 : u32(wide >= kMost ? kMost : wide <= kLeast ? kLeast : i64(wide));
 }

@@ -32,7 +32,15 @@ class Simulator : Machine {
  public:
   Simulator(HostLibrary::Entry entry, const rt::Launch& launch, const rt::ReadyLaunch& ready,
             const std::vector<Region>& regions, Grade* grade, const Watcher& watcher)
-      : Machine{0, 0, nullptr, on_access, on_meet, on_meet_cluster, on_in_block, heddle::round_to_half, heddle::half_value},
+      : Machine{0,
+                0,
+                nullptr,
+                on_access,
+                on_meet,
+                on_meet_cluster,
+                on_in_block,
+                heddle::round_to_half,
+                heddle::half_value},
         entry_(entry),
         launch_(launch),
         ready_(ready),
@@ -91,8 +99,8 @@ class Simulator : Machine {
     if (self.watcher_ && active && !is_shared)
       self.watcher_(self.block, self.thread, {address, address + bytes}, kind == Access::store);
     if (self.grade_ != nullptr) {
-      self.counter_.note(self.running_ / self.threads_ * kMostThreads + self.thread, __builtin_return_address(0), is_shared, address,
-                         active ? bytes : 0);
+      self.counter_.note(self.running_ / self.threads_ * kMostThreads + self.thread,
+                         __builtin_return_address(0), is_shared, address, active ? bytes : 0);
     }
   }
 
@@ -148,7 +156,9 @@ class Simulator : Machine {
 
   // Odd clusters run their threads backwards, so that a missing barrier shows whichever way data
   // flows.
-  int in_turn(int turn) const { return first_block_ / blocks_ % 2 == 0 ? turn : count() - 1 - turn; }
+  int in_turn(int turn) const {
+    return first_block_ / blocks_ % 2 == 0 ? turn : count() - 1 - turn;
+  }
 
   void run_cluster() {
     thread_local std::deque<Fiber> fibers;

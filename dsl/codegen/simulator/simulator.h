@@ -1,4 +1,5 @@
-// Runs a launch of generated code on the host, a block or a cluster at a time, with a fiber for each thread.
+// Runs a launch of generated code on the host, a block or a cluster at a time, with a fiber for
+// each thread.
 #pragma once
 
 #include <heddle/module.h>

@@ -4,8 +4,9 @@
 namespace heddle {
 
 /// What a loop can be bound to. A stage uses the thread axes or `warp` and `lane`, not both. When
-/// `lane` has 16 iterations or fewer, `warp` counts groups of lanes, several to a warp. `cluster_block`
-/// counts up to 8 blocks that run together and can reduce across each other, from sm_90 on.
+/// `lane` has 16 iterations or fewer, `warp` counts groups of lanes, several to a warp.
+/// `cluster_block` counts up to 8 blocks that run together and can reduce across each other, from
+/// sm_90 on.
 enum GpuAxis { block_x, block_y, block_z, thread_x, thread_y, thread_z, warp, lane, cluster_block };
 
 /// Where a stage that is computed inside another keeps its values.

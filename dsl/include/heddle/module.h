@@ -124,7 +124,8 @@ class Module {
 
   /// The scheduled loop nests.
   std::string loops() const;
-  /// Why each kernel was mapped as it was, as `Schedule::explain` says. A loaded bundle does not know.
+  /// Why each kernel was mapped as it was, as `Schedule::explain` says. A loaded bundle does not
+  /// know.
   std::string explain() const;
   /// The definitions, and one variant's kernels after each pass or only `after` one, with the time
   /// that the pass took. The text is for people, and may change between releases.

@@ -98,7 +98,8 @@ Expr after_casts(const Expr& e) {
 }  // namespace
 
 Stmt match_gpu_floats(const Stmt& s) {
-  const Stmt exact = rewrite(expand_casts_for_cpu(rewrite(expand_fp8(s), before_casts)), after_casts);
+  const Stmt exact =
+      rewrite(expand_casts_for_cpu(rewrite(expand_fp8(s), before_casts)), after_casts);
   return replace(common_subexpression_elimination(exact),
                  [](const Expr& e) { return strictify_float(e); });
 }

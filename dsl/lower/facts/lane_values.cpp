@@ -66,10 +66,12 @@ void note_ranges(const Stmt& s, int64_t threads, Ranges& ranges) {
   ranges.push(kBlockIndex, ConstantInterval::bounded_below(0));
   for_each<For>(s, [&](const For* loop) {
     const auto extent = constant_value(loop->extent);
-    ranges.push(loop->name, extent > 0 ? ConstantInterval(0, *extent - 1) : ConstantInterval::bounded_below(0));
+    ranges.push(loop->name,
+                extent > 0 ? ConstantInterval(0, *extent - 1) : ConstantInterval::bounded_below(0));
   });
   for_each<LetStmt>(s, [&](const LetStmt* let) {
-    if (let->value.type() == i32) ranges.push(let->name, constant_integer_bounds(let->value, ranges));
+    if (let->value.type() == i32)
+      ranges.push(let->name, constant_integer_bounds(let->value, ranges));
   });
 }
 
@@ -86,7 +88,8 @@ LaneValues::LaneValues(const For* loop, IndexFacts& facts, const Ranges& ranges)
 
 // What a fold or a register holds may differ between lanes whatever its operands are.
 bool LaneValues::varies(const Expr& e) const {
-  return contains<Variable>(e, [&](const Variable* var) { return varying_.count(var->name) > 0; }) ||
+  return contains<Variable>(e,
+                            [&](const Variable* var) { return varying_.count(var->name) > 0; }) ||
          contains<Call>(e, [](const Call* call) { return !call->is_pure(); }) || is_inside_fold(e);
 }
 
@@ -155,7 +158,7 @@ int64_t LaneValues::step_of(const Affine& a, bool is_divisor) {
   const bool may_guard = is_divisor || !facts_.is_known_to_host(base);
   int step = next_power_of_two(lanes_) * 2;
   while (step > 1 && !(step == lanes_ && may_guard ? facts_.assume_multiples({base}, step)
-                                      : facts_.is_multiple(base, step)))
+                                                   : facts_.is_multiple(base, step)))
     step /= 2;
   return step;
 }
@@ -166,7 +169,8 @@ std::optional<Affine> LaneValues::divided(const Affine& a, const Affine& b, bool
   if (is_constant ? b.constant <= 0 : b.constant != 0 || !facts_.is_nonnegative(b.value()))
     return std::nullopt;
   if (is_constant && a.terms.empty())
-    return Affine{{}, wants_rest ? mod_imp(a.constant, b.constant) : div_imp(a.constant, b.constant)};
+    return Affine{{},
+                  wants_rest ? mod_imp(a.constant, b.constant) : div_imp(a.constant, b.constant)};
   // A divisor of 0 is that of an empty tensor, whose lanes are all off.
   const int64_t step = std::gcd(step_of(a), is_constant ? b.constant : step_of(b, true));
   if (step == 1) return std::nullopt;
@@ -177,7 +181,8 @@ std::optional<Affine> LaneValues::divided(const Affine& a, const Affine& b, bool
     if (wants_rest) return Affine{{}, rest};
     Affine quotient{{}, whole.constant / step}, inexact;
     for (const auto& [term, times] : a.terms)
-      (times % step == 0 ? quotient : inexact).terms[term] = times % step == 0 ? times / step : times;
+      (times % step == 0 ? quotient : inexact).terms[term] =
+          times % step == 0 ? times / step : times;
     return inexact.terms.empty() ? quotient : quotient.plus(atom(inexact.base() / b.value()));
   }
   return wants_rest ? atom(whole.value() % b.value()).plus({{}, rest})
@@ -205,7 +210,8 @@ Conjunction LaneValues::is_negative(Affine a) {
   const int64_t least = -rounded_down(a.constant, step_of(a));
   // Each side is a sum that the kernel has anyway, which the difference may not be.
   Affine above, below{{}, least};
-  for (const auto& [term, times] : a.terms) (times > 0 ? above : below).terms[term] = std::abs(times);
+  for (const auto& [term, times] : a.terms)
+    (times > 0 ? above : below).terms[term] = std::abs(times);
   return {above.value() < below.value()};
 }
 

@@ -169,12 +169,15 @@ void Coordinates::undo_split(const Relation& split, Variant& variant) {
 void Coordinates::undo_aligned_split(const Relation& split, Variant& variant) {
   const Node& node = *stage_.definition;
   if (variant.is_narrow()) {
-    variant.require({product(node.domain) <= Expr(kNarrowLimit), stage_.name + " has at most 2^30 iterations"});
+    variant.require(
+        {product(node.domain) <= Expr(kNarrowLimit), stage_.name + " has at most 2^30 iterations"});
   }
   Index first = node.coordinates();
   first.back() = 0;
-  row_start_ = offset_in({"", i32, node.domain, checked_layout({}, node.domain.size(), "")}, first, variant);
-  const Expr start = bind(row_start_), factor = as_type(offset_type_, stage_.loops[split.inner].extent);
+  row_start_ =
+      offset_in({"", i32, node.domain, checked_layout({}, node.domain.size(), "")}, first, variant);
+  const Expr start = bind(row_start_),
+             factor = as_type(offset_type_, stage_.loops[split.inner].extent);
   const Position &outer = positions_[split.outer], &inner = positions_[split.inner];
   const Expr steps = cast(offset_type_, outer.value) * factor + cast(offset_type_, inner.value);
   aligned_offset_ = start / factor * factor + steps;
@@ -186,14 +189,16 @@ void Coordinates::undo_aligned_split(const Relation& split, Variant& variant) {
   whole.guards.insert(inner.guards.begin(), inner.guards.end());
   if (whole.guards.erase(outer.end_guard) > 0) guards_[outer.end_guard] = const_true();
   whole.guards.insert(guards_.size());
-  guards_.push_back(whole.exact >= 0 && whole.exact < as_type(offset_type_, stage_.loops[split.whole].extent));
+  guards_.push_back(whole.exact >= 0 &&
+                    whole.exact < as_type(offset_type_, stage_.loops[split.whole].extent));
   guards_terms_.push_back(stage_.loops[split.whole].reduces);
 }
 
 // An offset in a dense tensor with the stage's own rows, in the form that shows its alignment.
 Expr Coordinates::aligned(const Expr& offset) const {
   const auto* sum = offset.as<Add>();
-  const bool is_own = sum != nullptr && offset.type() == offset_type_ && sum->a.as<Mul>() != nullptr &&
+  const bool is_own = sum != nullptr && offset.type() == offset_type_ &&
+                      sum->a.as<Mul>() != nullptr &&
                       same_expr(without_casts(sum->b), stage_.definition->axes.back()) &&
                       reads_in(offset).empty() && is_const_zero(simplify(sum->a - row_start_));
   return is_own ? aligned_offset_ : Expr();
@@ -216,7 +221,8 @@ Expr Coordinates::bind(const Expr& e) const {
     axes[stage_.definition->axes[axis].name()] = &positions_[axis];
   }
   const Expr bound = replace(e, [&](const Expr& node) {
-    if (const Expr offset = aligned_offset_.defined() ? aligned(node) : Expr(); offset.defined()) return offset;
+    if (const Expr offset = aligned_offset_.defined() ? aligned(node) : Expr(); offset.defined())
+      return offset;
     const auto* widening = node.as<Cast>();
     const bool in_offset = node.type() == offset_type_;
     const auto* var = (widening != nullptr && in_offset ? widening->value : node).as<Variable>();

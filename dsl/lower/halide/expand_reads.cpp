@@ -219,7 +219,8 @@ class Expander : public IRGraphMutator {
     for (Expr& coordinate : read.index) coordinate = sealer_.sealed(coordinate, Use::address);
     const Expr offset = offset_in(storage, read.index, context_.variant);
     const Expr guard = context_.coordinates.guard_for(offset == 0 && condition);
-    return sealer_.trusted(load_call(storage.type, storage.buffer(), offset, both(guard, condition)));
+    return sealer_.trusted(
+        load_call(storage.type, storage.buffer(), offset, both(guard, condition)));
   }
 
   // A value of a whole row, at the stage's own coordinates, is safe to load under no condition. All
@@ -317,7 +318,8 @@ Expr with_ragged_rows_skipped(const Node& placement) {
   if (placement.axes.size() < 2 || calls(placement.body, Intrinsic::fold)) return placement.body;
   const auto counts_rows = [&](const Expr& test) {
     const bool is_order = test.node_type() >= IRNodeType::LT && test.node_type() <= IRNodeType::GE;
-    const Expr bare = replace(test, [](const Expr& e) { return as_read(e) ? make_zero(e.type()) : Expr(); });
+    const Expr bare =
+        replace(test, [](const Expr& e) { return as_read(e) ? make_zero(e.type()) : Expr(); });
     const auto is_tested = [&](const Halide::Var& axis) { return depends_on(bare, axis); };
     return is_order && !reads_in(test).empty() && !depends_on(test, placement.axes.back()) &&
            std::any_of(placement.axes.begin(), placement.axes.end(), is_tested);
@@ -401,7 +403,8 @@ std::vector<Placed> expand_guest(const StageContext& context, const Stage& guest
   for (const Result& result : guest.results) {
     const Expr own = values_of(guest.definition->body)[result.tensor.output()];
     Expr value = at_index(*guest.definition, own, place.index);
-    if (!is_const_one(place.exists)) value = if_then_else(place.exists, value, make_zero(own.type()));
+    if (!is_const_one(place.exists))
+      value = if_then_else(place.exists, value, make_zero(own.type()));
     entries.push_back({context.coordinates.bind(is_stored), index, expand_reads(value, context)});
   }
   return entries;

@@ -44,7 +44,10 @@ Expr with_choices_sealed(const Expr& root, bool may_skip) {
   return rewrite(root, [&](const Expr& e) {
     const auto* choice = e.as<Select>();
     const auto reads_a_stage = [](const Call* call) { return call->call_type == Call::Halide; };
-    const bool must_be_sealed = choice != nullptr && (may_skip ? is_inside_fold(choice->condition) : calls(choice->condition, Intrinsic::load) || is_inside_fold(choice->condition)) &&
+    const bool must_be_sealed = choice != nullptr &&
+                                (may_skip ? is_inside_fold(choice->condition)
+                                          : calls(choice->condition, Intrinsic::load) ||
+                                                is_inside_fold(choice->condition)) &&
                                 contains<Call>(e, reads_a_stage);
     return must_be_sealed ? seal(e) : Expr();
   });

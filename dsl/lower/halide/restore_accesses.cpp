@@ -36,8 +36,9 @@ Stmt with_stores_first(const Stmt& s, const std::string& output) {
   };
   return rewrite_statements(s, [&](const Stmt& statement) {
     if (const auto* let = statement.as<LetStmt>()) {
-      return stores_in(let->value,
-                       [&](const Expr& value) { return LetStmt::make(let->name, value, let->body); });
+      return stores_in(let->value, [&](const Expr& value) {
+        return LetStmt::make(let->name, value, let->body);
+      });
     }
     const auto* update = statement.as<Store>();
     if (update == nullptr || update->name == output) return Stmt();

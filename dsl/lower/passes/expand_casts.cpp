@@ -26,7 +26,8 @@ Expr expand_cast(const Cast* op, bool is_for_gpu) {
   if (is_half(to)) return as(to, rounded_to_odd(value));
   // The prelude's conversion of an f32 to these saturates by itself, in one instruction.
   const bool saturates = is_for_gpu && value.type().bits() == 32 && to.bits() <= 32;
-  return value.type().is_float() && !to.is_float() && !saturates ? saturated(to, value) : as(to, value);
+  return value.type().is_float() && !to.is_float() && !saturates ? saturated(to, value)
+                                                                 : as(to, value);
 }
 
 Expr expand_test(const Call* op) {

@@ -152,8 +152,7 @@ class Expansion {
       for (int sent = 0; sent < blocks; sent += size) {
         const Expr to = k_.block.position_in(senders) + sent;
         for (int lane = 0; lane < width; ++lane) {
-          call("send", {variable(array, i64),
-                        (first + k_.rank_in_cluster()) * width + lane, to,
+          call("send", {variable(array, i64), (first + k_.rank_in_cluster()) * width + lane, to,
                         as(stored, lane_of(value, lane)), to < blocks});
         }
       }
@@ -355,7 +354,8 @@ class ExpandCollectives : public IRMutator {
   }
 
   Values combined(const Call& call, Steps& steps) {
-    Expansion expansion(k_, k_.collectives.at(number_of(&call)), is_in_loop_, has_met_cluster_, steps);
+    Expansion expansion(k_, k_.collectives.at(number_of(&call)), is_in_loop_, has_met_cluster_,
+                        steps);
     return intrinsic_of(&call) == Intrinsic::scan ? expansion.scan(call)
                                                   : expansion.all_reduce(operands_of(&call));
   }

@@ -39,14 +39,18 @@ class Merger {
     Steps steps;
     std::map<std::string, const std::vector<Lane>*> merged;
     for (const Step& step : Steps(loop->body).list) {
-      const ExprRule rule = [&](const Expr& e) { return without_select(e, values->second, merged); };
+      const ExprRule rule = [&](const Expr& e) {
+        return without_select(e, values->second, merged);
+      };
       const auto lanes = loads_.find(step.name);
       if (!step.is_let()) {
         steps.add(rewrite(step.statement, rule));
-      } else if (whole_.count(step.name) > 0 && is_only_repeated(*step.value.as<Load>(), lanes->second[0])) {
+      } else if (whole_.count(step.name) > 0 &&
+                 is_only_repeated(*step.value.as<Load>(), lanes->second[0])) {
         const Lane& first = lanes->second[0];
-        steps.let(step.name, make_load(step.value.type(), step.value.as<Load>()->name,
-                                       first.offset.value() + variable(loop->name), all_hold(first.mask)));
+        steps.let(step.name,
+                  make_load(step.value.type(), step.value.as<Load>()->name,
+                            first.offset.value() + variable(loop->name), all_hold(first.mask)));
         merged[step.name] = &lanes->second;
       } else if (lanes != loads_.end() && gains(*step.value.as<Load>(), lanes->second)) {
         steps.let(step.name, from_vectors(*step.value.as<Load>(), lanes->second, steps));
@@ -76,7 +80,9 @@ class Merger {
                           equal(all_hold(*mask), all_hold(lanes[0].mask));
       }
       // `vectorize` keeps such a value a scalar.
-      const auto is_first = [&](const Lane& lane) { return equal(lane.offset.value(), lanes[0].offset.value()); };
+      const auto is_first = [&](const Lane& lane) {
+        return equal(lane.offset.value(), lanes[0].offset.value());
+      };
       if (std::all_of(lanes.begin(), lanes.end(), is_first)) return;
       is_whole_vector = is_whole_vector && lanes[0].offset.constant % values.lanes() == 0;
       if (is_whole_vector) whole_.insert(let->name);
@@ -120,7 +126,8 @@ class Merger {
     return 1;
   }
 
-  static bool takes_all(const std::vector<Lane>& lanes, const Lane& lane, int64_t first, int width) {
+  static bool takes_all(const std::vector<Lane>& lanes, const Lane& lane, int64_t first,
+                        int width) {
     std::set<int64_t> taken;
     for (const Lane& other : lanes) {
       const int64_t at = other.offset.constant - first;
@@ -188,25 +195,27 @@ class Merger {
       const std::optional<Conjunction> holds = values.condition(choice->condition, lane);
       if (!holds) return {};
       const Conjunction& mask = lanes[lane].mask;
-      is_implied = is_implied && (lanes[lane].is_off() ||
-                                  std::includes(mask.begin(), mask.end(), holds->begin(),
-                                                holds->end(), IRDeepCompare()));
+      is_implied = is_implied &&
+                   (lanes[lane].is_off() || std::includes(mask.begin(), mask.end(), holds->begin(),
+                                                          holds->end(), IRDeepCompare()));
       conditions.push_back(all_hold(*holds));
     }
     if (is_implied) return choice->true_value;
     const auto is_first = [&](const Expr& condition) { return equal(condition, conditions[0]); };
     const bool is_uniform = std::all_of(conditions.begin(), conditions.end(), is_first);
-    return Select::make(is_uniform ? conditions[0] : call_to(Intrinsic::by_lane, boolean, conditions), choice->true_value,
-                        choice->false_value);
+    return Select::make(
+        is_uniform ? conditions[0] : call_to(Intrinsic::by_lane, boolean, conditions),
+        choice->true_value, choice->false_value);
   }
 
   Kernel& k_;
   IndexFacts facts_;
   Ranges ranges_;
-  std::set<std::string> written_, whole_;  // buffers, and lets that load a whole vector
+  std::set<std::string> written_, whole_;           // buffers, and lets that load a whole vector
   std::map<std::string, LaneValues> values_;        // by loop
   std::map<std::string, std::vector<Lane>> loads_;  // by let
-  std::map<std::string, std::map<Expr, Neighbours, IRDeepCompare>> neighbours_;  // by buffer and base
+  std::map<std::string, std::map<Expr, Neighbours, IRDeepCompare>>
+      neighbours_;  // by buffer and base
 };
 
 }  // namespace

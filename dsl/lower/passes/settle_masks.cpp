@@ -11,18 +11,22 @@ Stmt settle_masks(const Stmt& s, Kernel& k) {
   note_ranges(s, k.block.threads(), ranges);
   Substitution settled;
   const ExprRule settle = [&](const Expr& e) -> Expr {
-    if (const auto* var = e.as<Variable>()) return settled.count(var->name) > 0 ? settled.at(var->name) : Expr();
+    if (const auto* var = e.as<Variable>())
+      return settled.count(var->name) > 0 ? settled.at(var->name) : Expr();
     if (e.type().is_vector()) return {};
     const std::vector<Expr> v = operands_of(e);
-    if (e.as<And>() != nullptr && (is_const_one(v[0]) || is_const_one(v[1]))) return v[is_const_one(v[0]) ? 1 : 0];
+    if (e.as<And>() != nullptr && (is_const_one(v[0]) || is_const_one(v[1])))
+      return v[is_const_one(v[0]) ? 1 : 0];
     if (e.as<Select>() != nullptr && is_const_one(v[0])) return v[1];
     if ((e.as<LT>() == nullptr && e.as<LE>() == nullptr) || v[0].type() != i32) return {};
-    const ConstantInterval a = constant_integer_bounds(v[0], ranges), b = constant_integer_bounds(v[1], ranges);
+    const ConstantInterval a = constant_integer_bounds(v[0], ranges),
+                           b = constant_integer_bounds(v[1], ranges);
     return (e.as<LT>() != nullptr ? a < b : a <= b) ? const_true() : Expr();
   };
   for_each<LetStmt>(s, [&](const LetStmt* let) {
     if (!let->value.type().is_bool()) return;
-    if (const Expr value = rewrite(let->value, settle); is_const_one(value)) settled[let->name] = value;
+    if (const Expr value = rewrite(let->value, settle); is_const_one(value))
+      settled[let->name] = value;
   });
   return rewrite(s, settle);
 }

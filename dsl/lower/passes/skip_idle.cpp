@@ -59,8 +59,11 @@ int64_t widest_meeting(const Stmt& s, const Kernel& k) {
 bool is_strip(const Stmt& s, const Kernel& k) {
   int stores = 0;
   for_each<Store>(s, [&](const Store*) { ++stores; });
-  const auto has_effect = [](const Call* call) { return is_collective(call) || intrinsic_of(call) == Intrinsic::report_unless; };
-  return stores > 2 && !k.is_hand_written && k.shared.empty() && k.registers.empty() && !contains<Call>(s, has_effect);
+  const auto has_effect = [](const Call* call) {
+    return is_collective(call) || intrinsic_of(call) == Intrinsic::report_unless;
+  };
+  return stores > 2 && !k.is_hand_written && k.shared.empty() && k.registers.empty() &&
+         !contains<Call>(s, has_effect);
 }
 
 Stmt with_branch(const Stmt& body, Kernel& k, const std::vector<Expr>& conditions) {
@@ -94,7 +97,8 @@ Stmt with_branch(const Stmt& body, Kernel& k, const std::vector<Expr>& condition
 
 Stmt skip_idle(const Stmt& s, Kernel& k) {
   const bool has_folds = !folds_in(s).empty();
-  if (has_folds ? calls(s, Intrinsic::scan) || calls(s, Intrinsic::sort) : !is_strip(s, k)) return s;
+  if (has_folds ? calls(s, Intrinsic::scan) || calls(s, Intrinsic::sort) : !is_strip(s, k))
+    return s;
   SharedConditions found(k);
   s.accept(&found);
   const int64_t together = widest_meeting(s, k);

@@ -77,9 +77,11 @@ class Unnest : public IRMutator {
     const auto named = var != nullptr ? values_.find(var->name) : values_.end();
     if (e.type().is_scalar() && e.type().is_int()) return linear_form(e, values_);
     if (named != values_.end() && named->second.as<Load>() == nullptr)
-      return e.type().is_bool() || named->second.as<Ramp>() != nullptr ? canonical(named->second) : e;
+      return e.type().is_bool() || named->second.as<Ramp>() != nullptr ? canonical(named->second)
+                                                                       : e;
     std::vector<Expr> operands = operands_of(e);
-    const bool opens = (e.as<Select>() != nullptr && e.type().is_bool()) || e.as<And>() != nullptr || e.as<LT>() != nullptr || e.as<LE>() != nullptr ||
+    const bool opens = (e.as<Select>() != nullptr && e.type().is_bool()) ||
+                       e.as<And>() != nullptr || e.as<LT>() != nullptr || e.as<LE>() != nullptr ||
                        e.as<Broadcast>() != nullptr || e.as<Ramp>() != nullptr;
     if (!opens) return e;
     for (Expr& operand : operands) operand = canonical(operand);

@@ -215,7 +215,8 @@ class VectorLoop {
       return Run{named(hint_of(load.name) + "_v",
                        make_load(load.type, load.name, at.base, both(on.base, has_lanes)))};
     };
-    return Lanes{side(index.low, mask.low, cut > 0), side(index.high, mask.high, cut < count_), cut, {}};
+    return Lanes{
+        side(index.low, mask.low, cut > 0), side(index.high, mask.high, cut < count_), cut, {}};
   }
 
   MaybeRun on_runs(const Expr& e, const std::vector<Run>& runs) {

@@ -204,7 +204,8 @@ Tensor summed_in_bands(const std::string& name, const Tensor& x, const Traced& t
     return Placed{ir::both(groups.exists(group), key < count), index,
                   with_sum(x(index), sums(group, j))};
   };
-  return place_one(copy_of(name, x, has_group_for_each_key(groups.positions, grouping.key_count)), sums.shape(), entry);
+  return place_one(copy_of(name, x, has_group_for_each_key(groups.positions, grouping.key_count)),
+                   sums.shape(), entry);
 }
 
 // The value of an entry may be a tuple.

@@ -37,7 +37,9 @@ bool multiply(Monomial& product, const Expr& factor) {
 }
 
 Expr group_capacity(const Expr& entries, const Expr& key_count) {
-  return known_value(has_group_for_each_key(entries, key_count)) == 1 ? key_count : folded(Halide::min(entries, key_count));
+  return known_value(has_group_for_each_key(entries, key_count)) == 1
+             ? key_count
+             : folded(Halide::min(entries, key_count));
 }
 
 Expr checked_count(const std::string& name, const char* what, const Expr& count,
@@ -136,8 +138,8 @@ Grouping with_starts(const std::string& name, const Tensor& keys, const Tensor& 
 // Where both counts grow with the same sizes, as with a batch, that is known for every call.
 Expr has_group_for_each_key(const Expr& entries, const Expr& key_count) {
   Monomial many{1, {}}, few{1, {}};
-  const bool is_sure = multiply(many, entries) && multiply(few, key_count) && many.second == few.second &&
-                       few.first > 0 && few.first <= many.first;
+  const bool is_sure = multiply(many, entries) && multiply(few, key_count) &&
+                       many.second == few.second && few.first > 0 && few.first <= many.first;
   return is_sure ? ir::const_true() : key_count <= entries;
 }
 

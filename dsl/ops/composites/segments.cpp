@@ -30,7 +30,8 @@ Values with_owner_known(const Values& terms, const Expr& search, const Expr& seg
   const int64_t own = ir::folds_in(search).at(0).id;
   for (const ir::Fold& fold : ir::folds_in(all)) {
     const Expr twin = ir::with_fold_id(search, own, fold.id);
-    all = ir::replace(all, [&](const Expr& e) { return ir::graph_equal(e, twin) ? segment : Expr(); });
+    all = ir::replace(all,
+                      [&](const Expr& e) { return ir::graph_equal(e, twin) ? segment : Expr(); });
   }
   return ir::operands_of(all);
 }
@@ -80,13 +81,15 @@ class SegmentReduction {
       count = whole;
     }
     const auto in_order = [&](const Expr& k) { return begin + k; };
-    return reducer_.as_reducer().result(combined(state, levels_.size(), count, in_order, row, index[0]));
+    return reducer_.as_reducer().result(
+        combined(state, levels_.size(), count, in_order, row, index[0]));
   }
 
  private:
   // Level 0 holds the terms, and each later one the states of whole chunks of the one before.
   State combined(const State& start, size_t level, const Expr& count,
-                 const std::function<Expr(const Expr&)>& position_of, const Index& row, const Expr& segment) const {
+                 const std::function<Expr(const Expr&)>& position_of, const Index& row,
+                 const Expr& segment) const {
     const Expr size = level == 0 ? segments_.positions : levels_[level - 1][0].size(0);
     return fold(count, start, [&](const State& so_far, const Expr& k) {
       Index at{Halide::unsafe_promise_clamped(position_of(k), 0, size - 1)};
@@ -186,9 +189,13 @@ Expr Segments::length(const Expr& segment) const {
 Expr Segments::owner(const Expr& position) const {
   if (landmarks) {
     const Expr before = position / kLandmarkSpacing;
-    const Expr first = Halide::clamp(landmarks->read_or({before}, Halide::select(position < 0, -1, size)), -1, size);
-    const Expr last = Halide::clamp(landmarks->read_or({before + 1}, Halide::select(position < 0, -1, size)), first, size);
-    return first + partition_point(last - first, [&](const Expr& k) { return start_at(*this, first + 1 + k) <= position; });
+    const Expr first = Halide::clamp(
+        landmarks->read_or({before}, Halide::select(position < 0, -1, size)), -1, size);
+    const Expr last = Halide::clamp(
+        landmarks->read_or({before + 1}, Halide::select(position < 0, -1, size)), first, size);
+    return first + partition_point(last - first, [&](const Expr& k) {
+             return start_at(*this, first + 1 + k) <= position;
+           });
   }
   const Expr known = count ? Halide::clamp((*count)(), 0, size) : size;
   // Segments of one length are common, and then this is right.
@@ -236,9 +243,10 @@ Segments segments_of(const std::string& name, const Tensor& offsets, const Expr&
     return Halide::cast(i32, Halide::select(is_inside && rises, Halide::max(own, 0), end));
   };
   Segments segments{size, folded(Halide::cast(i32, positions)),
-          materialize(name + "_starts", {size + 1}, start)};
-  segments.landmarks = materialize(name + "_landmarks", {folded(segments.positions / kLandmarkSpacing + 1)},
-                                   [&](const Expr& k) { return segments.owner(k * kLandmarkSpacing); });
+                    materialize(name + "_starts", {size + 1}, start)};
+  segments.landmarks =
+      materialize(name + "_landmarks", {folded(segments.positions / kLandmarkSpacing + 1)},
+                  [&](const Expr& k) { return segments.owner(k * kLandmarkSpacing); });
   return segments;
 }
 

@@ -137,7 +137,8 @@ class Schedule {
   /// compute_at.
   Tensor cache_read(const Tensor& source, Memory memory, const std::vector<Tensor>& readers = {});
   /// The same with the copy's axes in another order in memory.
-  Tensor cache_read(const Tensor& source, Memory memory, const std::vector<Tensor>& readers, const Layout& layout);
+  Tensor cache_read(const Tensor& source, Memory memory, const std::vector<Tensor>& readers,
+                    const Layout& layout);
   /// Moves the work of `tensor` into a new stage, which it then only copies. Place it with
   /// compute_at.
   Tensor cache_write(const Tensor& tensor, Memory memory);
@@ -147,8 +148,8 @@ class Schedule {
 
   /// Has the kernel of `host` store `guest` too. `axes` names, for each axis of the guest, one of
   /// the host's, whose reduced axes follow its others; by default they are the first. An axis of
-  /// size 1 may name -1, and one of constant size may name a longer one. Returns the stage that now does the guest's work, which is inlined unless
-  /// it is a reduction.
+  /// size 1 may name -1, and one of constant size may name a longer one. Returns the stage that now
+  /// does the guest's work, which is inlined unless it is a reduction.
   Tensor store_with(const Tensor& guest, const Tensor& host, std::vector<int> axes = {});
   /// Merges reductions over one domain, none of which needs another, into one that takes a single
   /// pass over their terms. Returns that one.

@@ -80,6 +80,19 @@ TEST_P(Math, EachFunctionIsWithinItsBoundInEveryFloatType) {
   }
 }
 
+TEST_P(Math, SigmoidAndSiluOfAnF32AreWithinTheirBound) {
+  const Array x = samples_of(f32);
+  const Arrays got =
+      applied({x}, [](const Values& v) { return Values{sigmoid(v[0]), silu(v[0])}; });
+  for (int64_t i = 0; i < x.count(); ++i) {
+    const Real v = x.get(i), exact = 1 / (1 + std::exp(-v));
+    // Below that, the sigmoid is no normal number.
+    if (!std::isfinite(v) || v < -87) continue;
+    ASSERT_LE(steps_off(f32, got[0].get(i), exact), 8) << x.get(i);
+    ASSERT_LE(steps_off(f32, got[1].get(i), v * exact), 8) << x.get(i);
+  }
+}
+
 TEST_P(Math, FmodAndCopysignAreExact) {
   std::vector<Array> inputs;
   for (const Type type : std::vector<Type>{bf16, f16, f32, f64})

@@ -55,7 +55,8 @@ TEST_P(InPlace, AnAxisOfOneElementIsNoRace) {
 
 TEST_P(InPlace, AGuardedReadOfItsOwnRowIsNoRace) {
   const Tensor x = placeholder("x", {2, 3}, f32);
-  const Tensor y = compute("y", x.shape(), [&](Expr i, Expr j) { return x.read_or({i, j ^ 1}, 7); });
+  const Tensor y =
+      compute("y", x.shape(), [&](Expr i, Expr j) { return x.read_or({i, j ^ 1}, 7); });
   EXPECT_THAT(built({in_place(x, y)}).run({Array::of(f32, {2, 3}, {1, 2, 3, 4, 5, 6})})[0].values(),
               ElementsAre(2, 1, 7, 5, 4, 7));
 }

@@ -15,21 +15,20 @@ TEST_P(MergeGathers, EachPatternIsRightAndHasNoGather) {
     std::function<int64_t(int64_t)> meant;
   };
   const auto both_ways = [](const auto& function) { return Pattern{function, function}; };
-  for (const Pattern& pattern : {both_ways([](auto j) { return j - 3; }),
-                                 both_ways([](auto j) { return j + 53; }),
-                                 both_ways([](auto j) { return 2 * j + 1; }),
-                                 both_ways([](auto j) { return j / 2 * 2 + 1 - j % 2; }),
-                                 both_ways([](auto j) { return j / 4; }),
-                                 both_ways([](auto j) { return 50 - j; })}) {
-    const Tensor y = compute("y", {x.size(0), kWidth}, [&](Expr i, Expr j) {
-      return x.read_or({i, pattern.written(j)}, 9);
-    });
+  for (const Pattern& pattern :
+       {both_ways([](auto j) { return j - 3; }), both_ways([](auto j) { return j + 53; }),
+        both_ways([](auto j) { return 2 * j + 1; }),
+        both_ways([](auto j) { return j / 2 * 2 + 1 - j % 2; }),
+        both_ways([](auto j) { return j / 4; }), both_ways([](auto j) { return 50 - j; })}) {
+    const Tensor y = compute("y", {x.size(0), kWidth},
+                             [&](Expr i, Expr j) { return x.read_or({i, pattern.written(j)}, 9); });
     const Module module = built({x, y});
     EXPECT_EQ(count_of(first_variant(module), "gather("), 0) << first_variant(module);
-    EXPECT_TRUE(same_values(module.run({input})[0], tabulate(bf16, {5, kWidth}, [&](const Sizes& i) {
-                              const int64_t j = pattern.meant(i[1]);
-                              return j < 0 || j >= 2 * kWidth ? 9 : input.get(i[0] * 2 * kWidth + j);
-                            })));
+    EXPECT_TRUE(
+        same_values(module.run({input})[0], tabulate(bf16, {5, kWidth}, [&](const Sizes& i) {
+                      const int64_t j = pattern.meant(i[1]);
+                      return j < 0 || j >= 2 * kWidth ? 9 : input.get(i[0] * 2 * kWidth + j);
+                    })));
   }
 }
 
@@ -45,7 +44,8 @@ TEST_P(MergeGathers, TheTapsOfAStencilShareTheirVectors) {
     EXPECT_TRUE(same_values(got, tabulate(bf16, input.shape(), [&](const Sizes& i) {
                               double most = i[1] < 3 ? 0 : -1e30;
                               for (int64_t t = std::max<int64_t>(i[1] - 3, 0); t <= i[1]; ++t)
-                                most = std::max(most, input.get(position_of({i[0], t}, input.shape())));
+                                most = std::max(most,
+                                                input.get(position_of({i[0], t}, input.shape())));
                               return most;
                             })));
   }
@@ -54,11 +54,15 @@ TEST_P(MergeGathers, TheTapsOfAStencilShareTheirVectors) {
 TEST_P(MergeGathers, ASliceOfAPackedTensorKeepsItsWideLoads) {
   const Tensor x = placeholder("x", {Size("n"), 32}, bf16), y = x + x;
   const Module module = built({x, y});
-  const Array slice = random_values(bf16, {7, 80}).view({7, 32}, {80, 1}, 16), got = poisoned(bf16, {7, 32});
+  const Array slice = random_values(bf16, {7, 80}).view({7, 32}, {80, 1}, 16),
+              got = poisoned(bf16, {7, 32});
   EXPECT_EQ(module.call({slice, got}), "pitched");
-  EXPECT_TRUE(same_values(got, tabulate(bf16, {7, 32}, [&](const Sizes& i) { return 2 * slice.get(i[0] * 32 + i[1]); })));
+  EXPECT_TRUE(same_values(got, tabulate(bf16, {7, 32}, [&](const Sizes& i) {
+                            return 2 * slice.get(i[0] * 32 + i[1]);
+                          })));
   const std::string source = module.cuda_source();
-  EXPECT_THAT(source.substr(source.find("Variant pitched"), source.find("Variant strided") - source.find("Variant pitched")),
+  EXPECT_THAT(source.substr(source.find("Variant pitched"),
+                            source.find("Variant strided") - source.find("Variant pitched")),
               ::testing::HasSubstr("load<8, 8>"));
 }
 

@@ -63,6 +63,16 @@ for i in 4 [vectorized]:
 )");
 }
 
+TEST_F(Passes, SettleMasksDropsWhatEveryThreadMeets) {
+  k.block.use(Binding::thread_x, 64, false);
+  const Stmt s =
+      Block::make(to_y(thread, 1.0F, thread < 64 && thread < n), to_y(thread, 2.0F, thread < 63));
+  EXPECT_EQ(text(settle_masks(s, k)), R"(
+y[thread if thread < n] = 1.0
+y[thread if thread < 63] = 2.0
+)");
+}
+
 TEST_F(Passes, MapThreadsSharesWhatSeveralThreadsCompute) {
   const auto by_threads = [&](const Stmt& body) {
     return loop("i", 64, ForType::GPUThread, body, Binding::thread_x);

@@ -185,6 +185,18 @@ TEST(Grouping, SortsOnlyTheBitsThatItsKeysHave) {
               ElementsAre(1, 2, 2, 3));
 }
 
+TEST_P(Segmented, EachPositionFindsItsOwnerAmongEmptyShortAndLongSegments) {
+  const Tensor offsets = placeholder("offsets", {Size("bounds")}, i64);
+  const Segments segments = segments_of(offsets, 200, /*includes_last=*/true);
+  const Tensor owners = compute({204}, [&](Expr at) { return segments.owner(at - 2); });
+  const std::vector<double> bounds{3, 3, 4, 32, 32, 32, 33, 64, 161, 162, 190};
+  EXPECT_TRUE(same_values(built({offsets, owners}).run({Array::of(i64, {11}, bounds)})[0],
+                          tabulate(i32, {204}, [&](const Sizes& i) {
+                            return std::upper_bound(bounds.begin(), bounds.end(), i[0] - 2) -
+                                   bounds.begin() - 1;
+                          })));
+}
+
 TEST_P(Segmented, AGroupingHasAnOffsetForEveryKeyHoweverFewItsEntries) {
   const Tensor index = placeholder("index", {Size("n")}, i32);
   const Module module = built({index, group_by(index, 4).offsets()});
