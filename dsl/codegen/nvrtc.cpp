@@ -76,6 +76,18 @@ class Program {
   std::unique_ptr<std::remove_pointer_t<nvrtcProgram>, Destroy> program_;
 };
 
+// ptxas 13.0 takes a choice between 1 and -0 for one between 1 and 0. Only NVRTC's folding shows
+// where one arises, and choosing by bits everywhere would keep it from predicating instructions.
+Program without_lost_signs(const std::string& kernels, std::vector<std::string> options) {
+  Program program(kernels, options);
+  const std::string ptx = program.ptx();
+  if (ptx.find("0f3F800000, 0f80000000") == std::string::npos &&
+      ptx.find("0f80000000, 0f3F800000") == std::string::npos)
+    return program;
+  options.emplace_back("-DHEDDLE_CHOOSE=choose_bits");
+  return {kernels, options};
+}
+
 std::string key_of(const std::string& kernels, const std::string& option) {
   return cat("nvrtc ", nvrtc_version(), " ", join(kOptions, " "), " ", option, "\n", kDevicePrelude,
              kernels);
@@ -121,13 +133,13 @@ void check_arch(int arch) {
 std::string compile_to_ptx(const std::string& kernels, int arch) {
   const std::string option = cat("--gpu-architecture=compute_", arch);
   return cached(key_of(kernels, option),
-                [&] { return CacheEntry{Program(kernels, {option}).ptx()}; })[0];
+                [&] { return CacheEntry{without_lost_signs(kernels, {option}).ptx()}; })[0];
 }
 
 Assembled assemble(const std::string& kernels, int arch) {
   const std::string option = cat("--gpu-architecture=sm_", arch);
   const CacheEntry entry = cached(key_of(kernels, option), [&] {
-    const Program program(kernels, {option, "--no-cache"});
+    const Program program = without_lost_signs(kernels, {option, "--no-cache"});
     return CacheEntry{program.ptx(), program.cubin()};
   });
   return {entry[0], entry[1]};

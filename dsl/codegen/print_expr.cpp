@@ -271,6 +271,7 @@ std::string ExprPrinter::intrinsic(const Call& op, Intrinsic which) {
     case Intrinsic::from_lanes:
     case Intrinsic::divide:
     case Intrinsic::have_same_bits:
+    case Intrinsic::widened:
     case Intrinsic::opaque: return function(name_of(which), v);
     default: cannot_print(&op);
   }

@@ -181,13 +181,15 @@ bool Variant::assume(const Expr& condition, Assumption assumption) {
   if (!may_assume(condition, assumption)) return false;
   if (!signature_.size_facts.decide(condition) && !is_const(simplify(condition))) {
     require({condition, host_text(condition)});
-    assumed_.push_back(assumption);
+    assumed_[assumption].insert(condition);
   }
   return true;
 }
 
-bool Variant::has_assumed(Assumption assumption) const {
-  return std::count(assumed_.begin(), assumed_.end(), assumption) > 0;
+std::vector<Expr> Variant::assumed(Assumption assumption) const {
+  const auto found = assumed_.find(assumption);
+  if (found == assumed_.end()) return {};
+  return {found->second.begin(), found->second.end()};
 }
 
 bool Variant::is_scalar_argument(const Variable* var) const {

@@ -64,7 +64,8 @@ class Variant {
   void require_at_most(const Magnitude& size, double limit);
   /// Says which root stage the assumptions from now on are for.
   void start(const Stage& root);
-  bool has_assumed(Assumption assumption) const;
+  /// The conditions that `assume` has added as guards.
+  std::vector<Expr> assumed(Assumption assumption) const;
   bool is_scalar_argument(const Variable* var) const;
   bool guards_a_scalar() const;
 
@@ -105,7 +106,7 @@ class Variant {
   std::map<std::string, Storage> storage_;
   std::vector<Requirement> guards_;
   std::map<double, std::vector<Magnitude>> bounded_;  // by their limit; none covers another
-  std::vector<Assumption> assumed_;
+  std::map<Assumption, std::set<Expr, IRDeepCompare>> assumed_;
   Expr workspace_bytes_ = wide(0);
   bool has_folds_ = false, is_minor_stage_ = false, has_odd_rows_ = false;
   std::vector<Step> steps_;

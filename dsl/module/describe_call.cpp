@@ -52,6 +52,8 @@ std::string describe_call(const rt::Plan& plan, const std::vector<heddle_arg>& a
   if (takes_any_strides(variant) && std::any_of(args.begin(), args.end(), is_large)) {
     size_t faster = taken;
     while (faster > 0 && takes_any_strides(plan.variants[faster])) --faster;
+    // Of the variants that need the same, the first is the fastest.
+    while (faster > 0 && faster < taken && unmet[faster - 1] == unmet[faster]) --faster;
     if (faster < taken) {
       slow += cat("slow: variant ", variant.name, " loads one element at a time; ",
                   plan.variants[faster].name, " needs that ", unmet[faster], "\n");

@@ -15,6 +15,13 @@ bool is_indirect(const Access& access) {
 
 }  // namespace
 
+int64_t with_large_sizes(const Expr& count) {
+  const auto large = [](const Expr& e) {
+    return e.as<ir::Variable>() != nullptr ? ir::make_const(e.type(), 1024) : Expr();
+  };
+  return known_value(ir::replace(count, large)).value_or(0);
+}
+
 int innermost_axis(const Tensor& tensor) {
   const auto is_long = [&](int axis) { return known_value(tensor.size(axis)) != 1; };
   const auto found = std::find_if(tensor.layout().rbegin(), tensor.layout().rend(), is_long);

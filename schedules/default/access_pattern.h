@@ -35,6 +35,9 @@ class AccessPattern {
   std::vector<Access> accesses_;
 };
 
+/// To compare two counts that grow together.
+int64_t with_large_sizes(const Expr& count);
+
 /// The axis that lies innermost in memory, not counting axes of size 1; -1 if there is none.
 int innermost_axis(const Tensor& tensor);
 

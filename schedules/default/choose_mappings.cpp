@@ -22,7 +22,6 @@ using schedules::is_total;
 using stages::Level;
 
 // Enough to fill every multiprocessor a few times.
-constexpr int64_t kBlocksWanted = 1024;
 constexpr int64_t kLeastTermsPerBlock = 8192, kLeastTermsPerColumn = 256;
 // Clusters of so many rows fill the GPU.
 constexpr int kEnoughLongRows = 16;
@@ -125,7 +124,7 @@ class Mapper : schedules::StageReads {
         (is_batch_invariant_ && node.rank() > 0) || !known_value(elements)
             ? ir::wide(4)
             : Halide::max(along_rows ? elements : elements / (short_run ? 32 : 256), 1);
-    const Expr most = ir::folded(Expr(kBlocksWanted) / blocks);
+    const Expr most = ir::folded(Expr(int64_t{s_.knob("wanted", {1024, 512, 2048, 4096})}) / blocks);
     if (known_value(most < 4) == 1 || known_value(terms < Expr(4 * least)) == 1)
       return std::nullopt;
     // rfactor numbers the terms in 32 bits, which several symbolic axes could pass.
@@ -284,6 +283,21 @@ class Mapper : schedules::StageReads {
     return map_or_replace_sort(s_, y, inside, fuses_);
   }
 
+  // How many loads of its streams a vector of results takes, if each is of one whole vector.
+  int whole_vectors_of(const Tensor& y, int axis) const {
+    const AccessPattern reads = pattern(y);
+    const std::vector<Tensor> streams = reads.streams();
+    std::set<Expr, ir::IRGraphDeepCompare> loads;
+    for (const Access& read : reads.accesses()) {
+      if (std::count(streams.begin(), streams.end(), read.tensor) == 0) continue;
+      if (axis < 0 || !reads.is_contiguous_along(read, axis) ||
+          ir::calls(ir::bundle_of(read.index), ir::Intrinsic::fold))
+        return 0;
+      loads.insert(graph::read_of(read.tensor, read.index));
+    }
+    return static_cast<int>(loads.size());
+  }
+
   std::string map_elements(const Tensor& y) {
     const int axis = innermost_loop(y);
     int lanes = pattern(y).lanes_along(axis);
@@ -295,6 +309,12 @@ class Mapper : schedules::StageReads {
         if (std::count(streams.begin(), streams.end(), stream) == 0) streams.push_back(stream);
       }
     }
+    // A prefetch covers a line for each line of results, so of a longer stream it would take parts.
+    const auto is_longer = [&](const Tensor& stream) {
+      return schedules::with_large_sizes(ir::product(stream.shape())) * 2 >=
+             schedules::with_large_sizes(ir::product(stage(y).definition->domain)) * 3;
+    };
+    if (std::any_of(streams.begin(), streams.end(), is_longer)) streams.clear();
     if (stage(y).definition->is<graph::Map>() && axis >= 0 && axis == y.layout().back()) {
       const int wide = pattern(y).lanes_of_streams(axis);
       const int whole = schedules::lanes_dividing(known_value(y.size(axis)), wide);
@@ -305,12 +325,27 @@ class Mapper : schedules::StageReads {
         return cat("a strip along axis ", *along,
                    " to each thread, as neighbours there share loads or arithmetic");
       }
+      if (!along && axis != y.layout()[0] && y.rank() > 2) {
+        const int above = y.layout()[y.rank() - 2];
+        const int64_t plane = known_value(y.size(above) * y.size(axis)).value_or(0);
+        const int in_plane = schedules::lanes_dividing(plane, wide);
+        if (plane >= kLeastTermsPerBlock && in_plane * 2 >= wide &&
+            schedules::axis_of_most_reuse(graph_, stage(y), wide) == above) {
+          schedules::map_planes(s_, y, in_plane, streams);
+          return "a part of one plane to each block, as its elements share loads or arithmetic";
+        }
+      }
     }
     // Rows from here and there are best loaded in vectors that each lie in one.
     if (pattern(y).follows_data() && stage(y).nest.size() > 1 && axis >= 0 && lanes > 2)
       lanes = std::max(
           schedules::lanes_dividing(known_value(stage(y).definition->domain[axis]), lanes), 2);
-    schedules::map_flat(s_, y, lanes, streams);
+    if (pattern(y).follows_data() && stage(y).definition->is<graph::Map>() &&
+        schedules::slice_long_rows(s_, y, lanes)) {
+      schedules::map_flat(s_, y, lanes, {});
+      return "a slice of the columns at a time, so that rows that are gathered twice stay in L2";
+    }
+    schedules::map_flat(s_, y, lanes, streams, whole_vectors_of(y, axis) > 1 ? 1 : 2);
     return "one flat loop of vectors, as its elements share little";
   }
 

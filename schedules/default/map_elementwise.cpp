@@ -25,15 +25,43 @@ void prefetch_streams(Schedule& s, const Loop& loop, const Streams& streams, int
     s[loop.stage].prefetch(stream, loop, static_cast<int>(ahead / bytes));
 }
 
-void map_flat(Schedule& s, const Tensor& y, int lanes, const Streams& streams) {
+void map_flat(Schedule& s, const Tensor& y, int lanes, const Streams& streams, int vectors) {
   const int threads = s.knob("threads", {256, 32, 64, 128, 512, 1024});
-  const int vectors = s.knob("vectors", {2, 1, 4, 8});
+  vectors = s.knob("vectors", {vectors, vectors == 1 ? 2 : 1, 4, 8});
   lanes = std::max(lanes * s.knob("vector_bytes", {16, 8, 4}) / 16, 1);
   Stage stage = s[y];
   if (stage.loops().empty()) return;
   const auto [rest, vector] = stage.split(stage.fuse_all(), lanes);
   const auto [tiles, thread] = stage.split(rest, threads);
   const auto [block, step] = stage.split(tiles, vectors);
+  stage.bind(block, block_x).unroll(step).bind(thread, thread_x).vectorize(vector);
+  prefetch_streams(s, block, streams, int64_t{vectors} * threads * lanes);
+}
+
+bool slice_long_rows(Schedule& s, const Tensor& y, int lanes) {
+  const int columns = s.knob("slice", {64, 32, 128}) * lanes;
+  Stage stage = s[y];
+  std::vector<Loop> order = stage.loops();
+  if (order.size() < 2) return false;
+  const int64_t length = known_value(stage.extent(order.back())).value_or(0);
+  if (length < 2 * columns || length % columns != 0) return false;
+  const auto [slice, column] = stage.split(order.back(), columns);
+  order.back() = column;
+  order.insert(order.begin(), slice);
+  stage.reorder(order);
+  return true;
+}
+
+void map_planes(Schedule& s, const Tensor& y, int lanes, const Streams& streams) {
+  const int threads = s.knob("threads", {128, 32, 64, 256, 512, 1024});
+  const int vectors = s.knob("vectors", {4, 1, 2, 8});
+  Stage stage = s[y];
+  const std::vector<Loop> all = stage.loops();
+  const Loop planes = stage.fuse({all.begin(), all.end() - 2});
+  const auto [rest, vector] = stage.split(stage.fuse({all.end() - 2, all.end()}), lanes);
+  const auto [tiles, thread] = stage.split(rest, threads);
+  const auto [part, step] = stage.split(tiles, vectors);
+  const Loop block = stage.fuse({planes, part});
   stage.bind(block, block_x).unroll(step).bind(thread, thread_x).vectorize(vector);
   prefetch_streams(s, block, streams, int64_t{vectors} * threads * lanes);
 }

@@ -52,8 +52,6 @@ void hold(Spread& spread, int64_t vectors, int rounds, int most_threads) {
 
 Spread spread_for(Schedule& s, const Rows& rows, int block_threads, bool stores_rows,
                   SizeClass& sizes) {
-  int rounds = s.knob("vectors",
-                      rows.streams.size() > 1 ? std::vector{2, 1, 4, 8} : std::vector{4, 1, 2, 8});
   Spread spread{std::max(rows.lanes * s.knob("vector_bytes", {16, 8, 4}) / 16, 1)};
   Expr longest = ir::wide(0), is_aligned = ir::const_true();
   for (const Expr& length : rows.lengths) {
@@ -68,6 +66,9 @@ Spread spread_for(Schedule& s, const Rows& rows, int block_threads, bool stores_
   // Rows that no class takes are more often aligned than not.
   const bool is_odd = spread.lanes > 1 && sizes.when(!is_aligned);
   const int64_t lanes = spread.lanes;
+  // Fewer rounds end a small call sooner. More spare threads that have little else to do.
+  const bool is_busy = rows.streams.size() > 1 || (stores_rows && !is_odd && known_value(longest));
+  int rounds = s.knob("vectors", is_busy ? std::vector{2, 1, 4, 8} : std::vector{4, 1, 2, 8});
   spread.starts_early = is_odd && rows.may_align;
   spread.is_interleaved = is_odd && !rows.may_align;
   if (spread.starts_early) longest = ir::folded(longest + (spread.lanes - 1));
@@ -147,7 +148,8 @@ std::string map_rows(Schedule& s, const Tensor& y, const Rows& rows, SizeClass& 
   stage.bind(block, block_x).bind(row, thread_y);
   if (const int resident = s.knob("resident", {0, 1024, 1280, 1536, 2048}))
     stage.launch_bounds(std::max(resident / (spread.threads * rows_per_block), 1));
-  prefetch_streams(s, block, spread.is_held ? rows.streams : Streams(),
+  const bool prefetches = spread.is_held && (spread.blocks == 1 || y.rank() > rows.row_axes);
+  prefetch_streams(s, block, prefetches ? rows.streams : Streams(),
                    spread.elements() * rows_per_block);
   for (const Tensor& reduction : rows.reductions) {
     Stage inside = s[reduction].compute_at(row);
@@ -160,7 +162,7 @@ std::string map_rows(Schedule& s, const Tensor& y, const Rows& rows, SizeClass& 
 
 void map_rows_with_column_sums(Schedule& s, const Tensor& y, const Rows& rows) {
   // A few for each multiprocessor. More would only add partial sums.
-  const int blocks = s.knob("strips", {512, 256, 1024});
+  const int blocks = s.knob("strips", {256, 128, 264, 396, 512});
   const int64_t length = known_value(y.size(0)).value();
   Spread spread{lanes_dividing(length, rows.lanes)};
   hold(spread, length / spread.lanes, s.knob("vectors", {2, 1, 4, 8}), kMostThreads);

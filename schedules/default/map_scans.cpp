@@ -81,7 +81,7 @@ void map_scan_down_columns(Schedule& s, const Tensor& y, const ScanShape& scan) 
   const int width =
       threads_for(known_value(stage.extent(*columns)), 1, s.knob("scan_columns", {32, 64, 128}));
   const auto [block, column] = stage.split(*columns, width);
-  const auto [rest, vector] = stage.split(terms, s.knob("scan_steps", {16, 8, 32}));
+  const auto [rest, vector] = stage.split(terms, s.knob("scan_steps", {32, 8, 16}));
   const auto [rounds, row] =
       stage.split(rest, std::max(s.knob("threads", {256, 128, 512}) / width, 1));
   stage.reorder({rounds, row, column, vector});

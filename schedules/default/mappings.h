@@ -22,10 +22,17 @@ int threads_for(std::optional<int64_t> elements, int lanes, int most);
 int lanes_dividing(std::optional<int64_t> length, int lanes);
 
 /// For pad and other elementwise stages: one flat loop of aligned vectors, whatever the row length.
-void map_flat(Schedule& s, const Tensor& y, int lanes, const Streams& streams);
+/// Unless a knob says otherwise, a thread takes so many `vectors`.
+void map_flat(Schedule& s, const Tensor& y, int lanes, const Streams& streams, int vectors = 2);
+
+/// Puts a loop over slices of the columns outermost, if the rows are long enough for that.
+bool slice_long_rows(Schedule& s, const Tensor& y, int lanes);
 
 /// Gives each thread a strip of neighbours along `axis`, which share loads and arithmetic.
 void map_strips(Schedule& s, const Tensor& y, int axis, int lanes, const Streams& streams);
+
+/// For rows that are not whole vectors: a flat loop over each plane of the two innermost axes.
+void map_planes(Schedule& s, const Tensor& y, int lanes, const Streams& streams);
 
 /// Part of a warp, a block or a cluster to a row. `y` is a reduction, or a stage whose first
 /// `row_axes` axes name a row; `reductions` are computed once a row inside it.

@@ -20,14 +20,6 @@ bool is_long(const Expr& size) {
   return known_value(size).value_or(kShortestSide) >= kShortestSide;
 }
 
-// To compare two counts that grow together.
-int64_t with_large_sizes(const Expr& count) {
-  const auto large = [](const Expr& e) {
-    return e.as<ir::Variable>() != nullptr ? ir::make_const(e.type(), 1024) : Expr();
-  };
-  return known_value(ir::replace(count, large)).value_or(0);
-}
-
 bool has_folds(const stages::Stage& stage) {
   return ir::calls(stage.definition->body, ir::Intrinsic::fold);
 }

@@ -210,9 +210,12 @@ HEDDLE_LANES(min)
 HEDDLE_LANES(max)
 
 // Both sides are evaluated, as in Halide.
+#ifndef HEDDLE_CHOOSE
+#define HEDDLE_CHOOSE(condition, a, b) ((condition) ? (a) : (b))
+#endif
 template <typename T, IfScalar<T> = 0>
 HEDDLE_FUNCTION T select(bool condition, T a, T b) {
-  return condition ? a : b;
+  return HEDDLE_CHOOSE(condition, a, b);
 }
 HEDDLE_LANES(select)
 template <typename T, int N>
@@ -220,7 +223,7 @@ HEDDLE_FUNCTION Vec<T, N> select(const bool& condition, const Vec<T, N>& a, cons
   Vec<T, N> result;
   // A loop, since a call for each word costs a row update 15 more registers.
   HEDDLE_EACH(i, int{sizeof a.data / sizeof a.data[0]}) {
-    result.data[i] = condition ? a.data[i] : b.data[i];
+    result.data[i] = HEDDLE_CHOOSE(condition, a.data[i], b.data[i]);
   }
   return result;
 }

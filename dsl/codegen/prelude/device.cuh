@@ -45,7 +45,19 @@ HEDDLE_FUNCTION T* opaque(T* pointer) {
   return pointer;
 }
 
-// The same, and the value is not known before this point.
+// In place of `?:`, for a kernel whose choice between 1 and -0 ptxas would get wrong.
+template <typename T>
+HEDDLE_FUNCTION T choose_bits(bool condition, T a, T b) {
+  return condition ? a : b;
+}
+HEDDLE_FUNCTION float choose_bits(bool condition, float a, float b) {
+  asm("{ .reg .pred p; setp.ne.b32 p, %2, 0; selp.b32 %0, %0, %1, p; }"
+      : "+f"(a)
+      : "f"(b), "r"(int{condition}));
+  return a;
+}
+
+// Like `opaque`, and the value is not known before this point.
 HEDDLE_FUNCTION u32 pinned(u32 value) {
   asm volatile("" : "+r"(value));
   return value;

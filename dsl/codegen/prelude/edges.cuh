@@ -45,6 +45,20 @@ HEDDLE_FUNCTION Edge<N> select(const Edge<N>& mask, const bool& on, const bool& 
   return {(on ? mask.bits : 0) | (off ? mask.bits ^ Edge<N>::kAll : 0)};
 }
 
+template <int N>
+HEDDLE_FUNCTION bool any_on(Edge<N> mask) {
+  return mask.bits != 0;
+}
+
+template <typename Mask>
+HEDDLE_FUNCTION Mask widened(const Mask& mask, bool /*may*/) {
+  return mask;
+}
+template <int N>
+HEDDLE_FUNCTION Edge<N> widened(const Edge<N>& mask, bool may) {
+  return {may && mask.bits != 0 ? Edge<N>::kAll : mask.bits};
+}
+
 template <typename T, int N, typename Off>
 HEDDLE_FUNCTION Vec<T, N> select(const Edge<N>& mask, const Vec<T, N>& on, const Off& off) {
   Vec<T, N> others{};
@@ -61,10 +75,17 @@ HEDDLE_FUNCTION Vec<T, N> select(const Edge<N>& mask, const Vec<T, N>& on, const
   return result;
 }
 
+template <typename T, int N>
+HEDDLE_FUNCTION Vec<T, N> gather(const T* base, const Vec<int, N>& offsets, const Edge<N>& mask) {
+  if (mask.is_whole()) return gather(base, offsets);
+  return gather<const T*, Vec<int, N>, Edge<N>>(base, offsets, behind_branch(mask));
+}
+
 template <int N, int kWidth, typename T>
 HEDDLE_FUNCTION Vec<T, N> load(const T* address, const Edge<N>& mask) {
   Vec<T, N> vector = load<N, kWidth>(address, mask.is_whole());
-  if (mask.is_partial()) vector = gather(address, ramp<N>(0, 1), behind_branch(mask));
+  if (mask.is_partial())
+    vector = gather<const T*, Vec<int, N>, Edge<N>>(address, ramp<N>(0, 1), behind_branch(mask));
   return vector;
 }
 

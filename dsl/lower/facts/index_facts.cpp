@@ -10,11 +10,29 @@ namespace heddle::lower {
 
 namespace {
 
-int64_t constant_part(const Expr& e) {
-  if (const auto* sum = e.as<Add>()) return constant_part(sum->a) + constant_part(sum->b);
-  if (const auto* gap = e.as<Sub>()) return constant_part(gap->a) - constant_part(gap->b);
-  if (const auto* conversion = e.as<Cast>()) return constant_part(conversion->value);
-  return as_const_int(e).value_or(0);
+// A size as the rest of it, and the constant that is added to that.
+std::pair<Expr, int64_t> with_constant_apart(const Expr& e) {
+  if (const auto* conversion = e.as<Cast>()) return with_constant_apart(conversion->value);
+  const std::vector<Expr> v = operands_of(e);
+  const bool is_sum = e.as<Add>() != nullptr;
+  const auto constant = is_sum || e.as<Sub>() != nullptr ? as_const_int(v[1]) : std::nullopt;
+  if (!constant) return {e, 0};
+  const auto [rest, inner] = with_constant_apart(v[0]);
+  return {rest, inner + (is_sum ? *constant : -*constant)};
+}
+
+// Whether a guard on the same size, or on one a constant away, makes it a multiple or none.
+std::optional<bool> by_guards(const Variant& variant, const Expr& size, int64_t n) {
+  const auto [rest, constant] = with_constant_apart(size);
+  for (const Expr& guard : variant.assumed(Assumption::multiple)) {
+    const Mod* guarded = guard.as<EQ>()->a.as<Mod>();
+    const auto [other, its_constant] = with_constant_apart(guarded->a);
+    const int64_t step = std::gcd(n, constant_value(guarded->b).value());
+    if (!equal(rest, other)) continue;
+    if ((constant - its_constant) % step != 0) return false;
+    if (step == n) return true;
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -82,7 +100,7 @@ bool IndexFacts::is_multiple(const Expr& e, int64_t n, std::vector<Expr>* guards
   if (guards != nullptr && is_multiple(e, n, nullptr)) return true;
   if (guards != nullptr && variant_.host().can_evaluate(e)) {
     // A size is more often a multiple than its neighbour is, and only one of them can be.
-    if (constant_part(e) % n != 0) return false;
+    if (!by_guards(variant_, e, n).value_or(with_constant_apart(e).second % n == 0)) return false;
     const Expr guard = e % make_const(e.type(), n) == 0;
     if (!variant_.may_assume(guard, Assumption::multiple)) return false;
     guards->push_back(guard);
@@ -108,6 +126,15 @@ bool IndexFacts::is_multiple(const Expr& e, int64_t n, std::vector<Expr>* guards
     }
     default: return false;
   }
+}
+
+bool IndexFacts::assume_whole_rows(const Expr& first, const Expr& length, int n) {
+  // Rows that are cropped are as likely to be whole vectors as the rows that they come from.
+  const Expr guard = length % make_const(length.type(), n) == 0;
+  if (with_constant_apart(length).second >= 0 || by_guards(variant_, length, n) ||
+      !variant_.may_assume(guard, Assumption::multiple))
+    return assume_multiples({first, length}, n);
+  return assume_multiples({first}, n) && variant_.assume(guard, Assumption::multiple);
 }
 
 bool IndexFacts::may_be_multiple(const Expr& e, int n) const {

@@ -21,6 +21,8 @@ class IndexFacts {
   bool is_multiple(const Expr& e, int n) const { return is_multiple(e, n, nullptr); }
   /// Whether all of `values` are multiples of `n`, or can be made so by guards, which it then adds.
   bool assume_multiples(const std::vector<Expr>& values, int n);
+  /// The same for a flat index and the length of the rows that it is divided into.
+  bool assume_whole_rows(const Expr& first, const Expr& length, int n);
 
  private:
   bool reads_data(const Expr& e) const;

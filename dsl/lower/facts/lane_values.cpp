@@ -145,8 +145,15 @@ std::optional<Affine> LaneValues::of_operation(const Expr& e, int lane) {
       if (b->terms.empty()) return Affine().plus(*a, b->constant);
       if (a->terms.empty()) return Affine().plus(*b, a->constant);
       return atom(a->value() * b->value());
-    case IRNodeType::Div: return divided(*a, *b, false);
-    case IRNodeType::Mod: return varies(e) ? divided(*a, *b, true) : std::nullopt;
+    case IRNodeType::Div:
+    case IRNodeType::Mod: {
+      if (!varies(e)) return std::nullopt;
+      if (auto value = divided(*a, *b, e.as<Mod>() != nullptr)) return value;
+      // The row of a flat index may be the same in all lanes.
+      const std::optional<Affine> last = integer(v[0], lanes_ - 1 - lane);
+      const bool is_uniform = last && !varies(v[1]) && equal(last->value(), a->value());
+      return is_uniform ? std::optional(atom(with_operands(e, {a->value(), v[1]}))) : std::nullopt;
+    }
     default: return extreme(*a, *b, e.as<Min>() != nullptr);
   }
 }

@@ -314,8 +314,12 @@ Expr with_tight_remainders(const Expr& coordinate, const Stage& producer,
 
 // Where the data says how many rows count, many may not, so those are not loaded. Under any other
 // condition, a load that waited for it would lose more than it saved.
-Expr with_ragged_rows_skipped(const Node& placement) {
-  if (placement.axes.size() < 2 || calls(placement.body, Intrinsic::fold)) return placement.body;
+// Work on whole rows, by folds or by other stages, has a branch around it instead.
+Expr with_ragged_rows_skipped(const StageContext& context) {
+  const Node& placement = *context.stage.definition;
+  if (placement.axes.size() < 2 || !context.attached.empty() ||
+      calls(written_out(context.variant.graph(), placement.body), Intrinsic::fold))
+    return placement.body;
   const auto counts_rows = [&](const Expr& test) {
     const bool is_order = test.node_type() >= IRNodeType::LT && test.node_type() <= IRNodeType::GE;
     const Expr bare =
@@ -376,7 +380,7 @@ Values expand_elements(const StageContext& context) {
 
 std::vector<Placed> expand_entries(const StageContext& context, const std::vector<Shape>& shapes) {
   const Expr body = Expander(context, const_true(), nullptr)
-                        .mutate(with_ragged_rows_skipped(*context.stage.definition));
+                        .mutate(with_ragged_rows_skipped(context));
   std::vector<Placed> entries = unpack_entries(body);
   for (size_t i = 0; i < entries.size(); ++i) {
     auto& [condition, index, value] = entries[i];

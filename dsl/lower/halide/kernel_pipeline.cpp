@@ -399,10 +399,11 @@ class PipelineBuilder {
       return state;
     };
     State term = term_state(node, node.body);
-    for (size_t i = 0; i < term.size(); ++i) {
-      term[i] = select(coordinates.guard(true), expand_reads(term[i], context), identity[i]);
-    }
-    State next = reducer.combine(state_at(here), term);
+    for (Expr& value : term) value = expand_reads(value, context);
+    const State old = state_at(here);
+    State next = reducer.combine(old, term);
+    for (size_t i = 0; i < next.size(); ++i)
+      next[i] = select(coordinates.guard(true), next[i], old[i]);
     const Stores stores = stores_of_guests(context, true, sum_of(given));
     for (Expr& value : next) {
       value = with_states_in(value, sum_of(given));

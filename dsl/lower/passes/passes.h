@@ -42,6 +42,7 @@ Stmt define_indices(const Stmt& s, const Kernel& k);
 /// Makes every let a statement with a name of its own, and gives one to each global load and
 /// collective. Merges equal values, and drops unused ones.
 Stmt unnest(const Stmt& s, Kernel& k);
+Stmt without_unused_lets(const Stmt& s);
 
 /// Drops the guards that the ranges of the indices make true.
 Stmt settle_masks(const Stmt& s, Kernel& k);
@@ -86,6 +87,9 @@ void check_convergence(const Stmt& s, const Kernel& k);
 /// Marks each dense vector access with the alignment that it has, or that a guard can give it.
 Stmt align_accesses(const Stmt& s, Kernel& k);
 
+/// Loads the vectors at the ends of unaligned rows whole.
+Stmt widen_edges(const Stmt& s, Kernel& k);
+
 /// Leaves 16-bit floats only their casts to and from f32, and their packed operations; makes casts
 /// from floats to integers saturate. The CPU target runs this too, so all targets round alike.
 Stmt expand_casts(const Stmt& s);
@@ -100,6 +104,9 @@ Stmt hide_equalities(const Stmt& s, const Kernel& k);
 Stmt hide_deep_values(const Stmt& s);
 /// Issues loads from global memory before the work that waits for them.
 Stmt hoist_loads(const Stmt& s, const Kernel& k);
+
+/// Branches around the work on each vector of a reduced row that may be off.
+Stmt skip_rounds(const Stmt& s, Kernel& k);
 
 /// Gives each shared array its offset, and refuses more than the GPU has.
 void lay_out_shared_memory(Kernel& k);

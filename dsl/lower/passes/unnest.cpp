@@ -194,9 +194,13 @@ Stmt without_unused_lets(const Stmt& s, std::set<std::string>& used) {
 
 }  // namespace
 
-Stmt unnest(const Stmt& s, Kernel& k) {
+Stmt without_unused_lets(const Stmt& s) {
   std::set<std::string> used;
-  return without_unused_lets(Unnest(s, k).flat(s), used);
+  return without_unused_lets(s, used);
+}
+
+Stmt unnest(const Stmt& s, Kernel& k) {
+  return without_unused_lets(Unnest(s, k).flat(s));
 }
 
 }  // namespace heddle::lower

@@ -234,6 +234,9 @@ class VectorLoop {
     const auto lanes_agree = [&] {
       return a.step == 1 && b.step == 0 && facts_.assume_multiples({a.base, b.base}, count_);
     };
+    const auto are_in_one_row = [&] {
+      return a.step == 1 && b.step == 0 && facts_.assume_whole_rows(a.base, b.base, count_);
+    };
     // A sum that may wrap around still counts up if it starts at a multiple of the width. A guard
     // on a number that is only added would turn away too many calls.
     if (opened(e).as<Add>() != nullptr && e.as<Call>() != nullptr) {
@@ -251,9 +254,9 @@ class VectorLoop {
         const auto factor = b.step == 0 ? constant_value(b.base) : std::nullopt;
         return factor ? stepping(a.step * *factor) : MaybeRun();
       }
-      case IRNodeType::Div: return lanes_agree() ? stepping(0) : MaybeRun();
+      case IRNodeType::Div: return are_in_one_row() ? stepping(0) : MaybeRun();
       case IRNodeType::Mod:
-        return is_at_least(b, 1, Assumption::positive) && lanes_agree() ? stepping(1) : MaybeRun();
+        return is_at_least(b, 1, Assumption::positive) && are_in_one_row() ? stepping(1) : MaybeRun();
       case IRNodeType::LT: return lanes_agree() ? stepping(0) : MaybeRun();
       case IRNodeType::LE:
         return a.step == 0 && b.step == 1 && facts_.assume_multiples(bases, count_) ? stepping(0)

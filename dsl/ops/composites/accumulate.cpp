@@ -208,6 +208,15 @@ Tensor summed_in_bands(const std::string& name, const Tensor& x, const Traced& t
                    sums.shape(), entry);
 }
 
+// A value that reads the entry's own coordinate takes it from the sorted keys, which lie in order.
+Expr with_key_known(const Placed& entry, const std::vector<int>& keyed_axes, const Expr& key) {
+  if (keyed_axes.size() != 1 || !as_read(entry.index[keyed_axes[0]])) return entry.value;
+  const Expr& own = entry.index[keyed_axes[0]];
+  return ir::replace(entry.value, [&](const Expr& e) {
+    return ir::graph_equal(e, own) ? Halide::cast(e.type(), key) : Expr();
+  });
+}
+
 // The value of an entry may be a tuple.
 std::vector<Tensor> combined_into(const std::string& name, const std::vector<Tensor>& tensors,
                                   const Entries& entries, const TupleReducer& reducer,
@@ -223,7 +232,8 @@ std::vector<Tensor> combined_into(const std::string& name, const std::vector<Ten
   const Segments groups = grouping.segments();
   const auto terms = [&](const Index& i) {
     if (carries_values) return Values{traced.from_word(grouping.order(i[0]))};
-    return ir::values_of(traced.at(grouping.entry(i[0]), {i.begin() + 1, i.end()}).value);
+    const Placed entry = traced.at(grouping.entry(i[0]), {i.begin() + 1, i.end()});
+    return ir::values_of(with_key_known(entry, traced.keyed_axes, grouping.keys(i[0])));
   };
   const std::vector<Tensor> totals = reduce_segments(name + "_total", groups, row, reducer, terms);
 

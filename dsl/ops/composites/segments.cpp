@@ -117,8 +117,11 @@ class SegmentReduction {
     return segments_.keys ? Halide::cast(boolean, 1) : length > 2 * fan_ins_[0];
   }
 
-  // Landmarks would cost a kernel, and save these few searches nothing.
-  Expr searched_owner(const Expr& position) const {
+  // Landmarks cost a kernel, which few searches do not repay.
+  Expr owner_of_chunk(const Expr& position) const {
+    constexpr int kManyPositions = 1 << 18;
+    if (segments_.landmarks && known_value(segments_.positions < kManyPositions) != 1)
+      return segments_.landmarks->read_or({position / kLandmarkSpacing}, -1);
     Segments plain = segments_;
     plain.landmarks.reset();
     return plain.owner(position);
@@ -142,7 +145,7 @@ class SegmentReduction {
     for (size_t i = 0; i < identity_.size(); ++i)
       parts.push_back({i == 0 ? name : cat(name, "_", i), shape});
     const auto entries = [&](const Index& i) {
-      const Expr owner = searched_owner(i[0] * span);
+      const Expr owner = owner_of_chunk(i[0] * span);
       const Expr is_needed = is_in_one_segment(i[0] * span, i[0] * span + (span - 1), owner);
       const auto in_chunk = [&](const Expr& k) { return i[0] * fan_in + k; };
       std::vector<Placed> placed;

@@ -52,7 +52,7 @@ TEST_P(PtxTest, AModuleReportsEachKernelsResources) {
   const Tensor x = placeholder("x", {Size("n"), 4096}, bf16);
   const KernelInfo kernel = assembled({x, user::softmax(x).y}).kernels().at(0);
   EXPECT_EQ(kernel.name, "y_dense");
-  EXPECT_THAT(kernel.block_shape, HasSubstr("thread_x 128, thread_y 2"));
+  EXPECT_THAT(kernel.block_shape, HasSubstr("thread_x 256"));
   EXPECT_EQ(kernel.threads, 256);
   EXPECT_GT(kernel.shared_bytes.value(), 0);
   EXPECT_GT(kernel.registers, 8);
@@ -69,6 +69,14 @@ TEST(Ptx, SpillsAreReported) {
   const KernelInfo kernel = build(s, {x, y}, Target::sim()).kernels().at(0);
   EXPECT_LE(kernel.registers, 32);
   EXPECT_GT(kernel.spilled_bytes, 0);
+}
+
+TEST(Ptx, AChoiceBetweenOneAndMinusZeroIsOfBits) {
+  const Tensor x = placeholder("x", {64}, f32);
+  const Tensor y = map("y", x, [](const Expr& v) { return select(v < 0, -0.0F, 1.0F); });
+  const std::string ptx = build(default_schedule(y), {x, y}, Target::cuda(90)).ptx();
+  EXPECT_THAT(ptx, HasSubstr("selp.b32"));
+  EXPECT_THAT(ptx, ::testing::Not(HasSubstr("selp.f32")));
 }
 
 TEST(Ptx, AnUnknownArchitectureIsRefused) {

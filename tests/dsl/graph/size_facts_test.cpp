@@ -22,7 +22,7 @@ TEST_P(SizeFacts, ACallThatBreaksOneIsRefused) {
 
 TEST(SizeFactsInSchedules, SpareSizeClasses) {
   const auto classes = [](const Size& width) {
-    return count_of(default_schedule(placeholder("x", {Size("n"), width}, bf16).softmax(1)).loops(),
+    return count_of(default_schedule(placeholder("x", {Size("n"), width}, bf16).softmax(1)).explain(),
                     "kernel ");
   };
   const Size d("d");

@@ -68,8 +68,8 @@ TEST_F(Passes, SettleMasksDropsWhatEveryThreadMeets) {
   const Stmt s =
       Block::make(to_y(thread, 1.0F, thread < 64 && thread < n), to_y(thread, 2.0F, thread < 63));
   EXPECT_EQ(text(settle_masks(s, k)), R"(
-y[thread if thread < n] = 1.0
-y[thread if thread < 63] = 2.0
+y[thread.index if thread.index < n] = f32(1)
+y[thread.index if thread.index < 63] = f32(2)
 )");
 }
 
