@@ -104,8 +104,7 @@ ExprPrinter::ExprPrinter(const Kernel& kernel, Identifiers& names, Lines& lines)
     : kernel_(kernel),
       names_(names),
       lines_(lines),
-      has_whole_warps_(has_whole_warps(kernel)),
-      aligns_rows_(aligns_rows(kernel.variant.graph(), kernel.root)) {}
+      has_whole_warps_(has_whole_warps(kernel)) {}
 
 void ExprPrinter::cannot_print(const Expr& e) const {
   const auto* call = e.as<Call>();
@@ -271,7 +270,6 @@ std::string ExprPrinter::intrinsic(const Call& op, Intrinsic which) {
     case Intrinsic::from_lanes:
     case Intrinsic::divide:
     case Intrinsic::have_same_bits:
-    case Intrinsic::widened:
     case Intrinsic::opaque: return function(name_of(which), v);
     default: cannot_print(&op);
   }
@@ -339,11 +337,8 @@ std::string ExprPrinter::spelled(const Expr& e) {
       if (const auto* lanes = v[0].as<Ramp>(); lanes != nullptr && is_const_one(lanes->stride) &&
                                                is_splat(v[1]) && lanes->base.type() == i32) {
         const Expr& end = v[1].as<Broadcast>()->value;
-        const std::string first =
-            is_const_zero(lanes->base)
-                ? cat("First<", type.lanes(), ">{", print(end), "}")
-                : function(cat("lanes_before<", type.lanes(), ">"), {lanes->base, end});
-        return aligns_rows_ && type.lanes() <= 32 ? cat("edge(", first, ")") : first;
+        if (is_const_zero(lanes->base)) return cat("First<", type.lanes(), ">{", print(end), "}");
+        return function(cat("lanes_before<", type.lanes(), ">"), {lanes->base, end});
       }
       return infix(e, "<", v[0], v[1]);
     case IRNodeType::LE: return infix(e, "<=", v[0], v[1]);

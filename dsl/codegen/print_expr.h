@@ -35,7 +35,7 @@ class ExprPrinter {
   const lower::Kernel& kernel_;
   Identifiers& names_;
   Lines& lines_;
-  bool has_whole_warps_, aligns_rows_;
+  bool has_whole_warps_;
 };
 
 }  // namespace heddle::codegen

@@ -93,7 +93,7 @@ std::optional<bool> SizeFacts::typically(const Expr& condition) const {
   for (const auto& [name, facts] : facts_) {
     if (facts.typical >= 0) values[name] = facts.typical;
   }
-  const std::optional<int64_t> known = constant_value(with_values(condition, values));
+  const std::optional<int64_t> known = constant_value(simplify(with_values(condition, values)));
   return known ? std::optional(*known != 0) : std::nullopt;
 }
 

@@ -50,7 +50,6 @@ constexpr std::array kTraits{
     Traits{Intrinsic::by_lane, "by_lane"},
     Traits{Intrinsic::divide, "divide"},
     Traits{Intrinsic::have_same_bits, "have_same_bits"},
-    Traits{Intrinsic::widened, "widened"},
     Traits{Intrinsic::opaque, "opaque"},
     Traits{Intrinsic::magic, "magic"},
     Traits{Intrinsic::shift, "shift"},

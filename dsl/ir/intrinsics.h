@@ -54,7 +54,6 @@ enum class Intrinsic {
   by_lane,         // (scalars...): in a vectorized loop, one for each iteration
   divide,          // (numerator, magic, shift)
   have_same_bits,  // (a, b)
-  widened,         // (mask, may): may turn all lanes on, if one is
   opaque,  // (value, anything that it seems to need...), which Halide and NVRTC cannot see into
 
   // What the host works out for `divide`.

@@ -91,8 +91,10 @@ int Stage::handle_of(int loop) const {
 
 std::pair<int, int> Stage::split(int loop, const Expr& factor, Tail tail) {
   const LoopData whole = loops[loop];
-  Expr tiles = ceil_div(
-      tail == Tail::align ? folded(whole.extent + wide(factor) - 1) : whole.extent, factor);
+  // Each element before a row's first aligned tile, or after its last, needs an iteration too.
+  Expr tiles = tail == Tail::align
+                   ? folded(Halide::max(whole.extent / wide(factor), 2 * (wide(factor) - 1)))
+                   : ceil_div(whole.extent, factor);
   if (tail == Tail::one_tile) {
     limits.push_back({whole.extent > 0 && whole.extent <= wide(factor),
                       cat("loop ", name, ".", whole.name, " has from 1 to ", host_text(factor),

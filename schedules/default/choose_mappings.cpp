@@ -32,6 +32,15 @@ Expr count_from(const Shape& sizes, int first) {
   return ir::product({sizes.begin() + first, sizes.end()});
 }
 
+int float_operations_in(const Expr& root) {
+  int count = 0;
+  ir::replace(root, [&](const Expr& e) {
+    count += e.type().is_float() && !ir::operands_of(e).empty() ? 1 : 0;
+    return Expr();
+  });
+  return count;
+}
+
 class Mapper : schedules::StageReads {
  public:
   /// `fuses`: it may also change where stages are computed, and specialize.
@@ -94,7 +103,9 @@ class Mapper : schedules::StageReads {
     const auto map = is_along_rows ? schedules::map_scan_rows : schedules::map_scan_columns;
     const Expr is_few =
         is_batch_invariant_ ? ir::const_true() : ir::product(others) < (is_along_rows ? 256 : 4096);
-    const Expr is_long = ir::product(terms) > (is_along_rows ? 16'384 : 1024);
+    shape.is_short = is_along_rows && !others.empty() &&
+                     !known_value(ir::product(terms)) && sizes_.when(ir::product(terms) <= 2048);
+    const Expr is_long = shape.is_short ? ir::const_false() : ir::product(terms) > (is_along_rows ? 16'384 : 1024);
     if (known_value(is_few) != 0 && known_value(is_long) != 0 &&
         stages::scans_in(graph_, stage(y)).size() == 1) {
       shape.across_blocks = true;
@@ -133,7 +144,8 @@ class Mapper : schedules::StageReads {
     // Rows have clusters, up to a length. Of the longer ones, only a few need more.
     const Expr is_long = terms > schedules::kMostRowVectors * 8;
     if (along_rows && node.rank() > 0 && (is_batch_invariant_ || !known_value(elements)) &&
-        !sizes_.when(is_batch_invariant_ ? is_long : is_long && elements < kEnoughLongRows))
+        (is_batch_invariant_ ? known_value(is_long) != 1
+                             : !sizes_.when(is_long && elements < kEnoughLongRows)))
       return std::nullopt;
     if (!along_rows && !known_value(elements) && !sizes_.when(terms >= Expr(4 * least)))
       return std::nullopt;
@@ -180,6 +192,10 @@ class Mapper : schedules::StageReads {
                (reads.axis_of(read.index[read.tensor.layout().back()]) == last &&
                 graph::same_expr(read.tensor.size(read.tensor.layout().back()), domain[last]));
       };
+      for (const Access& read : reads.accesses()) {
+        if (reads.moves_with(read, last) && std::count(streams.begin(), streams.end(), read.tensor) == 0)
+          rows.reads_small_rows = true;
+      }
       rows.may_align = rows.may_align && last == row_axes &&
                        std::all_of(reads.accesses().begin(), reads.accesses().end(), is_own) &&
                        stages::scans_in(graph_, stage(member)).empty() &&
@@ -193,6 +209,11 @@ class Mapper : schedules::StageReads {
         }
       }
     }
+    int balance = 0;
+    for (const Tensor& stream : rows.streams) balance -= stream.type().bytes();
+    for (const Tensor& stored : with_guests(y))
+      balance += stored.rank() > row_axes ? stored.type().bytes() : 0;
+    rows.stores_as_much = balance >= 0;
     return rows;
   }
 
@@ -270,7 +291,15 @@ class Mapper : schedules::StageReads {
     };
     const bool is_along_rows =
         axis >= 0 && node.domain.size() > 1 && std::none_of(folds.begin(), folds.end(), varies);
-    schedules::map_folds(s_, y, is_along_rows ? pattern(y).most_lanes_along(axis) : 1,
+    // Loads in flight have the registers that the state, and the work of a step, leave.
+    constexpr int kHeavyStep = 16;
+    int state_bytes = 0, operations = 0;
+    for (const ir::Fold& fold : folds) {
+      for (const Expr& value : fold.start) state_bytes = std::max(state_bytes, value.type().bytes());
+      operations = std::max(operations, float_operations_in(ir::bundle_of(fold.next)));
+    }
+    const int bytes = operations > kHeavyStep ? 64 : state_bytes <= 2 ? 256 : 128;
+    schedules::map_folds(s_, y, is_along_rows ? pattern(y).most_lanes_along(axis) : 1, bytes,
                          node.is<graph::Placement>());
   }
 
@@ -318,19 +347,17 @@ class Mapper : schedules::StageReads {
     if (stage(y).definition->is<graph::Map>() && axis >= 0 && axis == y.layout().back()) {
       const int wide = pattern(y).lanes_of_streams(axis);
       const int whole = schedules::lanes_dividing(known_value(y.size(axis)), wide);
-      const auto along =
-          whole * 2 >= wide ? schedules::axis_of_most_reuse(graph_, stage(y), whole) : std::nullopt;
-      if (along && sizes_.when(y.size(axis) % whole == 0)) {
-        schedules::map_strips(s_, y, *along, whole, streams);
-        return cat("a strip along axis ", *along,
+      const auto strip =
+          schedules::strip_with_most_reuse(graph_, stage(y), whole * 2 >= wide ? whole : wide);
+      if (strip && whole * 2 >= wide && sizes_.when(y.size(axis) % whole == 0)) {
+        schedules::map_strips(s_, y, *strip, streams);
+        return cat("a strip along axis ", strip->axis,
                    " to each thread, as neighbours there share loads or arithmetic");
       }
-      if (!along && axis != y.layout()[0] && y.rank() > 2) {
-        const int above = y.layout()[y.rank() - 2];
-        const int64_t plane = known_value(y.size(above) * y.size(axis)).value_or(0);
+      if (strip && y.rank() > 2 && strip->axis == y.layout()[y.rank() - 2]) {
+        const int64_t plane = known_value(y.size(strip->axis) * y.size(axis)).value_or(0);
         const int in_plane = schedules::lanes_dividing(plane, wide);
-        if (plane >= kLeastTermsPerBlock && in_plane * 2 >= wide &&
-            schedules::axis_of_most_reuse(graph_, stage(y), wide) == above) {
+        if (plane >= kLeastTermsPerBlock && in_plane * 2 >= wide) {
           schedules::map_planes(s_, y, in_plane, streams);
           return "a part of one plane to each block, as its elements share loads or arithmetic";
         }

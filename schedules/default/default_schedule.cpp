@@ -178,7 +178,7 @@ Schedule default_schedule(const std::vector<Tensor>& outputs, const Knobs& knobs
   stages::inline_fusible_scans(graph);
   schedules::SizeClass unknown;
   schedules::Partition(schedule, unknown).merge_siblings();
-  for (const int ratio : {2, 4, 16}) {
+  for (const int ratio : {2, 4, 8, 16}) {
     if (auto classes = in_classes(schedule, ratio, is_batch_invariant(schedule))) return *classes;
   }
   return in_classes(schedule, 0, false).value();

@@ -39,12 +39,12 @@ void map_flat(Schedule& s, const Tensor& y, int lanes, const Streams& streams, i
 }
 
 bool slice_long_rows(Schedule& s, const Tensor& y, int lanes) {
-  const int columns = s.knob("slice", {64, 32, 128}) * lanes;
+  const int columns = 32 * lanes;
   Stage stage = s[y];
   std::vector<Loop> order = stage.loops();
   if (order.size() < 2) return false;
   const int64_t length = known_value(stage.extent(order.back())).value_or(0);
-  if (length < 2 * columns || length % columns != 0) return false;
+  if (length < 4 * columns || length % columns != 0) return false;
   const auto [slice, column] = stage.split(order.back(), columns);
   order.back() = column;
   order.insert(order.begin(), slice);
@@ -54,7 +54,7 @@ bool slice_long_rows(Schedule& s, const Tensor& y, int lanes) {
 
 void map_planes(Schedule& s, const Tensor& y, int lanes, const Streams& streams) {
   const int threads = s.knob("threads", {128, 32, 64, 256, 512, 1024});
-  const int vectors = s.knob("vectors", {4, 1, 2, 8});
+  const int vectors = s.knob("vectors", {8, 1, 2, 4});
   Stage stage = s[y];
   const std::vector<Loop> all = stage.loops();
   const Loop planes = stage.fuse({all.begin(), all.end() - 2});
@@ -66,13 +66,13 @@ void map_planes(Schedule& s, const Tensor& y, int lanes, const Streams& streams)
   prefetch_streams(s, block, streams, int64_t{vectors} * threads * lanes);
 }
 
-void map_strips(Schedule& s, const Tensor& y, int axis, int lanes, const Streams& streams) {
+void map_strips(Schedule& s, const Tensor& y, const Strip& wanted, const Streams& streams) {
   const int threads = s.knob("threads", {128, 32, 64, 256, 512, 1024});
-  const int length = s.knob("vectors", {4, 1, 2, 8});
-  lanes = std::max(lanes * s.knob("vector_bytes", {16, 8, 4}) / 16, 1);
+  const int length = s.knob("vectors", {wanted.length, 1, 2, wanted.length == 4 ? 8 : 4});
+  const int lanes = std::max(wanted.lanes * s.knob("vector_bytes", {16, 8, 4}) / 16, 1);
   Stage stage = s[y];
   std::vector<Loop> loops = stage.loops();
-  const Loop along = stage.axis(axis);
+  const Loop along = stage.axis(wanted.axis);
   const auto [strip, step] = stage.split(along, length);
   const auto [column, vector] = stage.split(loops.back(), lanes);
   *std::find_if(loops.begin(), loops.end(), [&](const Loop& l) { return l.id == along.id; }) =

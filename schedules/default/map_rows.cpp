@@ -21,9 +21,9 @@ struct Spread {
   int lanes = 1, threads = 1, blocks = 1;
   int rounds = kRounds;
   bool is_held = false;  // else a loop takes that many rounds at a time
-  /// Rows start unaligned. Vectors then start before them, or else each load takes one element from
-  /// every thread's vector.
-  bool starts_early = false, is_interleaved = false;
+  /// Rows start unaligned. The elements around their aligned vectors are then taken one by one, or
+  /// else each load takes one element from every thread's vector.
+  bool has_edges = false, is_interleaved = false;
 
   int64_t elements() const { return int64_t{lanes} * threads * blocks * rounds; }
 };
@@ -38,12 +38,12 @@ int threads_for_all(int64_t count) {
   return static_cast<int>(ceil_div(count, ir::kWarpSize)) * ir::kWarpSize;
 }
 
-void hold(Spread& spread, int64_t vectors, int rounds, int most_threads) {
+void hold(Spread& spread, int64_t vectors, int rounds, int most_threads, int fewest = 4) {
   const int64_t in_block = ceil_div(std::max<int64_t>(vectors, 1), spread.blocks);
   // A warp needs no barrier, which is worth more rounds. A thread's vectors are in lines of their
   // own.
   if (in_block <= ir::kWarpSize * kRounds && in_block > ir::kWarpSize * rounds) rounds = kRounds;
-  const int64_t least = std::min<int64_t>(in_block, 4);
+  const int64_t least = std::min<int64_t>(in_block, fewest);
   spread.threads =
       std::min(threads_for_all(std::max(ceil_div(in_block, rounds), least)), most_threads);
   spread.rounds = static_cast<int>(ceil_div(in_block, spread.threads));
@@ -63,22 +63,33 @@ Spread spread_for(Schedule& s, const Rows& rows, int block_threads, bool stores_
   }
   for (const Expr& length : rows.lengths)
     is_aligned = ir::both(is_aligned, length % spread.lanes == 0);
-  // Rows that no class takes are more often aligned than not.
-  const bool is_odd = spread.lanes > 1 && sizes.when(!is_aligned);
+  // Where memory is the limit, aligned rows lose nothing to the code for edges, and share it.
+  const bool shares_edges = rows.may_align && stores_rows && !rows.reads_small_rows &&
+                            spread.lanes > 1 && !sizes.is_settled(is_aligned);
+  const Expr is_short = longest <= 2 * kVectorsInTheShortestClass * spread.lanes;
+  // Otherwise, rows that no class takes are more often aligned than not.
+  const bool is_odd = shares_edges ? !sizes.when(is_aligned && is_short)
+                                   : spread.lanes > 1 && (rows.may_align || known_value(longest)) &&
+                                         sizes.when(!is_aligned);
   const int64_t lanes = spread.lanes;
-  // Fewer rounds end a small call sooner. More spare threads that have little else to do.
-  const bool is_busy = rows.streams.size() > 1 || (stores_rows && !is_odd && known_value(longest));
-  int rounds = s.knob("vectors", is_busy ? std::vector{2, 1, 4, 8} : std::vector{4, 1, 2, 8});
-  spread.starts_early = is_odd && rows.may_align;
+  // Fewer rounds end a small call sooner. More spread the cost of combining over more elements.
+  int rounds = s.knob("vectors", rows.streams.size() > 1 ? std::vector{2, 1, 4, 8}
+                                 : !stores_rows          ? std::vector{8, 1, 2, 4}
+                                 : known_value(longest) && !is_odd ? std::vector{2, 1, 4, 8}
+                                                                   : std::vector{4, 1, 2, 8});
+  spread.has_edges = is_odd && rows.may_align;
   spread.is_interleaved = is_odd && !rows.may_align;
-  if (spread.starts_early) longest = ir::folded(longest + (spread.lanes - 1));
-  if (const auto bound =
-          sizes.bound_on(longest, kVectorsInTheShortestClass * lanes * (is_odd ? 4 : 1),
-                         kVectorsInABlock * lanes)) {
-    hold(spread, ceil_div(*bound, lanes), rounds, kMostThreads);
+  // Only whole vectors take room, but there must be a round or a thread for each other element.
+  if (spread.has_edges)
+    longest = ir::folded(Halide::max(longest - (spread.lanes - 1), 2 * spread.lanes * spread.lanes));
+  const int64_t least = kVectorsInTheShortestClass * lanes * (is_odd ? 4 : 1);
+  if (const auto bound = shares_edges && !is_odd
+                             ? sizes.bound_on(longest, least, least).value_or(2 * least)
+                             : sizes.bound_on(longest, least, kVectorsInABlock * lanes)) {
+    hold(spread, ceil_div(*bound, lanes), rounds, kMostThreads, s.knob("least", {4, 1, 2}));
   } else if (s.knob("clusters", {1, 0}) != 0 && sizes.has_clusters()) {
-    // With nothing to store, a thread's time goes to meeting the others, so it takes more.
-    if (!stores_rows) rounds = std::min(rounds * 2, kMostRounds);
+    // A thread's time goes to meeting the others, so it takes more.
+    rounds = s.knob("cluster_rounds", {rows.streams.size() > 1 ? kRounds : kMostRounds, 16});
     const auto most =
         sizes.bound_on(longest, 2 * kVectorsInABlock * lanes, kMostRowVectors * lanes);
     const int64_t vectors = most ? ceil_div(*most, lanes) : kMostRowVectors;
@@ -103,7 +114,7 @@ std::vector<Loop> loops_from(const Stage& stage, int first) {
 
 void spread_row(Stage stage, const Loop& row, const Spread& spread) {
   const Split first = stage.split(row, spread.is_interleaved ? spread.threads : spread.lanes,
-                                  spread.starts_early ? Tail::align : Tail::guard);
+                                  spread.has_edges ? Tail::align : Tail::guard);
   const Split second =
       stage.split(first.outer, spread.is_interleaved ? spread.lanes : spread.threads);
   const Loop& thread = spread.is_interleaved ? first.inner : second.inner;
@@ -131,7 +142,7 @@ std::string text_of(const Spread& spread) {
       spread.is_held ? "which is read once and stays in registers"
                      : "which is read again by each pass, as it may not fit in registers",
       spread.is_interleaved ? "; rows start unaligned, so elements are loaded one by one"
-      : spread.starts_early ? "; rows start unaligned, so their first vectors start before them"
+      : spread.has_edges ? "; rows start unaligned, so the elements around their aligned vectors go one by one"
                             : "");
 }
 
@@ -146,9 +157,7 @@ std::string map_rows(Schedule& s, const Tensor& y, const Rows& rows, SizeClass& 
   const auto [block, row] =
       stage.split(stage.fuse({all.begin(), all.begin() + rows.row_axes}), rows_per_block);
   stage.bind(block, block_x).bind(row, thread_y);
-  if (const int resident = s.knob("resident", {0, 1024, 1280, 1536, 2048}))
-    stage.launch_bounds(std::max(resident / (spread.threads * rows_per_block), 1));
-  const bool prefetches = spread.is_held && (spread.blocks == 1 || y.rank() > rows.row_axes);
+  const bool prefetches = spread.is_held && rows.stores_as_much;
   prefetch_streams(s, block, prefetches ? rows.streams : Streams(),
                    spread.elements() * rows_per_block);
   for (const Tensor& reduction : rows.reductions) {
@@ -162,7 +171,7 @@ std::string map_rows(Schedule& s, const Tensor& y, const Rows& rows, SizeClass& 
 
 void map_rows_with_column_sums(Schedule& s, const Tensor& y, const Rows& rows) {
   // A few for each multiprocessor. More would only add partial sums.
-  const int blocks = s.knob("strips", {256, 128, 264, 396, 512});
+  const int blocks = s.knob("strips", {264, 132, 396, 528});
   const int64_t length = known_value(y.size(0)).value();
   Spread spread{lanes_dividing(length, rows.lanes)};
   hold(spread, length / spread.lanes, s.knob("vectors", {2, 1, 4, 8}), kMostThreads);

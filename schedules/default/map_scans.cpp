@@ -32,7 +32,7 @@ void map_scan_rows(Schedule& s, const Tensor& y, const ScanShape& scan) {
   const bool is_unaligned = rows && lanes_dividing(length, scan.lanes) < scan.lanes / 2;
   const bool is_small = scan.compacts || is_unaligned || (!length && !scan.across_blocks);
   const int block_threads =
-      s.knob("threads", is_small ? std::vector{256, 128, 512} : std::vector{512, 128, 256});
+      s.knob("threads", scan.is_short ? std::vector{128, 256, 512} : is_small ? std::vector{256, 128, 512} : std::vector{512, 128, 256});
   // A second vector's gather would have to wait for the first one's store.
   const int vectors = s.knob("vectors", scan.gathers ? std::vector{1, 2, 4} : std::vector{2, 1, 4});
   const int threads = threads_for(length, scan.lanes, block_threads);
@@ -76,12 +76,13 @@ namespace {
 // A thread's vector runs down one column, where a step costs no shuffle. A warp takes neighbouring
 // columns, and the warps of a block hand on their totals.
 void map_scan_down_columns(Schedule& s, const Tensor& y, const ScanShape& scan) {
+  constexpr int kColumns = 64, kSteps = 32;
   Stage stage = s[y];
   const auto [columns, terms] = rows_and_terms(stage, scan.axes);
   const int width =
-      threads_for(known_value(stage.extent(*columns)), 1, s.knob("scan_columns", {32, 64, 128}));
+      threads_for(known_value(stage.extent(*columns)), 1, kColumns);
   const auto [block, column] = stage.split(*columns, width);
-  const auto [rest, vector] = stage.split(terms, s.knob("scan_steps", {32, 8, 16}));
+  const auto [rest, vector] = stage.split(terms, kSteps);
   const auto [rounds, row] =
       stage.split(rest, std::max(s.knob("threads", {256, 128, 512}) / width, 1));
   stage.reorder({rounds, row, column, vector});

@@ -14,10 +14,12 @@ bool has_few_threads(const Stage& stage, int lanes) {
   return known_value(element_count(extents)).value_or(INT64_MAX) / lanes < kEnoughThreads;
 }
 
-int fold_lanes(Schedule& s, Stage& stage, int lanes) {
+int fold_lanes(Schedule& s, Stage& stage, int lanes, int bytes = 128) {
   const bool is_small = has_few_threads(stage, lanes);
-  stage.bytes_in_flight(s.knob(
-      "bytes_in_flight", is_small ? std::vector{256, 32, 64, 128} : std::vector{128, 32, 64, 256}));
+  std::vector choices{32, 64, 128, 256};
+  const auto first = std::find(choices.begin(), choices.end(), is_small ? 256 : bytes);
+  std::rotate(choices.begin(), first, first + 1);
+  stage.bytes_in_flight(s.knob("bytes_in_flight", choices));
   if (lanes == 1) return 1;
   const int vectors =
       s.knob("fold_vectors", is_small ? std::vector{1, 2, 4} : std::vector{2, 1, 4});
@@ -39,11 +41,11 @@ void bind_blocks(Schedule& s, Stage& stage, const Loop& tiles, bool may_be_idle)
 
 }  // namespace
 
-void map_folds(Schedule& s, const Tensor& y, int lanes, bool may_be_idle) {
+void map_folds(Schedule& s, const Tensor& y, int lanes, int bytes_in_flight, bool may_be_idle) {
   Stage stage = s[y];
   std::vector<Loop> loops = stage.loops();
   if (loops.empty()) return;
-  lanes = fold_lanes(s, stage, lanes);
+  lanes = fold_lanes(s, stage, lanes, bytes_in_flight);
   if (lanes > 1) {
     const auto [column, vector] = stage.split(loops.back(), lanes);
     stage.vectorize(vector);

@@ -28,8 +28,11 @@ void map_flat(Schedule& s, const Tensor& y, int lanes, const Streams& streams, i
 /// Puts a loop over slices of the columns outermost, if the rows are long enough for that.
 bool slice_long_rows(Schedule& s, const Tensor& y, int lanes);
 
-/// Gives each thread a strip of neighbours along `axis`, which share loads and arithmetic.
-void map_strips(Schedule& s, const Tensor& y, int axis, int lanes, const Streams& streams);
+/// Gives each thread a strip of neighbouring vectors, which share loads and arithmetic.
+struct Strip {
+  int axis = 0, lanes = 1, length = 4;
+};
+void map_strips(Schedule& s, const Tensor& y, const Strip& wanted, const Streams& streams);
 
 /// For rows that are not whole vectors: a flat loop over each plane of the two innermost axes.
 void map_planes(Schedule& s, const Tensor& y, int lanes, const Streams& streams);
@@ -43,6 +46,8 @@ struct Rows {
   int lanes = 1;
   Streams streams;
   bool may_align = true;  // each is one axis, and is read and stored in tensors that have such rows
+  bool reads_small_rows = false;  // such as weights, which lie otherwise in each unaligned row
+  bool stores_as_much = false;  // as it loads. Else it needs no prefetch to keep memory busy
 };
 /// The most vectors of a row that stay in registers.
 constexpr int kMostRowVectors = 32'768;
@@ -61,7 +66,7 @@ constexpr int kShortestRowWithColumnSums = 256, kLongestRowWithColumnSums = 16'3
 
 /// For a stage that loops over segments: a vector of one row to a thread. `may_be_idle`: the data
 /// decides which rows it stores.
-void map_folds(Schedule& s, const Tensor& y, int lanes, bool may_be_idle);
+void map_folds(Schedule& s, const Tensor& y, int lanes, int bytes_in_flight, bool may_be_idle);
 
 /// The stages inside a placement whose axes are rows and columns.
 struct RowUpdate {
@@ -85,6 +90,7 @@ struct ScanShape {
   Streams streams;
   bool compacts = false;  // it stores at the scan's results
   bool gathers = false;   // it loads at them, or at other places that come from the data
+  bool is_short = false;  // though its length is not known
 };
 /// For terms that are neighbours in memory, and for scans that are.
 void map_scan_rows(Schedule& s, const Tensor& y, const ScanShape& scan);

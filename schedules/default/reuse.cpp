@@ -14,6 +14,8 @@ constexpr int kDearOperation = 8;
 // For each lane, what a strip must save to be worth its registers.
 constexpr int kLeastSaved = 5;
 constexpr size_t kMostReads = 128;
+// In registers, as whole vectors, beside a long strip.
+constexpr size_t kReadsThatFit = 12;
 
 // The axes that each part of an expression depends on, as bits.
 using Dependence = std::unordered_map<const IRNode*, uint32_t>;
@@ -57,7 +59,7 @@ int shifted_reads(const graph::Node& node, const std::vector<graph::Read>& reads
 
 }  // namespace
 
-std::optional<int> axis_of_most_reuse(const stages::StageGraph& graph, const stages::Stage& stage,
+std::optional<Strip> strip_with_most_reuse(const stages::StageGraph& graph, const stages::Stage& stage,
                                       int lanes) {
   const graph::Node& node = *stage.definition;
   const Layout& layout = node.layout();
@@ -72,13 +74,16 @@ std::optional<int> axis_of_most_reuse(const stages::StageGraph& graph, const sta
   Dependence axes;
   note_axes(body, node, axes);
 
-  std::optional<int> best;
+  // Where lanes share nothing, as with channels last, all that a thread saves is along its strip.
+  const bool are_lanes_apart = shifted_reads(node, reads, layout.back()) == 0;
+  std::optional<Strip> best;
   int most = kLeastSaved * lanes;
   for (auto axis = layout.rbegin() + 1; axis != layout.rend(); ++axis) {
     // A batch may well be 1.
     const std::optional<int64_t> size = known_value(node.domain[*axis]);
     if (size ? *size < 4 : *axis == layout[0] && layout.size() > 2) continue;
-    int saved = reads.size() > 1 ? shifted_reads(node, reads, *axis) * (4 + lanes) : 0;
+    const int shifted = reads.size() > 1 ? shifted_reads(node, reads, *axis) : 0;
+    int saved = shifted * (4 + lanes);
     for (const auto& [part, bits] : axes) {
       if (bits != 0 && (bits >> *axis & 1) == 0)
         saved += instructions_for(Expr(static_cast<const BaseExprNode*>(part)),
@@ -86,7 +91,9 @@ std::optional<int> axis_of_most_reuse(const stages::StageGraph& graph, const sta
     }
     // An axis further out must save clearly more, as its strips lie further apart.
     if (saved < most) continue;
-    best = *axis;
+    best = Strip{*axis, lanes};
+    if (shifted > 0 && are_lanes_apart)
+      best = Strip{*axis, reads.size() > kReadsThatFit ? std::max(lanes / 2, 1) : lanes, 8};
     most = saved * 5 / 4;
   }
   return best;

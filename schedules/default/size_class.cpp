@@ -31,6 +31,10 @@ bool SizeClass::when(const Expr& condition) {
   return holds;
 }
 
+bool SizeClass::is_settled(const Expr& condition) const {
+  return ratio_ == 0 || facts_.decide(condition) || facts_.typically(condition);
+}
+
 bool SizeClass::has_clusters() {
   return answer(Expr());
 }

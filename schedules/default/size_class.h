@@ -16,6 +16,8 @@ class SizeClass {
   SizeClass(int ratio, graph::SizeFacts facts) : ratio_(ratio), facts_(std::move(facts)) {}
 
   bool when(const Expr& condition);
+  /// Whether it has one answer for all calls, or for typical ones.
+  bool is_settled(const Expr& condition) const;
   bool has_clusters();
   /// After a no, nothing more is asked: such calls do no work.
   bool is_not_empty(const Expr& size);

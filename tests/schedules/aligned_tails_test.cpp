@@ -22,7 +22,7 @@ TEST_P(AlignedTails, EachElementIsReadAndStoredOnceInWideAccesses) {
   spread(s[total].compute_at(rows), s[total].reduce_axis());
   const Module module = built(s, {x, y});
   EXPECT_EQ(count_of(first_variant(module), "gather("), 0) << first_variant(module);
-  for (const int64_t width : {1, 3, 8, 13, 255, 261}) {
+  for (const int64_t width : {1, 3, 8, 13, 14, 15, 255, 261}) {
     const Array input = eighths(bf16, {9, width});
     EXPECT_TRUE(same_values(module.run({input})[0], tabulate(f32, {9, width},
                                                              [&](const Sizes& i) {

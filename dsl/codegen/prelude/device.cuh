@@ -57,12 +57,6 @@ HEDDLE_FUNCTION float choose_bits(bool condition, float a, float b) {
   return a;
 }
 
-// Like `opaque`, and the value is not known before this point.
-HEDDLE_FUNCTION u32 pinned(u32 value) {
-  asm volatile("" : "+r"(value));
-  return value;
-}
-
 // A predicated instruction, not a branch, so that the loads after it need not wait. It is volatile,
 // so that the compiler does not sink it to its first use. It is not ld.global.nc, which may be
 // moved above the wait for an earlier kernel.

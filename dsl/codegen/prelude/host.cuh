@@ -68,9 +68,6 @@ template <int kF>
 HEDDLE_FUNCTION u32 twice(Half<kF> value) {
   return value.bits;
 }
-HEDDLE_FUNCTION u32 pinned(u32 value) {
-  return value;
-}
 HEDDLE_FUNCTION void wait_for_earlier_kernels() {}
 
 HEDDLE_FUNCTION void sync_block() {

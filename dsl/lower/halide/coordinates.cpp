@@ -55,7 +55,14 @@ Expr is_not_empty(const Expr& size, const Stage& root) {
 
 }  // namespace
 
-Coordinates::Coordinates(const Stage& stage, const std::map<int, Expr>& given, Variant& variant)
+std::vector<Part> parts_of(const Stage& stage) {
+  const auto aligns = [](const Relation& split) { return split.tail == Tail::align; };
+  if (std::none_of(stage.relations.begin(), stage.relations.end(), aligns)) return {Part::tiles};
+  return {Part::tiles, Part::edges};
+}
+
+Coordinates::Coordinates(const Stage& stage, const std::map<int, Expr>& given, Variant& variant,
+                         Part part)
     : stage_(stage), offset_type_(variant.offset_type()), positions_(stage.loops.size()) {
   choose_types(given, variant);
   for (const auto& [loop, value] : given) {
@@ -80,7 +87,7 @@ Coordinates::Coordinates(const Stage& stage, const std::map<int, Expr>& given, V
       undo_fuse(*relation);
     }
   }
-  if (aligned != nullptr) undo_aligned_split(*aligned, variant);
+  if (aligned != nullptr) undo_aligned_split(*aligned, part, variant);
 }
 
 void Coordinates::choose_types(const std::map<int, Expr>& given, Variant& variant) {
@@ -166,7 +173,7 @@ void Coordinates::undo_split(const Relation& split, Variant& variant) {
   }
 }
 
-void Coordinates::undo_aligned_split(const Relation& split, Variant& variant) {
+void Coordinates::undo_aligned_split(const Relation& split, Part part, Variant& variant) {
   const Node& node = *stage_.definition;
   if (variant.is_narrow()) {
     variant.require(
@@ -179,19 +186,31 @@ void Coordinates::undo_aligned_split(const Relation& split, Variant& variant) {
   const Expr start = bind(row_start_),
              factor = as_type(offset_type_, stage_.loops[split.inner].extent);
   const Position &outer = positions_[split.outer], &inner = positions_[split.inner];
-  const Expr steps = cast(offset_type_, outer.value) * factor + cast(offset_type_, inner.value);
-  aligned_offset_ = start / factor * factor + steps;
+  const Expr length = as_type(offset_type_, stage_.loops[split.whole].extent);
+  const Expr first_tile = (start + (factor - 1)) / factor * factor, head = first_tile - start;
+  const Expr tiles = max(length - head, 0) / factor, step = cast(offset_type_, outer.value);
 
   Position& whole = positions_[split.whole];
-  whole.exact = steps - start % factor;
-  whole.value = cast(i32, whole.exact);
   whole.guards = outer.guards;
   whole.guards.insert(inner.guards.begin(), inner.guards.end());
   if (whole.guards.erase(outer.end_guard) > 0) guards_[outer.end_guard] = const_true();
+  const auto add_guard = [&](const Expr& guard) {
+    guards_.push_back(guard);
+    guards_terms_.push_back(stage_.loops[split.whole].reduces);
+  };
   whole.guards.insert(guards_.size());
-  guards_.push_back(whole.exact >= 0 &&
-                    whole.exact < as_type(offset_type_, stage_.loops[split.whole].extent));
-  guards_terms_.push_back(stage_.loops[split.whole].reduces);
+  if (part == Part::tiles) {
+    const Expr steps = step * factor + cast(offset_type_, inner.value);
+    aligned_offset_ = first_tile + steps;
+    whole.exact = head + steps;
+    add_guard(step < tiles);
+  } else {
+    whole.exact = step + select(step < head, 0, tiles * factor);
+    add_guard(step < folded(2 * (factor - 1)) && whole.exact < length);
+    // Loads do without this one, and so are the same in all lanes.
+    add_guard(inner.value == 0);
+  }
+  whole.value = cast(i32, whole.exact);
 }
 
 // An offset in a dense tensor with the stage's own rows, in the form that shows its alignment.

@@ -6,11 +6,17 @@
 
 namespace heddle::lower {
 
+/// Under Tail::align, the loops run over the whole tiles of a row. The first iterations of the outer
+/// one also take one element each from before or after those.
+enum class Part { tiles, edges };
+std::vector<Part> parts_of(const Stage& stage);
+
 class Coordinates {
  public:
   /// `given` holds an int32 for some of the stage's loops: those of the nest, except that a stage
   /// computed inside another gives its own axes, whose splits Halide applies.
-  Coordinates(const Stage& stage, const std::map<int, Expr>& given, Variant& variant);
+  Coordinates(const Stage& stage, const std::map<int, Expr>& given, Variant& variant,
+              Part part = Part::tiles);
 
   /// Puts the loops in place of the axes in an expression of the definition.
   Expr bind(const Expr& e) const;
@@ -38,7 +44,7 @@ class Coordinates {
 
   void choose_types(const std::map<int, Expr>& given, Variant& variant);
   void undo_split(const Relation& split, Variant& variant);
-  void undo_aligned_split(const Relation& split, Variant& variant);
+  void undo_aligned_split(const Relation& split, Part part, Variant& variant);
   Expr aligned(const Expr& offset) const;
   void undo_fuse(const Relation& fuse);
   Expr conjunction(const std::set<size_t>& guards) const;

@@ -9,6 +9,7 @@
 #include "dsl/ir/folds.h"
 #include "dsl/ir/sealed.h"
 #include "dsl/lower/halide/expand_reads.h"
+#include "dsl/lower/halide/packed_extreme.h"
 #include "dsl/lower/halide/seam.h"
 #include "dsl/stages/guests.h"
 #include "dsl/stages/nest_text.h"
@@ -140,21 +141,32 @@ class PipelineBuilder {
   }
 
   // The stores of one point of the domain, which all come after its loads.
-  using Stores = std::vector<std::pair<const Storage*, Placed>>;
+  struct Stores {
+    std::vector<Expr> buffers, operands;
+  };
 
-  Expr store_call(const Coordinates& coordinates, const Stores& stores) {
-    std::vector<Expr> buffers;
-    std::vector<Expr> operands;
-    for (const auto& [storage, entry] : stores) {
-      buffers.emplace_back(storage->buffer());
-      for (const Expr& operand : store_to(*storage, coordinates, entry))
-        operands.push_back(operand);
-    }
-    return call_to(Intrinsic::store, u8, operands, buffers);
+  void add_store(Stores& stores, const Storage& storage, const Coordinates& coordinates,
+                 const Placed& entry) {
+    stores.buffers.emplace_back(storage.buffer());
+    for (const Expr& operand : store_to(storage, coordinates, entry))
+      stores.operands.push_back(operand);
   }
 
-  Stores stores_of_guests(const StageContext& context, bool by_terms, const Expr& loops) {
-    Stores stores;
+  static Expr store_call(const Stores& stores) {
+    return call_to(Intrinsic::store, u8, stores.operands, stores.buffers);
+  }
+
+  void for_each_part(const Stage& stage, const std::vector<Part>& parts,
+                     const std::map<int, Expr>& given,
+                     const std::function<void(const StageContext&)>& body) {
+    for (const Part part : parts) {
+      const Coordinates coordinates(stage, given, variant_, part);
+      Sealer sealer(variant_, stage);
+      body({variant_, stage, coordinates, sealer, attached_, result_.collectives});
+    }
+  }
+
+  void add_guests(Stores& stores, const StageContext& context, bool by_terms, const Expr& loops) {
     for (const Stage* guest : graph_.guests_of(context.stage)) {
       if (is_stored_by_terms(context.stage, *guest) != by_terms) continue;
       std::vector<Placed> entries = expand_guest(context, *guest);
@@ -162,13 +174,14 @@ class PipelineBuilder {
         entries[i].value = with_states_in(entries[i].value, loops);
         if (by_terms)
           entries[i].condition = both(context.coordinates.guard(true), entries[i].condition);
-        stores.emplace_back(&variant_.storage(guest->results[i].tensor), entries[i]);
+        add_store(stores, variant_.storage(guest->results[i].tensor), context.coordinates,
+                  entries[i]);
       }
     }
-    return stores;
   }
 
-  Expr stored(const StageContext& context, const Values& elements, const Expr& loops) {
+  void add_elements(Stores& stores, const StageContext& context, const Values& elements,
+ const Expr& loops) {
     const Node& node = *context.stage.definition;
     Expr is_kept = const_true();
     if (const auto* sort = node.as<RowSort>()) {
@@ -176,13 +189,11 @@ class PipelineBuilder {
       if (!same_expr(kept, node.domain[sort->axis]))
         is_kept = context.coordinates.bind(node.axes[sort->axis] < kept);
     }
-    Stores stores;
     for (const Result& result : context.stage.results) {
-      stores.emplace_back(&variant_.storage(result.tensor),
-                          Placed{is_kept, node.coordinates(), elements[result.tensor.output()]});
+      add_store(stores, variant_.storage(result.tensor), context.coordinates,
+                {is_kept, node.coordinates(), elements[result.tensor.output()]});
     }
-    for (const auto& store : stores_of_guests(context, false, loops)) stores.push_back(store);
-    return store_call(context.coordinates, stores);
+    add_guests(stores, context, false, loops);
   }
 
   // A scan in reverse has its rounds and its threads count down. Its vectors stay in memory order.
@@ -204,7 +215,7 @@ class PipelineBuilder {
     }
   }
 
-  Expr placed(const StageContext& context, const Expr& loops) {
+  void add_entries(Stores& stores, const StageContext& context, const Expr& loops) {
     const Node& node = *context.stage.definition;
     std::vector<const Storage*> stored(node.outputs.size());  // null where it is not needed
     std::vector<Shape> shapes(node.outputs.size());
@@ -214,15 +225,13 @@ class PipelineBuilder {
     }
     std::vector<Placed> entries =
         unpack_entries(with_states_in(pack_entries(expand_entries(context, shapes)), loops));
-    Stores stores;
     for (size_t i = 0; i < entries.size(); ++i) {
       if (stored[i] == nullptr) continue;
       Placed& entry = entries[i];
       entry.condition = both(may_commit_, entry.condition);
       if (node.adds_atomically()) entry.value = atomic_addend(entry.value);
-      stores.emplace_back(stored[i], entry);
+      add_store(stores, *stored[i], context.coordinates, entry);
     }
-    return store_call(context.coordinates, stores);
   }
 
   void define(const Stage& stage) {
@@ -243,19 +252,20 @@ class PipelineBuilder {
     for (const int loop : stage.nest) {
       if (stage.loops[loop].reduces) given[loop] = 0;
     }
-    const Coordinates coordinates(stage, given, variant_);
-    Sealer sealer(variant_, stage);
-    const StageContext context{variant_, stage,     coordinates,
-                               sealer,   attached_, result_.collectives};
-    if (!reduces && !node.is<Placement>())
-      values = values_of(with_states_in(as_one(expand_elements(context)), sum_of(given)));
+    Stores stores;
+    const std::vector<Part> parts = reduces ? std::vector{Part::tiles} : parts_of(stage);
+    for_each_part(stage, parts, given, [&](const StageContext& context) {
+      if (node.is<Placement>()) return add_entries(stores, context, sum_of(given));
+      if (!reduces)
+        values = values_of(with_states_in(as_one(expand_elements(context)), sum_of(given)));
+      if (stage.level == Level::root) add_elements(stores, context, values, sum_of(given));
+    });
     Values defined;
     if (stage.level == Level::attached) {
       for (const Result& result : stage.results)
         defined.push_back(closed(values[result.tensor.output()]));
     } else {
-      defined.push_back(closed(node.is<Placement>() ? placed(context, sum_of(given))
-                                                    : stored(context, values, sum_of(given))));
+      defined.push_back(closed(store_call(stores)));
     }
     function.define(args, defined);
 
@@ -385,30 +395,39 @@ class PipelineBuilder {
       given[terms[i]] = var;
     }
 
-    const Coordinates coordinates(stage, given, variant_);
-    Sealer sealer(variant_, stage);
-    const StageContext context{variant_, stage,     coordinates,
-                               sealer,   attached_, result_.collectives};
-    State identity = identity_state(node);
-    for (Expr& value : identity) value = closed(expand_reads(value, context));
     Function function(stage.name + "#state");
-    function.define(names, identity);
     const auto state_at = [&](const std::vector<Expr>& index) {
       State state;
       for (int i = 0; i < function.outputs(); ++i) state.push_back(Call::make(function, index, i));
       return state;
     };
-    State term = term_state(node, node.body);
-    for (Expr& value : term) value = expand_reads(value, context);
-    const State old = state_at(here);
-    State next = reducer.combine(old, term);
-    for (size_t i = 0; i < next.size(); ++i)
-      next[i] = select(coordinates.guard(true), next[i], old[i]);
-    const Stores stores = stores_of_guests(context, true, sum_of(given));
+    State next;
+    Stores stores;
+    std::optional<PackedExtreme> packed;
+    // The edges first, so that the rounds without any keep the form that `skip_rounds` looks for.
+    std::vector<Part> parts = parts_of(stage);
+    std::reverse(parts.begin(), parts.end());
+    for_each_part(stage, parts, given, [&](const StageContext& context) {
+      State term = term_state(node, node.body);
+      for (Expr& value : term) value = expand_reads(value, context);
+      if (!function.has_pure_definition()) {
+        State identity = identity_state(node);
+        for (Expr& value : identity) value = expand_reads(value, context);
+        if (lanes > 1 && !for_cpu_) packed = PackedExtreme::of(reducer, identity, term);
+        if (packed) identity = {packed->identity()};
+        for (Expr& value : identity) value = closed(value);
+        function.define(names, identity);
+        next = state_at(here);
+      }
+      const State more = packed ? State{packed->combine(next[0], term[0])} : reducer.combine(next, term);
+      for (size_t i = 0; i < next.size(); ++i)
+        next[i] = select(context.coordinates.guard(true), more[i], next[i]);
+      add_guests(stores, context, true, sum_of(given));
+    });
     for (Expr& value : next) {
       value = with_states_in(value, sum_of(given));
-      if (&value == &next.back() && !stores.empty())
-        value = call_to(Intrinsic::opaque, value.type(), {value, store_call(coordinates, stores)});
+      if (&value == &next.back() && !stores.buffers.empty())
+        value = call_to(Intrinsic::opaque, value.type(), {value, store_call(stores)});
       // Halide trims iterations that leave the state as it is, and a loop that then starts at a
       // size cannot index registers.
       if (!for_cpu_) value = hidden(value);
@@ -432,7 +451,7 @@ class PipelineBuilder {
         index.push_back(stage.loops[loop].reduces ? lane : element.at(loop));
       partial.push_back(state_at(index));
     }
-    const State total =
+    const State total = packed ? State{packed->total(partial)} :
         combine_all(partial, [&](const State& a, const State& b) { return reducer.combine(a, b); });
     Values results = reducer.results(total);
     if (collective.across.empty() && !collective.spans_cluster) return results;

@@ -22,7 +22,8 @@ Substitution parts_of_steps(const Stmt& s) {
   return parts;
 }
 
-// The first load of a buffer whose address is known ahead, and the loops around it.
+// Of the loads of a buffer whose addresses are known ahead, the first that most loops move, and the
+// loops around it.
 class FindLoad : public IRGraphVisitor {
  public:
   FindLoad(const Kernel& kernel, std::string buffer)
@@ -35,10 +36,10 @@ class FindLoad : public IRGraphVisitor {
   using IRGraphVisitor::visit;
 
   void visit(const For* op) override {
-    if (load.defined() || !k_.variant.host().can_evaluate(op->extent)) return;
-    loops.push_back(op);
+    if (!k_.variant.host().can_evaluate(op->extent)) return;
+    around_.push_back(op);
     IRGraphVisitor::visit(op);
-    if (!load.defined()) loops.pop_back();
+    around_.pop_back();
   }
 
   void visit(const LetStmt* op) override {
@@ -59,14 +60,18 @@ class FindLoad : public IRGraphVisitor {
   }
 
   void visit(const Load* op) override {
-    if (!load.defined() && op->name == buffer_) {
+    if (op->name == buffer_) {
       const Expr masked =
           make_load(op->type, op->name, op->index, both(is_reached_, op->predicate));
       const Expr whole = with_values(masked, lets_);
       const auto is_local = [&](const Load* inner) { return !k_.is_global(inner->name); };
-      if (!contains<Call>(whole, is_collective) && !contains<Load>(whole, is_local) &&
-          !is_inside_fold(whole)) {
+      const auto moves_it = [&](const For* loop) { return uses(whole.as<Load>()->index, loop->name); };
+      const ptrdiff_t movers = std::count_if(around_.begin(), around_.end(), moves_it);
+      if (movers > most_movers_ && !contains<Call>(whole, is_collective) &&
+          !contains<Load>(whole, is_local) && !is_inside_fold(whole)) {
         load = whole;
+        loops = around_;
+        most_movers_ = movers;
       }
     }
     IRGraphVisitor::visit(op);
@@ -76,6 +81,8 @@ class FindLoad : public IRGraphVisitor {
   std::string buffer_;
   Substitution lets_;
   Expr is_reached_ = const_true();
+  std::vector<const For*> around_;
+  ptrdiff_t most_movers_ = -1;
 };
 
 Stmt prefetch_for(const For* loop, const Prefetch& prefetch, Kernel& k) {

@@ -67,7 +67,6 @@ constexpr std::array kPasses{
     Pass{"expand_intrinsics", run<expand_intrinsics>, kVectors | kShuffles, kOpened},
     Pass{"check_convergence", run<check_convergence>, kFlat | kShuffles | kOpened},
     Pass{"align_accesses", align_accesses, kFlat | kVectors},
-    Pass{"widen_edges", widen_edges, kFlat | kVectors},
     Pass{"expand_casts", run<expand_casts>, kOpened},
     Pass{"divide_fast", divide_fast, kFlat | kOpened},
     Pass{"merge_values", merge_values, kOneThread | kMasks, kFlat},

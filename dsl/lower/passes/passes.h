@@ -44,7 +44,8 @@ Stmt define_indices(const Stmt& s, const Kernel& k);
 Stmt unnest(const Stmt& s, Kernel& k);
 Stmt without_unused_lets(const Stmt& s);
 
-/// Drops the guards that the ranges of the indices make true.
+/// Drops the guards that the ranges of the indices make true, and the accesses whose guards they
+/// make false.
 Stmt settle_masks(const Stmt& s, Kernel& k);
 
 /// Branches around the folds and strips of threads that will store nothing.
@@ -86,9 +87,6 @@ void check_convergence(const Stmt& s, const Kernel& k);
 
 /// Marks each dense vector access with the alignment that it has, or that a guard can give it.
 Stmt align_accesses(const Stmt& s, Kernel& k);
-
-/// Loads the vectors at the ends of unaligned rows whole.
-Stmt widen_edges(const Stmt& s, Kernel& k);
 
 /// Leaves 16-bit floats only their casts to and from f32, and their packed operations; makes casts
 /// from floats to integers saturate. The CPU target runs this too, so all targets round alike.

@@ -16,10 +16,14 @@ struct Round {
   std::vector<Stmt> stores;
 };
 
+bool is_function(const Call* call) {
+  return call->type.is_float() && !call->is_intrinsic() && !intrinsic_of(call);
+}
+
 bool is_dear(const Expr& e) {
   const auto* call = e.as<Call>();
-  return e.type().is_vector() && e.type().is_float() &&
-         (e.as<Div>() != nullptr || (call != nullptr && !call->is_intrinsic() && !intrinsic_of(e)));
+  return e.type().is_vector() && (call != nullptr ? is_function(call)
+                                                  : e.type().is_float() && e.as<Div>() != nullptr);
 }
 
 class Rounds {
@@ -28,7 +32,7 @@ class Rounds {
       : k_(kernel),
         written_(written),
         steps_(Steps(body).list),
-        has_edges_(aligns_rows(kernel.variant.graph(), kernel.root)) {
+        has_odd_rows_(aligns_rows(kernel.variant.graph(), kernel.root)) {
     for (size_t at = 0; at < steps_.size(); ++at) {
       if (steps_[at].is_let()) defined_at_[steps_[at].name] = at;
       if (const auto* store = steps_[at].statement.as<Store>()) note(*store, at);
@@ -77,10 +81,10 @@ class Rounds {
   }
 
   void note(const Store& store, size_t at) {
-    if (store.value.type().is_scalar() || calls(&store, Intrinsic::report_unless)) return;
+    if (calls(&store, Intrinsic::report_unless)) return;
     const bool follows = !rounds_.empty() && rounds_.back().first + rounds_.back().stores.size() == at;
     Expr mask = store.predicate;
-    if (Kernel::find(k_.registers, store.name) != nullptr) {
+    if (Kernel::find(k_.registers, store.name) != nullptr && store.value.type().is_vector()) {
       const Expr value = resolved(store.value, at);
       const auto* choice = value.as<Select>();
       const Expr kept = choice != nullptr ? resolved(choice->false_value, at) : Expr();
@@ -92,8 +96,8 @@ class Rounds {
     } else if (!updates_a_state_ || !k_.is_global(store.name)) {
       return;
     }
-    if (const Expr whole = resolved(mask, at); whole.as<Broadcast>() != nullptr) mask = whole;
-    if (is_const(mask) || (mask.as<Broadcast>() == nullptr && !has_edges_)) return;
+    if (mask.type().is_vector()) mask = resolved(mask, at);
+    if (is_const(mask) || (mask.type().is_vector() && mask.as<Broadcast>() == nullptr)) return;
     updates_a_state_ = true;
     // A mask that reads memory could differ after the store before.
     if (!follows || !equal(rounds_.back().mask, mask) ||
@@ -105,13 +109,17 @@ class Rounds {
   // The lets that a branch works out for itself: arithmetic on vectors, and the gathers of unaligned
   // rows, which would each hold a register for every lane.
   const Expr* own_value(const Expr& e, const Round& round) const {
-    const Expr* value = e.type().is_vector() ? value_at(e, round.first) : nullptr;
+    const bool is_work = e.type().is_vector() || (round.mask.type().is_scalar() && e.type().is_float());
+    const Expr* value = is_work ? value_at(e, round.first) : nullptr;
+    // What the threads of a row have combined is there already.
+    if (value != nullptr && e.type().is_scalar() && !contains<Call>(*value, is_function))
+      return nullptr;
     const auto* load = value != nullptr ? value->as<Load>() : nullptr;
     if (load == nullptr || Kernel::find(k_.registers, load->name) != nullptr) return value;
     const bool is_gather = k_.access_width(load->name, load->type, load->alignment) == 1;
     const Storage* storage = k_.variant.storage_in(load->name);
     const bool is_cached = storage != nullptr && storage->shape.size() == 1;
-    return has_edges_ && is_gather && is_cached ? value : nullptr;
+    return has_odd_rows_ && is_gather && is_cached && e.type().is_vector() ? value : nullptr;
   }
 
   bool repeats_dear_work() const {
@@ -133,11 +141,7 @@ class Rounds {
 
   void add_branch(const Round& round, Steps& outside) {
     const auto* uniform = round.mask.as<Broadcast>();
-    const Expr is_on =
-        uniform != nullptr
-            ? uniform->value
-            : call_to(Intrinsic::prelude, boolean, {round.mask},
-                      {Expr(cat("any_on<", round.mask.type().lanes(), ">"))});
+    const Expr is_on = uniform != nullptr ? uniform->value : round.mask;
     const auto is_stored = [&](const Load* load) {
       return std::any_of(round.stores.begin(), round.stores.end(),
                          [&](const Stmt& store) { return store.as<Store>()->name == load->name; });
@@ -145,14 +149,14 @@ class Rounds {
     Steps inside;
     Substitution copies;
     const ExprRule moved_in = [&](const Expr& e) -> Expr {
-      if (uniform != nullptr && equal(e, round.mask)) return const_true(e.type().lanes());
+      if (equal(e, round.mask) || equal(e, is_on)) return const_true(e.type().lanes());
       // What all rounds share is worked out once, before the first.
       if (const auto* shared = e.as<Broadcast>()) {
         if (e.type().is_bool() || contains<Load>(e, is_stored)) return e;
         return spread(k_.named(outside, "t", shared->value), shared->lanes);
       }
-      if (const auto* choice = e.as<Select>(); choice != nullptr && uniform != nullptr &&
-                                               equal(spread(choice->condition, round.mask.type().lanes()), round.mask))
+      if (const auto* choice = e.as<Select>(); choice != nullptr &&
+          is_const_one(replace(choice->condition, moved_in)))
         return replace(choice->true_value, moved_in);
       const Expr* value = own_value(e, round);
       if (value == nullptr) return {};
@@ -172,7 +176,7 @@ class Rounds {
   Kernel& k_;
   const std::set<std::string>& written_;
   std::vector<Step> steps_;
-  bool has_edges_, updates_a_state_ = false;
+  bool has_odd_rows_, updates_a_state_ = false;
   std::map<std::string, size_t> defined_at_;
   std::vector<Round> rounds_;
 };

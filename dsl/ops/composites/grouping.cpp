@@ -107,7 +107,8 @@ Grouping with_starts(const std::string& name, const Tensor& keys, const Tensor& 
   const Expr entries = keys.size(0);
   const Expr is_dense = has_group_for_each_key(entries, key_count);
   const auto size_if = [](const Expr& condition, const Expr& size) {
-    return folded(Halide::select(condition, size, 0));
+    const std::optional<int64_t> holds = known_value(condition);
+    return folded(!holds ? Halide::select(condition, size, 0) : *holds != 0 ? size : 0);
   };
 
   const Tensor searched = first_positions(name + "_starts", keys, size_if(is_dense, key_count + 1));

@@ -27,7 +27,8 @@ TEST(SizeFactsInSchedules, SpareSizeClasses) {
   };
   const Size d("d");
   EXPECT_GT(classes(d), 8);
-  EXPECT_LT(classes(d.multiple_of(8)), classes(d));
+  EXPECT_LT(classes(d.between(1, 2048)), classes(d));
+  EXPECT_LT(classes(d.between(1, 8).multiple_of(8)), classes(d.between(1, 8)));
   EXPECT_LE(classes(d.multiple_of(8).between(600, 1024)), 2);
   EXPECT_EQ(classes(d.typically(4096)), 2);
 }
