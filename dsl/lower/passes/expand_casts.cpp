@@ -23,6 +23,13 @@ Expr expand_cast(const Cast* op, bool is_for_gpu) {
   const Type to = op->type;
   const Expr value = is_half(op->value.type()) ? as(f32, op->value) : op->value;
   if (to.is_bool()) return NE::make(value, make_zero(value.type()));
+  // One choice for all lanes is made between packed words.
+  if (const auto* choice = value.as<Select>();
+      choice != nullptr && is_for_gpu && is_half(to) && value.type().bits() == 32 &&
+      value.type().is_float() && choice->condition.as<Broadcast>() != nullptr &&
+      (is_const(choice->true_value) || is_const(choice->false_value))) {
+    return Select::make(choice->condition, as(to, choice->true_value), as(to, choice->false_value));
+  }
   if (is_half(to)) return as(to, rounded_to_odd(value));
   // The prelude's conversion of an f32 to these saturates by itself, in one instruction.
   const bool saturates = is_for_gpu && value.type().bits() == 32 && to.bits() <= 32;

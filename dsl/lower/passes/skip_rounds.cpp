@@ -3,11 +3,15 @@
 // every lane, and lets them stay packed between the passes over the row. Their loads stay outside.
 #include <algorithm>
 
+#include "dsl/ir/narrow_floats.h"
 #include "dsl/ir/steps.h"
 #include "dsl/lower/passes/passes.h"
 
 namespace heddle::lower {
 namespace {
+
+// Elements of 16 bits that a thread has registers for, once they are widened.
+constexpr int kMostWidened = 56;
 
 // Neighbouring stores that do nothing where `mask` is off.
 struct Round {
@@ -33,6 +37,16 @@ class Rounds {
         written_(written),
         steps_(Steps(body).list),
         has_odd_rows_(aligns_rows(kernel.variant.graph(), kernel.root)) {
+    int held = 0;
+    bool stores_vectors = false;
+    for (const Step& step : steps_) {
+      const auto* load = step.value.as<Load>();
+      const auto* store = step.statement.as<Store>();
+      held += load != nullptr && is_half(load->type) ? load->type.lanes() : 0;
+      stores_vectors = stores_vectors || (store != nullptr && k_.is_global(store->name) &&
+                                          store->index.as<Ramp>() != nullptr);
+    }
+    needs_fences_ = stores_vectors && held > kMostWidened;
     for (size_t at = 0; at < steps_.size(); ++at) {
       if (steps_[at].is_let()) defined_at_[steps_[at].name] = at;
       if (const auto* store = steps_[at].statement.as<Store>()) note(*store, at);
@@ -80,23 +94,34 @@ class Rounds {
     return value != nullptr ? resolved(*value, at) : e;
   }
 
+  // The lanes in which a store changes a state; undefined if it is no such update.
+  Expr mask_of_update(const Store& store, size_t at) const {
+    const auto is_state = [&](const Expr& e) {
+      const Expr value = resolved(e, at);
+      const auto* old = value.as<Load>();
+      return old != nullptr && old->name == store.name && equal(old->index, store.index) &&
+             is_const_one(old->predicate);
+    };
+    const Expr value = resolved(store.value, at);
+    if (const auto* choice = value.as<Select>(); choice != nullptr && is_state(choice->false_value))
+      return spread(choice->condition, value.type().lanes());
+    const std::vector<Expr> operands = operands_of(value);
+    return std::any_of(operands.begin(), operands.end(), is_state) ? store.predicate : Expr();
+  }
+
   void note(const Store& store, size_t at) {
     if (calls(&store, Intrinsic::report_unless)) return;
     const bool follows = !rounds_.empty() && rounds_.back().first + rounds_.back().stores.size() == at;
     Expr mask = store.predicate;
     if (Kernel::find(k_.registers, store.name) != nullptr && store.value.type().is_vector()) {
-      const Expr value = resolved(store.value, at);
-      const auto* choice = value.as<Select>();
-      const Expr kept = choice != nullptr ? resolved(choice->false_value, at) : Expr();
-      const auto* old = kept.as<Load>();
-      if (old == nullptr || old->name != store.name || !equal(old->index, store.index) ||
-          !is_const_one(old->predicate))
-        return;
-      mask = spread(choice->condition, value.type().lanes());
+      mask = mask_of_update(store, at);
+      if (!mask.defined()) return;
     } else if (!updates_a_state_ || !k_.is_global(store.name)) {
       return;
     }
     if (mask.type().is_vector()) mask = resolved(mask, at);
+    if (needs_fences_ && is_const_one(mask) && mask.type().is_vector())
+      mask = spread(hidden(variable(kThreadIndex)) < kWholeBlock, mask.type().lanes());
     if (is_const(mask) || (mask.type().is_vector() && mask.as<Broadcast>() == nullptr)) return;
     updates_a_state_ = true;
     // A mask that reads memory could differ after the store before.
@@ -176,6 +201,8 @@ class Rounds {
   Kernel& k_;
   const std::set<std::string>& written_;
   std::vector<Step> steps_;
+  // So much is held that a branch which is always taken pays, as it keeps the rounds packed.
+  bool needs_fences_ = false;
   bool has_odd_rows_, updates_a_state_ = false;
   std::map<std::string, size_t> defined_at_;
   std::vector<Round> rounds_;

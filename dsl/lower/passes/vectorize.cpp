@@ -168,6 +168,8 @@ class VectorLoop {
     if (const auto lanes = side_by_side(e, operands)) return *lanes;
     if (operands.size() == 2 && operands[0].is_run() && operands[1].is_run()) {
       if (const auto lanes = cut_in_two(e, operands[0].low, operands[1].low)) return *lanes;
+      if (const Expr hit = lane_that_equals(e, operands[0].low, operands[1].low); hit.defined())
+        return {{}, {}, {}, hit};
     }
     return {{}, {}, {}, with_operands(e, same_width(operands))};
   }
@@ -267,6 +269,19 @@ class VectorLoop {
 
   bool is_at_least(const Run& run, int least, Assumption assumption) {
     return run.step == 0 && k_.variant.assume(run.base >= least, assumption);
+  }
+
+  // An index from the data has 64 bits, but which lane it names takes few.
+  Expr lane_that_equals(const Expr& e, const Run& a, const Run& b) {
+    const Expr test = opened(e);
+    const bool is_equality = test.as<EQ>() != nullptr || test.as<NE>() != nullptr;
+    if (!is_equality || a.base.type() != i64 || a.step + b.step != 1 || a.step * b.step != 0)
+      return {};
+    const Expr gap = seal(a.step == 1 ? Sub::make(b.base, a.base) : Sub::make(a.base, b.base));
+    const Expr distance = named("distance", bits_as(u64, gap));
+    const Expr lane =
+        named("lane", select(distance < make_const(u64, count_), as(i32, distance), -1));
+    return with_operands(test, {as_vector(Run{0, 1}), spread(lane, count_)});
   }
 
   // The operations that put a cut into lanes that count up.
