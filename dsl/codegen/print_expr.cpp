@@ -101,10 +101,7 @@ bool has_whole_warps(const Kernel& kernel) {
 }  // namespace
 
 ExprPrinter::ExprPrinter(const Kernel& kernel, Identifiers& names, Lines& lines)
-    : kernel_(kernel),
-      names_(names),
-      lines_(lines),
-      has_whole_warps_(has_whole_warps(kernel)) {}
+    : kernel_(kernel), names_(names), lines_(lines), has_whole_warps_(has_whole_warps(kernel)) {}
 
 void ExprPrinter::cannot_print(const Expr& e) const {
   const auto* call = e.as<Call>();
@@ -193,6 +190,10 @@ std::string ExprPrinter::access(const std::string& buffer, Type type, const Expr
   } else if (const auto* dense = index.as<Ramp>(); dense != nullptr && width > 1) {
     head = cat(stores ? "store<" : "load<", dense->lanes, ", ", width, ">(",
                element_address(name, dense->base));
+  } else if (dense != nullptr && !stores && is_const_one(dense->stride) && is_const_one(mask) &&
+             type.lanes() == 8 && type.bytes() == 2 && kernel_.is_global(buffer) &&
+             aligns_rows(kernel_.variant.graph(), kernel_.root)) {
+    head = cat("load_unaligned(", element_address(name, dense->base));
   } else if (const WideIndex parts = take_apart(index); !stores && parts.offsets.defined()) {
     const std::string low = element_address(name, parts.low);
     const std::string bases = !parts.is_low.defined()

@@ -158,7 +158,8 @@ class Compiler {
           !first->guards_a_scalar())
         return false;
       if (is_one_of_many(graph)) break;
-      if (first && !first->assumed(Assumption::multiple).empty()) add(graph, dense_kind(offsets, false));
+      if (first && !first->assumed(Assumption::multiple).empty())
+        add(graph, dense_kind(offsets, false));
       if (first &&
           (has_constant_sizes(graph.graph) ||
            std::all_of(stages.begin(), stages.end(), std::mem_fn(&Stage::is_hand_written))))

@@ -19,7 +19,7 @@ int64_t with_large_sizes(const Expr& count) {
   const auto large = [](const Expr& e) {
     return e.as<ir::Variable>() != nullptr ? ir::make_const(e.type(), 1024) : Expr();
   };
-  return known_value(ir::replace(count, large)).value_or(0);
+  return known_value(ir::simplify(ir::replace(count, large))).value_or(0);
 }
 
 int innermost_axis(const Tensor& tensor) {

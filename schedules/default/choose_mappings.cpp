@@ -21,8 +21,11 @@ using schedules::is_reduction;
 using schedules::is_total;
 using stages::Level;
 
-// Enough to fill every multiprocessor a few times.
+// They fill every multiprocessor, and all run at once.
+constexpr int64_t kBlocksAtOnce = 512;
 constexpr int64_t kLeastTermsPerBlock = 8192, kLeastTermsPerColumn = 256;
+// In operations for each element or term.
+constexpr int kHeavyStep = 16;
 // Clusters of so many rows fill the GPU.
 constexpr int kEnoughLongRows = 16;
 // With so many scans, or such short ones, each thread takes its own.
@@ -32,11 +35,12 @@ Expr count_from(const Shape& sizes, int first) {
   return ir::product({sizes.begin() + first, sizes.end()});
 }
 
-int float_operations_in(const Expr& root) {
+// Not counting those of coordinates.
+int operations_where(const Expr& root, const std::function<bool(const Expr&)>& counts) {
   int count = 0;
   ir::replace(root, [&](const Expr& e) {
-    count += e.type().is_float() && !ir::operands_of(e).empty() ? 1 : 0;
-    return Expr();
+    count += !ir::operands_of(e).empty() && counts(e) ? 1 : 0;
+    return graph::as_read(e) ? e : Expr();
   });
   return count;
 }
@@ -103,9 +107,10 @@ class Mapper : schedules::StageReads {
     const auto map = is_along_rows ? schedules::map_scan_rows : schedules::map_scan_columns;
     const Expr is_few =
         is_batch_invariant_ ? ir::const_true() : ir::product(others) < (is_along_rows ? 256 : 4096);
-    shape.is_short = is_along_rows && !others.empty() &&
-                     !known_value(ir::product(terms)) && sizes_.when(ir::product(terms) <= 2048);
-    const Expr is_long = shape.is_short ? ir::const_false() : ir::product(terms) > (is_along_rows ? 16'384 : 1024);
+    shape.is_short = is_along_rows && !others.empty() && !known_value(ir::product(terms)) &&
+                     sizes_.when(ir::product(terms) <= 2048);
+    const Expr is_long =
+        shape.is_short ? ir::const_false() : ir::product(terms) > (is_along_rows ? 16'384 : 1024);
     if (known_value(is_few) != 0 && known_value(is_long) != 0 &&
         stages::scans_in(graph_, stage(y)).size() == 1) {
       shape.across_blocks = true;
@@ -135,7 +140,7 @@ class Mapper : schedules::StageReads {
         (is_batch_invariant_ && node.rank() > 0) || !known_value(elements)
             ? ir::wide(4)
             : Halide::max(along_rows ? elements : elements / (short_run ? 32 : 256), 1);
-    const Expr most = ir::folded(Expr(int64_t{s_.knob("wanted", {1024, 512, 2048, 4096})}) / blocks);
+    const Expr most = ir::folded(Expr(along_rows ? 2 * kBlocksAtOnce : kBlocksAtOnce) / blocks);
     if (known_value(most < 4) == 1 || known_value(terms < Expr(4 * least)) == 1)
       return std::nullopt;
     // rfactor numbers the terms in 32 bits, which several symbolic axes could pass.
@@ -193,7 +198,8 @@ class Mapper : schedules::StageReads {
                 graph::same_expr(read.tensor.size(read.tensor.layout().back()), domain[last]));
       };
       for (const Access& read : reads.accesses()) {
-        if (reads.moves_with(read, last) && std::count(streams.begin(), streams.end(), read.tensor) == 0)
+        if (reads.moves_with(read, last) &&
+            std::count(streams.begin(), streams.end(), read.tensor) == 0)
           rows.reads_small_rows = true;
       }
       rows.may_align = rows.may_align && last == row_axes &&
@@ -214,6 +220,11 @@ class Mapper : schedules::StageReads {
     for (const Tensor& stored : with_guests(y))
       balance += stored.rank() > row_axes ? stored.type().bytes() : 0;
     rows.stores_as_much = balance >= 0;
+    const graph::Node& node = *stage(y).definition;
+    const auto is_of_lanes = [&](const Expr& e) { return graph::depends_on(e, node.axes.back()); };
+    rows.is_heavy =
+        !is_batch_invariant_ && y.rank() > row_axes &&
+        operations_where(stages::written_out(graph_, node.body), is_of_lanes) > kHeavyStep;
     return rows;
   }
 
@@ -292,13 +303,15 @@ class Mapper : schedules::StageReads {
     const bool is_along_rows =
         axis >= 0 && node.domain.size() > 1 && std::none_of(folds.begin(), folds.end(), varies);
     // Loads in flight have the registers that the state, and the work of a step, leave.
-    constexpr int kHeavyStep = 16;
+    const auto is_float = [](const Expr& e) { return e.type().is_float(); };
     int state_bytes = 0, operations = 0;
     for (const ir::Fold& fold : folds) {
-      for (const Expr& value : fold.start) state_bytes = std::max(state_bytes, value.type().bytes());
-      operations = std::max(operations, float_operations_in(ir::bundle_of(fold.next)));
+      for (const Expr& value : fold.start)
+        state_bytes = std::max(state_bytes, value.type().bytes());
+      operations = std::max(operations, operations_where(ir::bundle_of(fold.next), is_float));
     }
-    const int bytes = operations > kHeavyStep ? 64 : state_bytes <= 2 ? 256 : 128;
+    const bool is_wide = is_along_rows && known_value(node.domain[axis] < 16) != 1;
+    const int bytes = operations > kHeavyStep ? 64 : state_bytes <= 2 && is_wide ? 256 : 128;
     schedules::map_folds(s_, y, is_along_rows ? pattern(y).most_lanes_along(axis) : 1, bytes,
                          node.is<graph::Placement>());
   }
@@ -327,30 +340,48 @@ class Mapper : schedules::StageReads {
     return static_cast<int>(loads.size());
   }
 
-  std::string map_elements(const Tensor& y) {
-    const int axis = innermost_loop(y);
-    int lanes = pattern(y).lanes_along(axis);
+  static bool is_twice(const Shape& more, const Shape& fewer) {
+    return schedules::with_large_sizes(ir::product(more)) >=
+           2 * schedules::with_large_sizes(ir::product(fewer));
+  }
+
+  bool gathers_rows_again(const Tensor& y) const {
+    const AccessPattern reads = pattern(y);
+    const auto is_smaller = [&](const Access& read) {
+      return is_twice(y.shape(), read.tensor.shape());
+    };
+    return stage(y).definition->is<graph::Map>() && reads.follows_data() &&
+           std::all_of(reads.accesses().begin(), reads.accesses().end(), is_smaller);
+  }
+
+  schedules::Streams streams_to_prefetch(const Tensor& y, int axis) const {
+    const graph::Node& node = *stage(y).definition;
     schedules::Streams streams;
     for (const Tensor& member : with_guests(y)) {
-      if (member.rank() < y.rank()) continue;
-      lanes = std::min(lanes, pattern(member).lanes_along(axis));
-      for (const Tensor& stream : streams_along(member, axis)) {
+      for (const Tensor& stream :
+           member.rank() == y.rank() ? streams_along(member, axis) : schedules::Streams()) {
+        // A prefetch covers a line for each line of results, and so only parts of a longer stream.
+        if (is_twice(stream.shape(), node.domain)) return {};
         if (std::count(streams.begin(), streams.end(), stream) == 0) streams.push_back(stream);
       }
     }
-    // A prefetch covers a line for each line of results, so of a longer stream it would take parts.
-    const auto is_longer = [&](const Tensor& stream) {
-      return schedules::with_large_sizes(ir::product(stream.shape())) * 2 >=
-             schedules::with_large_sizes(ir::product(stage(y).definition->domain)) * 3;
-    };
-    if (std::any_of(streams.begin(), streams.end(), is_longer)) streams.clear();
+    // Rows that the data places may as well be skipped.
+    return node.is<graph::Placement>() && node.domain.size() > 1 ? schedules::Streams() : streams;
+  }
+
+  std::string map_elements(const Tensor& y) {
+    const int axis = innermost_loop(y);
+    int lanes = pattern(y).lanes_along(axis);
+    for (const Tensor& member : with_guests(y)) {
+      if (member.rank() == y.rank()) lanes = std::min(lanes, pattern(member).lanes_along(axis));
+    }
     if (stage(y).definition->is<graph::Map>() && axis >= 0 && axis == y.layout().back()) {
       const int wide = pattern(y).lanes_of_streams(axis);
       const int whole = schedules::lanes_dividing(known_value(y.size(axis)), wide);
       const auto strip =
           schedules::strip_with_most_reuse(graph_, stage(y), whole * 2 >= wide ? whole : wide);
       if (strip && whole * 2 >= wide && sizes_.when(y.size(axis) % whole == 0)) {
-        schedules::map_strips(s_, y, *strip, streams);
+        schedules::map_strips(s_, y, *strip);
         return cat("a strip along axis ", strip->axis,
                    " to each thread, as neighbours there share loads or arithmetic");
       }
@@ -358,7 +389,7 @@ class Mapper : schedules::StageReads {
         const int64_t plane = known_value(y.size(strip->axis) * y.size(axis)).value_or(0);
         const int in_plane = schedules::lanes_dividing(plane, wide);
         if (plane >= kLeastTermsPerBlock && in_plane * 2 >= wide) {
-          schedules::map_planes(s_, y, in_plane, streams);
+          schedules::map_planes(s_, y, in_plane);
           return "a part of one plane to each block, as its elements share loads or arithmetic";
         }
       }
@@ -367,12 +398,16 @@ class Mapper : schedules::StageReads {
     if (pattern(y).follows_data() && stage(y).nest.size() > 1 && axis >= 0 && lanes > 2)
       lanes = std::max(
           schedules::lanes_dividing(known_value(stage(y).definition->domain[axis]), lanes), 2);
-    if (pattern(y).follows_data() && stage(y).definition->is<graph::Map>() &&
-        schedules::slice_long_rows(s_, y, lanes)) {
+    if (gathers_rows_again(y) && schedules::slice_long_rows(s_, y, lanes)) {
       schedules::map_flat(s_, y, lanes, {});
       return "a slice of the columns at a time, so that rows that are gathered twice stay in L2";
     }
-    schedules::map_flat(s_, y, lanes, streams, whole_vectors_of(y, axis) > 1 ? 1 : 2);
+    // Several whole vectors to a result keep memory busy by themselves.
+    if (whole_vectors_of(y, axis) > 1) {
+      schedules::map_flat(s_, y, lanes, {}, 1);
+    } else {
+      schedules::map_flat(s_, y, lanes, streams_to_prefetch(y, axis));
+    }
     return "one flat loop of vectors, as its elements share little";
   }
 

@@ -52,8 +52,8 @@ bool slice_long_rows(Schedule& s, const Tensor& y, int lanes) {
   return true;
 }
 
-void map_planes(Schedule& s, const Tensor& y, int lanes, const Streams& streams) {
-  const int threads = s.knob("threads", {128, 32, 64, 256, 512, 1024});
+void map_planes(Schedule& s, const Tensor& y, int lanes) {
+  const int threads = s.knob("threads", {64, 32, 128, 256, 512, 1024});
   const int vectors = s.knob("vectors", {8, 1, 2, 4});
   Stage stage = s[y];
   const std::vector<Loop> all = stage.loops();
@@ -63,10 +63,9 @@ void map_planes(Schedule& s, const Tensor& y, int lanes, const Streams& streams)
   const auto [part, step] = stage.split(tiles, vectors);
   const Loop block = stage.fuse({planes, part});
   stage.bind(block, block_x).unroll(step).bind(thread, thread_x).vectorize(vector);
-  prefetch_streams(s, block, streams, int64_t{vectors} * threads * lanes);
 }
 
-void map_strips(Schedule& s, const Tensor& y, const Strip& wanted, const Streams& streams) {
+void map_strips(Schedule& s, const Tensor& y, const Strip& wanted) {
   const int threads = s.knob("threads", {128, 32, 64, 256, 512, 1024});
   const int length = s.knob("vectors", {wanted.length, 1, 2, wanted.length == 4 ? 8 : 4});
   const int lanes = std::max(wanted.lanes * s.knob("vector_bytes", {16, 8, 4}) / 16, 1);
@@ -83,7 +82,6 @@ void map_strips(Schedule& s, const Tensor& y, const Strip& wanted, const Streams
   stage.reorder(order);
   const auto [block, thread] = stage.split(stage.fuse(loops), threads);
   stage.bind(block, block_x).bind(thread, thread_x).unroll(step).vectorize(vector);
-  prefetch_streams(s, block, streams, int64_t{length} * threads * lanes);
 }
 
 }  // namespace heddle::schedules

@@ -15,6 +15,7 @@ constexpr int kRounds = 4, kMostRounds = 8;
 constexpr int kMostThreads = 512, kMostThreadsWithoutClusters = 1024, kMostClusterBlocks = 8;
 constexpr int kVectorsInABlock = kMostThreads * kRounds;
 constexpr int kVectorsInTheShortestClass = 4;
+constexpr int kFewRows = 512;
 static_assert(kMostRowVectors == kMostClusterBlocks * kMostThreads * kMostRounds);
 
 struct Spread {
@@ -43,15 +44,16 @@ void hold(Spread& spread, int64_t vectors, int rounds, int most_threads, int few
   // A warp needs no barrier, which is worth more rounds. A thread's vectors are in lines of their
   // own.
   if (in_block <= ir::kWarpSize * kRounds && in_block > ir::kWarpSize * rounds) rounds = kRounds;
-  const int64_t least = std::min<int64_t>(in_block, fewest);
+  // Each load should take whole sectors, and each store two.
+  const int64_t least = std::min<int64_t>(in_block, in_block > 8 ? 4 : fewest);
   spread.threads =
       std::min(threads_for_all(std::max(ceil_div(in_block, rounds), least)), most_threads);
   spread.rounds = static_cast<int>(ceil_div(in_block, spread.threads));
   spread.is_held = true;
 }
 
-Spread spread_for(Schedule& s, const Rows& rows, int block_threads, bool stores_rows,
-                  SizeClass& sizes) {
+Spread spread_for(Schedule& s, const Rows& rows, const Expr& count, int block_threads,
+                  bool stores_rows, SizeClass& sizes) {
   Spread spread{std::max(rows.lanes * s.knob("vector_bytes", {16, 8, 4}) / 16, 1)};
   Expr longest = ir::wide(0), is_aligned = ir::const_true();
   for (const Expr& length : rows.lengths) {
@@ -66,36 +68,45 @@ Spread spread_for(Schedule& s, const Rows& rows, int block_threads, bool stores_
   // Where memory is the limit, aligned rows lose nothing to the code for edges, and share it.
   const bool shares_edges = rows.may_align && stores_rows && !rows.reads_small_rows &&
                             spread.lanes > 1 && !sizes.is_settled(is_aligned);
-  const Expr is_short = longest <= 2 * kVectorsInTheShortestClass * spread.lanes;
+  const Expr is_short = longest > 0 && longest <= 2 * kVectorsInTheShortestClass * spread.lanes;
   // Otherwise, rows that no class takes are more often aligned than not.
   const bool is_odd = shares_edges ? !sizes.when(is_aligned && is_short)
                                    : spread.lanes > 1 && (rows.may_align || known_value(longest)) &&
                                          sizes.when(!is_aligned);
   const int64_t lanes = spread.lanes;
   // Fewer rounds end a small call sooner. More spread the cost of combining over more elements.
+  const bool is_known = known_value(longest) && !is_odd;
+  const bool takes_most =
+      !stores_rows || (rows.is_heavy && is_known && sizes.when(count > kFewRows));
   int rounds = s.knob("vectors", rows.streams.size() > 1 ? std::vector{2, 1, 4, 8}
-                                 : !stores_rows          ? std::vector{8, 1, 2, 4}
-                                 : known_value(longest) && !is_odd ? std::vector{2, 1, 4, 8}
-                                                                   : std::vector{4, 1, 2, 8});
+                                 : takes_most            ? std::vector{8, 1, 2, 4}
+                                 : is_known              ? std::vector{2, 1, 4, 8}
+                                                         : std::vector{4, 1, 2, 8});
   spread.has_edges = is_odd && rows.may_align;
   spread.is_interleaved = is_odd && !rows.may_align;
   // Only whole vectors take room, but there must be a round or a thread for each other element.
   if (spread.has_edges)
-    longest = ir::folded(Halide::max(longest - (spread.lanes - 1), 2 * spread.lanes * spread.lanes));
+    longest =
+        ir::folded(Halide::max(longest - (spread.lanes - 1), 2 * spread.lanes * spread.lanes));
   const int64_t least = kVectorsInTheShortestClass * lanes * (is_odd ? 4 : 1);
   if (const auto bound = shares_edges && !is_odd
                              ? sizes.bound_on(longest, least, least).value_or(2 * least)
                              : sizes.bound_on(longest, least, kVectorsInABlock * lanes)) {
-    hold(spread, ceil_div(*bound, lanes), rounds, kMostThreads, s.knob("least", {4, 1, 2}));
-  } else if (s.knob("clusters", {1, 0}) != 0 && sizes.has_clusters()) {
-    // A thread's time goes to meeting the others, so it takes more.
-    rounds = s.knob("cluster_rounds", {rows.streams.size() > 1 ? kRounds : kMostRounds, 16});
+    hold(spread, ceil_div(*bound, lanes), rounds, kMostThreads, stores_rows ? 4 : 2);
+  } else if (sizes.has_clusters()) {
     const auto most =
         sizes.bound_on(longest, 2 * kVectorsInABlock * lanes, kMostRowVectors * lanes);
     const int64_t vectors = most ? ceil_div(*most, lanes) : kMostRowVectors;
+    // A thread's time goes to meeting the others, so it takes more. It takes twice that if it then
+    // has one other block to meet, or none.
+    rounds = rows.streams.size() > 1 ? kRounds : kMostRounds;
+    if (vectors <= int64_t{4} * block_threads * rounds) rounds *= 2;
+    const bool takes_a_block = stores_rows && vectors <= int64_t{kMostThreads} * rounds;
     spread.blocks =
-        std::min(ir::next_power_of_two(ceil_div(vectors, int64_t{block_threads} * rounds)),
-                 kMostClusterBlocks);
+        takes_a_block
+            ? 1
+            : std::min(ir::next_power_of_two(ceil_div(vectors, int64_t{block_threads} * rounds)),
+                       kMostClusterBlocks);
     spread.threads = kMostThreads;
     if (most) hold(spread, vectors, rounds, kMostThreads);
   } else if (const auto length = known_value(longest);
@@ -142,18 +153,23 @@ std::string text_of(const Spread& spread) {
       spread.is_held ? "which is read once and stays in registers"
                      : "which is read again by each pass, as it may not fit in registers",
       spread.is_interleaved ? "; rows start unaligned, so elements are loaded one by one"
-      : spread.has_edges ? "; rows start unaligned, so the elements around their aligned vectors go one by one"
-                            : "");
+      : spread.has_edges
+          ? "; rows start unaligned, so the elements around their aligned vectors go one by one"
+          : "");
 }
 
 }  // namespace
 
 std::string map_rows(Schedule& s, const Tensor& y, const Rows& rows, SizeClass& sizes) {
   const int block_threads = s.knob("threads", {256, 32, 64, 128, 512, 1024});
-  const Spread spread = spread_for(s, rows, block_threads, y.rank() > rows.row_axes, sizes);
+  const Expr count = ir::product({y.shape().begin(), y.shape().begin() + rows.row_axes});
+  const Spread spread = spread_for(s, rows, count, block_threads, y.rank() > rows.row_axes, sizes);
   Stage stage = s[y];
   const std::vector<Loop> all = stage.loops();
-  const int rows_per_block = spread.blocks > 1 ? 1 : std::max(block_threads / spread.threads, 1);
+  // A block that only loads holds its place until its last warp has all its rows.
+  const bool is_halved = y.rank() == rows.row_axes && spread.threads <= ir::kWarpSize;
+  const int rows_per_block =
+      spread.blocks > 1 ? 1 : std::max(block_threads / (is_halved ? 2 : 1) / spread.threads, 1);
   const auto [block, row] =
       stage.split(stage.fuse({all.begin(), all.begin() + rows.row_axes}), rows_per_block);
   stage.bind(block, block_x).bind(row, thread_y);
@@ -171,13 +187,13 @@ std::string map_rows(Schedule& s, const Tensor& y, const Rows& rows, SizeClass& 
 
 void map_rows_with_column_sums(Schedule& s, const Tensor& y, const Rows& rows) {
   // A few for each multiprocessor. More would only add partial sums.
-  const int blocks = s.knob("strips", {264, 132, 396, 528});
+  constexpr int kBlocks = 264;
   const int64_t length = known_value(y.size(0)).value();
   Spread spread{lanes_dividing(length, rows.lanes)};
   hold(spread, length / spread.lanes, s.knob("vectors", {2, 1, 4, 8}), kMostThreads);
   spread.is_held = false;
   const Loop terms = s[y].reduce_axis();
-  const Expr strips = ir::folded(Halide::clamp(s[y].extent(terms), 1, blocks));
+  const Expr strips = ir::folded(Halide::clamp(s[y].extent(terms), 1, kBlocks));
   const Tensor partial = s.rfactor(s[y].split(terms, strips).inner);
   Stage stage = s[partial];
   const Loop row = stage.reduce_axis();

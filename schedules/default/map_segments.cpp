@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "dsl/graph/node.h"
 #include "schedules/default/mappings.h"
 
 namespace heddle::schedules {
@@ -80,6 +81,12 @@ void map_row_update(Schedule& s, const Tensor& y, const RowUpdate& update) {
       stage.split(stage.axis(0), threads > kWarp ? 1 : block_threads / threads);
   stage.bind(row, thread_y);
   bind_blocks(s, stage, tiles, true);
+  // It mostly waits for gathers, so more blocks are worth a tight fit. Longer rules would spill.
+  const auto has_columns = [](const auto& output) { return output.shape.size() > 1; };
+  const auto& outputs = y.node().outputs;
+  if (block_threads == 128 && threads <= kWarp && width.value_or(0) <= int64_t{threads} * lanes &&
+      std::count_if(outputs.begin(), outputs.end(), has_columns) <= 2)
+    stage.launch_bounds(width ? 7 : 6);
   spread(stage, stage.axis(1));
   for (const Tensor& part : update.inlined) s[part].compute_inline();
   // A row that is too long for registers is gathered again by each stage that needs it.

@@ -32,10 +32,10 @@ bool slice_long_rows(Schedule& s, const Tensor& y, int lanes);
 struct Strip {
   int axis = 0, lanes = 1, length = 4;
 };
-void map_strips(Schedule& s, const Tensor& y, const Strip& wanted, const Streams& streams);
+void map_strips(Schedule& s, const Tensor& y, const Strip& wanted);
 
 /// For rows that are not whole vectors: a flat loop over each plane of the two innermost axes.
-void map_planes(Schedule& s, const Tensor& y, int lanes, const Streams& streams);
+void map_planes(Schedule& s, const Tensor& y, int lanes);
 
 /// Part of a warp, a block or a cluster to a row. `y` is a reduction, or a stage whose first
 /// `row_axes` axes name a row; `reductions` are computed once a row inside it.
@@ -47,7 +47,8 @@ struct Rows {
   Streams streams;
   bool may_align = true;  // each is one axis, and is read and stored in tensors that have such rows
   bool reads_small_rows = false;  // such as weights, which lie otherwise in each unaligned row
-  bool stores_as_much = false;  // as it loads. Else it needs no prefetch to keep memory busy
+  bool is_heavy = false;          // in arithmetic, which may then limit it
+  bool stores_as_much = false;    // as it loads. Else it needs no prefetch to keep memory busy
 };
 /// The most vectors of a row that stay in registers.
 constexpr int kMostRowVectors = 32'768;

@@ -59,8 +59,8 @@ int shifted_reads(const graph::Node& node, const std::vector<graph::Read>& reads
 
 }  // namespace
 
-std::optional<Strip> strip_with_most_reuse(const stages::StageGraph& graph, const stages::Stage& stage,
-                                      int lanes) {
+std::optional<Strip> strip_with_most_reuse(const stages::StageGraph& graph,
+                                           const stages::Stage& stage, int lanes) {
   const graph::Node& node = *stage.definition;
   const Layout& layout = node.layout();
   if (layout.size() < 2) return std::nullopt;

@@ -7,7 +7,7 @@ namespace heddle::schedules {
 
 /// The outer axis of a map along which neighbouring vectors share the most loads and arithmetic, if
 /// that is enough for a thread to take a strip of them.
-std::optional<Strip> strip_with_most_reuse(const stages::StageGraph& graph, const stages::Stage& stage,
-                                      int lanes);
+std::optional<Strip> strip_with_most_reuse(const stages::StageGraph& graph,
+                                           const stages::Stage& stage, int lanes);
 
 }  // namespace heddle::schedules

@@ -171,8 +171,12 @@ std::optional<std::string> Turns::map_in_tiles(const Tensor& y, bool may_fuse) {
 void Turns::map_tiles(const Tensor& y, const Turn& turn, int bytes) {
   const auto& [tile, across, along, tile_across, tile_along] = turn;
   const int side = s_.knob("tile", {64, 32, 128});
-  const int threads = std::min(s_.knob("threads", {256, 128, 512}), side * side / 16);
-  const int most_lanes = 16 / std::max(y.type().bytes(), bytes);
+  const int threads =
+      std::min(s_.knob("threads", has_folds(stage(tile)) ? std::vector{128, 256, 512}
+                                                         : std::vector{256, 128, 512}),
+               side * side / 16);
+  // A fold works out each term's place once for all its lanes, so it takes two vectors.
+  const int most_lanes = (has_folds(stage(tile)) ? 32 : 16) / std::max(y.type().bytes(), bytes);
   Stage root = s_[y];
   const int stored = lanes_dividing(known_value(root.extent(root.axis(along))), most_lanes);
   const std::vector<Tensor> streams = pattern(tile).streams();
@@ -205,6 +209,7 @@ void Turns::map_tiles(const Tensor& y, const Turn& turn, int bytes) {
   staged.compute_at(tiles.outer_columns)
       .store_in(Memory::shared)
       .row_pitch(side + std::max(4 / tile.type().bytes(), 1));
+  if (has_folds(stage(tile))) root.bytes_in_flight(s_.knob("bytes_in_flight", {64, 32, 128, 256}));
   staged.reorder({staged.axis(tile_along), staged.axis(tile_across)});
   spread(staged, staged.axis(tile_along), staged.axis(tile_across), loaded);
 }

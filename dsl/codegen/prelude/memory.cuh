@@ -105,6 +105,16 @@ HEDDLE_FUNCTION Vec<Value<T>, N> load(T* address, const Mask& mask = true) {
   return vector;
 }
 
+// Eight consecutive 16-bit elements, in the widest loads that their address allows.
+template <typename T>
+HEDDLE_FUNCTION Vec<T, 8> load_unaligned(const T* address) {
+  const auto offset = reinterpret_cast<u64>(address);
+  if (offset % 4 == 0) return load<8, 2>(address);
+  const Vec<T, 6> middle = load<6, 2>(address + 1);
+  return from_lanes(load(address), middle[0], middle[1], middle[2], middle[3], middle[4], middle[5],
+                    load(address + 7));
+}
+
 template <int N, int kWidth, typename T, typename Mask = bool>
 HEDDLE_FUNCTION void store(T* address, const Vec<T, N>& vector, const Mask& mask = true) {
   const bool whole = all_on<N>(mask);

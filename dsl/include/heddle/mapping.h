@@ -23,7 +23,7 @@ enum class Tail {
   shift_inwards,  // moves the last tile back, so that some elements are computed twice
   round_up,       // computes past the end, in a stage that is computed inside another
   one_tile,       // guards, and refuses an empty loop or a longer one, so the outer loop runs once
-  align,          // starts each row's tiles where its memory is aligned, and takes the rest one by one
+  align,  // starts each row's tiles where its memory is aligned, and takes the rest one by one
 };
 
 }  // namespace heddle

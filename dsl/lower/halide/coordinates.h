@@ -6,8 +6,8 @@
 
 namespace heddle::lower {
 
-/// Under Tail::align, the loops run over the whole tiles of a row. The first iterations of the outer
-/// one also take one element each from before or after those.
+/// Under Tail::align, the loops run over the whole tiles of a row. The first iterations of the
+/// outer one also take one element each from before or after those.
 enum class Part { tiles, edges };
 std::vector<Part> parts_of(const Stage& stage);
 

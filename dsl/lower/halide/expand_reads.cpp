@@ -379,8 +379,8 @@ Values expand_elements(const StageContext& context) {
 }
 
 std::vector<Placed> expand_entries(const StageContext& context, const std::vector<Shape>& shapes) {
-  const Expr body = Expander(context, const_true(), nullptr)
-                        .mutate(with_ragged_rows_skipped(context));
+  const Expr body =
+      Expander(context, const_true(), nullptr).mutate(with_ragged_rows_skipped(context));
   std::vector<Placed> entries = unpack_entries(body);
   for (size_t i = 0; i < entries.size(); ++i) {
     auto& [condition, index, value] = entries[i];

@@ -181,7 +181,7 @@ class PipelineBuilder {
   }
 
   void add_elements(Stores& stores, const StageContext& context, const Values& elements,
- const Expr& loops) {
+                    const Expr& loops) {
     const Node& node = *context.stage.definition;
     Expr is_kept = const_true();
     if (const auto* sort = node.as<RowSort>()) {
@@ -419,7 +419,8 @@ class PipelineBuilder {
         function.define(names, identity);
         next = state_at(here);
       }
-      const State more = packed ? State{packed->combine(next[0], term[0])} : reducer.combine(next, term);
+      const State more =
+          packed ? State{packed->combine(next[0], term[0])} : reducer.combine(next, term);
       for (size_t i = 0; i < next.size(); ++i)
         next[i] = select(context.coordinates.guard(true), more[i], next[i]);
       add_guests(stores, context, true, sum_of(given));
@@ -451,8 +452,10 @@ class PipelineBuilder {
         index.push_back(stage.loops[loop].reduces ? lane : element.at(loop));
       partial.push_back(state_at(index));
     }
-    const State total = packed ? State{packed->total(partial)} :
-        combine_all(partial, [&](const State& a, const State& b) { return reducer.combine(a, b); });
+    const State total = packed ? State{packed->total(partial)}
+                               : combine_all(partial, [&](const State& a, const State& b) {
+                                   return reducer.combine(a, b);
+                                 });
     Values results = reducer.results(total);
     if (collective.across.empty() && !collective.spans_cluster) return results;
     const auto id = static_cast<int>(result_.collectives.size());

@@ -30,8 +30,9 @@ std::optional<uint64_t> bits_of(const Expr& constant) {
   const Expr e = opened(constant);
   if (e.as<Reinterpret>() != nullptr || e.as<Cast>() != nullptr) {
     const Expr inner = operands_of(e)[0];
-    return e.as<Cast>() != nullptr && inner.type().is_float() != e.type().is_float() ? std::nullopt
-                                                                                     : bits_of(inner);
+    return e.as<Cast>() != nullptr && inner.type().is_float() != e.type().is_float()
+               ? std::nullopt
+               : bits_of(inner);
   }
   const auto* real = e.as<FloatImm>();
   if (real != nullptr && std::isinf(real->value)) return real->value < 0 ? 0xff800000 : 0x7f800000;

@@ -11,7 +11,8 @@ class PackedExtreme {
   /// Nothing unless the reducer is a plain max or min, and the term a widened 16-bit float or its
   /// magnitude. All three are sealed.
   static std::optional<PackedExtreme> of(const graph::TracedReducer& reducer,
-                                         const Reducer::State& identity, const Reducer::State& term);
+                                         const Reducer::State& identity,
+                                         const Reducer::State& term);
 
   Expr identity() const;
   Expr combine(const Expr& state, const Expr& wide_term) const;

@@ -269,8 +269,7 @@ std::optional<Sealer::Reach> Sealer::reach_of_division(const Expr& e, const Reac
   }
   const bool is_nonnegative = a.below.is_zero() && b.below.is_zero();
   if (is_nonnegative) return Reach{is_host_value(e) ? Magnitude(wide(e), size.most()) : size, 0};
-  const Magnitude own =
-      is_host_value(e) ? Magnitude(max(wide(e), -wide(e)), size.most()) : size;
+  const Magnitude own = is_host_value(e) ? Magnitude(max(wide(e), -wide(e)), size.most()) : size;
   return Reach{own, own};
 }
 

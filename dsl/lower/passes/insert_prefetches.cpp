@@ -65,7 +65,9 @@ class FindLoad : public IRGraphVisitor {
           make_load(op->type, op->name, op->index, both(is_reached_, op->predicate));
       const Expr whole = with_values(masked, lets_);
       const auto is_local = [&](const Load* inner) { return !k_.is_global(inner->name); };
-      const auto moves_it = [&](const For* loop) { return uses(whole.as<Load>()->index, loop->name); };
+      const auto moves_it = [&](const For* loop) {
+        return uses(whole.as<Load>()->index, loop->name);
+      };
       const ptrdiff_t movers = std::count_if(around_.begin(), around_.end(), moves_it);
       if (movers > most_movers_ && !contains<Call>(whole, is_collective) &&
           !contains<Load>(whole, is_local) && !is_inside_fold(whole)) {

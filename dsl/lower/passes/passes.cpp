@@ -36,10 +36,6 @@ Stmt inline_host_lets(const Stmt& s, Kernel& k) {
   return substitute_host_lets(s, k.variant.host());
 }
 
-Stmt merge_values(const Stmt& s, Kernel& k) {
-  return unnest(common_subexpression_elimination(s), k);
-}
-
 constexpr Forms kFromHalide = kAccesses;
 constexpr Forms kPrintable = kAccesses | kCountedLoops | kOneThread | kMasks | kUnrolled | kFlat |
                              kVectors | kFoldLoops | kShuffles | kOpened;

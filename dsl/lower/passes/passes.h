@@ -42,6 +42,9 @@ Stmt define_indices(const Stmt& s, const Kernel& k);
 /// Makes every let a statement with a name of its own, and gives one to each global load and
 /// collective. Merges equal values, and drops unused ones.
 Stmt unnest(const Stmt& s, Kernel& k);
+/// The same for the arithmetic that the passes have added, and for what follows from a row's
+/// results.
+Stmt merge_values(const Stmt& s, Kernel& k);
 Stmt without_unused_lets(const Stmt& s);
 
 /// Drops the guards that the ranges of the indices make true, and the accesses whose guards they

@@ -39,7 +39,6 @@ Stmt settle_masks(const Stmt& s, Kernel& k) {
                          !contains<Call>(statement, is_collective);
     return is_dead ? Evaluate::make(0) : Stmt();
   });
-
 }
 
 }  // namespace heddle::lower

@@ -26,8 +26,8 @@ bool is_function(const Call* call) {
 
 bool is_dear(const Expr& e) {
   const auto* call = e.as<Call>();
-  return e.type().is_vector() && (call != nullptr ? is_function(call)
-                                                  : e.type().is_float() && e.as<Div>() != nullptr);
+  return e.type().is_vector() &&
+         (call != nullptr ? is_function(call) : e.type().is_float() && e.as<Div>() != nullptr);
 }
 
 class Rounds {
@@ -47,6 +47,7 @@ class Rounds {
                                           store->index.as<Ramp>() != nullptr);
     }
     needs_fences_ = stores_vectors && held > kMostWidened;
+    holds_weights_ = held > 2 * kMostWidened;
     for (size_t at = 0; at < steps_.size(); ++at) {
       if (steps_[at].is_let()) defined_at_[steps_[at].name] = at;
       if (const auto* store = steps_[at].statement.as<Store>()) note(*store, at);
@@ -86,7 +87,8 @@ class Rounds {
     const auto has_effect = [](const Call* call) {
       return !call->is_pure() || intrinsic_of(call) == Intrinsic::report_unless;
     };
-    return contains<Load>(value, may_change) || contains<Call>(value, has_effect) ? nullptr : &value;
+    return contains<Load>(value, may_change) || contains<Call>(value, has_effect) ? nullptr
+                                                                                  : &value;
   }
 
   Expr resolved(const Expr& e, size_t at) const {
@@ -111,7 +113,8 @@ class Rounds {
 
   void note(const Store& store, size_t at) {
     if (calls(&store, Intrinsic::report_unless)) return;
-    const bool follows = !rounds_.empty() && rounds_.back().first + rounds_.back().stores.size() == at;
+    const bool follows =
+        !rounds_.empty() && rounds_.back().first + rounds_.back().stores.size() == at;
     Expr mask = store.predicate;
     if (Kernel::find(k_.registers, store.name) != nullptr && store.value.type().is_vector()) {
       mask = mask_of_update(store, at);
@@ -131,10 +134,11 @@ class Rounds {
     rounds_.back().stores.emplace_back(&store);
   }
 
-  // The lets that a branch works out for itself: arithmetic on vectors, and the gathers of unaligned
-  // rows, which would each hold a register for every lane.
+  // The lets that a branch works out for itself: arithmetic on vectors, and the gathers of
+  // unaligned rows, which would each hold a register for every lane.
   const Expr* own_value(const Expr& e, const Round& round) const {
-    const bool is_work = e.type().is_vector() || (round.mask.type().is_scalar() && e.type().is_float());
+    const bool is_work =
+        e.type().is_vector() || (round.mask.type().is_scalar() && e.type().is_float());
     const Expr* value = is_work ? value_at(e, round.first) : nullptr;
     // What the threads of a row have combined is there already.
     if (value != nullptr && e.type().is_scalar() && !contains<Call>(*value, is_function))
@@ -144,7 +148,9 @@ class Rounds {
     const bool is_gather = k_.access_width(load->name, load->type, load->alignment) == 1;
     const Storage* storage = k_.variant.storage_in(load->name);
     const bool is_cached = storage != nullptr && storage->shape.size() == 1;
-    return has_odd_rows_ && is_gather && is_cached && e.type().is_vector() ? value : nullptr;
+    return ((has_odd_rows_ && is_gather) || holds_weights_) && is_cached && e.type().is_vector()
+               ? value
+               : nullptr;
   }
 
   bool repeats_dear_work() const {
@@ -180,8 +186,8 @@ class Rounds {
         if (e.type().is_bool() || contains<Load>(e, is_stored)) return e;
         return spread(k_.named(outside, "t", shared->value), shared->lanes);
       }
-      if (const auto* choice = e.as<Select>(); choice != nullptr &&
-          is_const_one(replace(choice->condition, moved_in)))
+      if (const auto* choice = e.as<Select>();
+          choice != nullptr && is_const_one(replace(choice->condition, moved_in)))
         return replace(choice->true_value, moved_in);
       const Expr* value = own_value(e, round);
       if (value == nullptr) return {};
@@ -203,6 +209,7 @@ class Rounds {
   std::vector<Step> steps_;
   // So much is held that a branch which is always taken pays, as it keeps the rounds packed.
   bool needs_fences_ = false;
+  bool holds_weights_ = false;  // so many that even their whole vectors had better come late
   bool has_odd_rows_, updates_a_state_ = false;
   std::map<std::string, size_t> defined_at_;
   std::vector<Round> rounds_;

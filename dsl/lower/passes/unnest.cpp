@@ -11,10 +11,12 @@ namespace {
 
 class Unnest : public IRMutator {
  public:
-  Unnest(const Stmt& s, Kernel& kernel) : k_(kernel) {
+  Unnest(const Stmt& s, Kernel& kernel, bool merges_scalars)
+      : k_(kernel), merges_scalars_(merges_scalars && !kernel.is_hand_written) {
     // Only the thread that stores an element of global memory reads it in the same kernel.
     for_each<Store>(s, [&](const Store* store) {
-      if (k_.is_hand_written || !k_.is_global(store->name)) written_.insert(store->name);
+      if (k_.is_hand_written || (!k_.is_global(store->name) && !is_scalar(store->name)))
+        written_.insert(store->name);
     });
   }
 
@@ -30,6 +32,12 @@ class Unnest : public IRMutator {
  private:
   using IRMutator::visit;
   using Known = std::map<Expr, Expr, IRDeepCompare>;
+
+  // A register of one value, such as a row's sum. It is the same from one store to the next.
+  bool is_scalar(const std::string& buffer) const {
+    const LocalArray* array = merges_scalars_ ? Kernel::find(k_.registers, buffer) : nullptr;
+    return array != nullptr && is_const_one(array->size);
+  }
 
   void append(const Stmt& s) {
     if (const auto* let = s.as<LetStmt>()) {
@@ -107,7 +115,7 @@ class Unnest : public IRMutator {
     const Expr name = steps_->let(k_.fresh(hint), value);
     if (can_merge) {
       known_[key] = name;
-      values_[name.as<Variable>()->name] = value;
+      if (load == nullptr || !is_scalar(load->name)) values_[name.as<Variable>()->name] = value;
     }
     return name;
   }
@@ -124,7 +132,17 @@ class Unnest : public IRMutator {
 
   Expr visit(const Load* op) override {
     const Expr load = IRMutator::visit(op);
-    return k_.is_global(op->name) ? bind(hint_of(op->name) + "_v", load) : load;
+    const bool needs_name = k_.is_global(op->name) || is_scalar(op->name);
+    return needs_name ? bind(hint_of(op->name) + "_v", load) : load;
+  }
+
+  // NVRTC would repeat for each vector what is worked out from such a register.
+  Expr visit(const Broadcast* op) override {
+    const Expr value = mutate(op->value);
+    const bool is_dear = value.as<Div>() != nullptr || value.as<Call>() != nullptr ||
+                         value.as<Add>() != nullptr || value.as<Sub>() != nullptr;
+    const bool needs_name = merges_scalars_ && value.type().is_float() && is_dear;
+    return Broadcast::make(needs_name ? bind("t", value) : value, op->lanes);
   }
 
   Expr visit(const Call* op) override {
@@ -157,6 +175,7 @@ class Unnest : public IRMutator {
   Expr visit(const Mul* op) override { return folded(IRMutator::visit(op)); }
 
   Kernel& k_;
+  bool merges_scalars_;
   std::set<std::string> written_;
   Steps* steps_ = nullptr;
   Scope<Expr> renamed_;
@@ -200,7 +219,11 @@ Stmt without_unused_lets(const Stmt& s) {
 }
 
 Stmt unnest(const Stmt& s, Kernel& k) {
-  return without_unused_lets(Unnest(s, k).flat(s));
+  return without_unused_lets(Unnest(s, k, false).flat(s));
+}
+
+Stmt merge_values(const Stmt& s, Kernel& k) {
+  return without_unused_lets(Unnest(s, k, true).flat(common_subexpression_elimination(s)));
 }
 
 }  // namespace heddle::lower

@@ -258,7 +258,8 @@ class VectorLoop {
       }
       case IRNodeType::Div: return are_in_one_row() ? stepping(0) : MaybeRun();
       case IRNodeType::Mod:
-        return is_at_least(b, 1, Assumption::positive) && are_in_one_row() ? stepping(1) : MaybeRun();
+        return is_at_least(b, 1, Assumption::positive) && are_in_one_row() ? stepping(1)
+                                                                           : MaybeRun();
       case IRNodeType::LT: return lanes_agree() ? stepping(0) : MaybeRun();
       case IRNodeType::LE:
         return a.step == 0 && b.step == 1 && facts_.assume_multiples(bases, count_) ? stepping(0)

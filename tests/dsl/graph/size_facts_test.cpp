@@ -22,8 +22,9 @@ TEST_P(SizeFacts, ACallThatBreaksOneIsRefused) {
 
 TEST(SizeFactsInSchedules, SpareSizeClasses) {
   const auto classes = [](const Size& width) {
-    return count_of(default_schedule(placeholder("x", {Size("n"), width}, bf16).softmax(1)).explain(),
-                    "kernel ");
+    return count_of(
+        default_schedule(placeholder("x", {Size("n"), width}, bf16).softmax(1)).explain(),
+        "kernel ");
   };
   const Size d("d");
   EXPECT_GT(classes(d), 8);
