@@ -1,4 +1,4 @@
-"""Draws each workload's times as multiples of its floor."""
+"""Draws times as multiples of their floors."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ SERIES = (
     ("cub", "CUB", "#4c9a5f", "P"),
     ("heddle", "Heddle", "#1c5fb8", "o"),
 )
+AIM_FOR_ANY_WIDTH = 1.3
 
 
 def chart_svg(rows: dict[str, dict[str, Any]], title: str) -> str:
@@ -34,6 +35,31 @@ def chart_svg(rows: dict[str, dict[str, Any]], title: str) -> str:
     axes.set(ylim=(len(rows) - 0.5, -0.5), xlabel="Time, as a multiple of the floor", title=title)
     axes.grid(color="#e2e6ee")
     axes.legend(loc="upper right")
+    return as_svg(figure)
+
+
+def widths_svg(operators: dict[str, dict[int, dict[str, Any]]], title: str) -> str:
+    figure = Figure(figsize=(11, 3.6), layout="constrained")
+    figure.suptitle(title)
+    panels = figure.subplots(1, len(operators), sharey=True, squeeze=False)[0]
+    for axes, (name, rows) in zip(panels, operators.items(), strict=True):
+        for key, label, colour, marker in SERIES:
+            dots = [(width, row[key] / row["floor"]) for width, row in rows.items() if key in row]
+            if dots:
+                axes.plot(*zip(*dots, strict=True), marker=marker, color=colour, label=label, ms=4)
+        axes.axhline(AIM_FOR_ANY_WIDTH, color="black", linewidth=0.8, label="Target")
+        axes.set_xscale("log", base=2)
+        axes.set_yscale("log")
+        axes.set_yticks([1, 1.3, 2, 3, 5, 10, 20], ["1", "1.3", "2", "3", "5", "10", "20"])
+        axes.minorticks_off()
+        axes.set(title=name, xlabel="Width")
+        axes.grid(color="#e2e6ee")
+    panels[0].set_ylabel("Time, as a multiple of the floor")
+    panels[0].legend(loc="upper right")
+    return as_svg(figure)
+
+
+def as_svg(figure: Figure) -> str:
     text = io.StringIO()
     # Text stays text, and the same run gives the same file.
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "heddle"}):

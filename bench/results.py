@@ -33,7 +33,7 @@ def report(name: str, row: dict[str, Any], kernels: bool) -> None:
     verdict = f" ({'within' if ratio <= target else 'OVER'} {target:.2f})" if target else ""
     error = f"  error {row['error']:.2f}" if "error" in row else ""
     others = ("heddle_symbolic", "batch_invariant", "eager", "compiled", "deterministic", "cub")
-    peers = "".join(f"  {k} {row[k]:.0f}" for k in others if k in row)
+    peers = "".join(f"  {k} {row[k]:.1f}" for k in others if k in row)
     print(
         f"{name:40} floor {row['floor']:6.1f}  heddle {row['heddle']:6.1f} = {ratio:.3f}x"
         f"{verdict}{error}  workspace {row['workspace']}{peers}",

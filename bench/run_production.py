@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import argparse
 import csv
+import os
 import sys
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -115,6 +116,7 @@ def main() -> int:
     with ThreadPoolExecutor() as pool:
         built = {operator: pool.submit(compile_production, operator) for operator in operators}
         if not args.no_peers:
+            os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # else each starts a pool of its own
             with ProcessPoolExecutor(PEER_COMPILERS, get_context("spawn")) as compilers:
                 list(compilers.map(fill_compile_cache, names))
     for name in names:
@@ -122,7 +124,7 @@ def main() -> int:
             modules = {key: built[op].result() for key, op in modules_of(name).items()}
             rows[name] = run_case(name, modules, results["bytes_per_microsecond"], args)
             report(name, rows[name], args.kernels)
-        except (WrongResultError, heddle.Error, torch.OutOfMemoryError) as error:
+        except (WrongResultError, heddle.Error, RuntimeError) as error:
             print(f"{name} FAILED: {error}", flush=True)
             results["failed"].append(name)
         if args.json:

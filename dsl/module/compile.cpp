@@ -143,10 +143,16 @@ class Compiler {
       gets_further_ = ir::both(gets_further_, !takes_it);
   }
 
-  // Each size class of a schedule that has many gets only the variant for the most common calls.
+  // A size class gets only the variant for the most common calls, if there are many or its code is
+  // long. Several kernels are more likely than one to have a guard that a call misses.
   bool is_one_of_many(const Specialization& graph) const {
-    constexpr size_t kFewClasses = 4;
-    return graph.is_optional && graphs_.size() > kFewClasses;
+    constexpr size_t kFewClasses = 6, kFewWithSeveralKernels = 12, kLongCode = 24'000;
+    const std::vector<Stage>& stages = graph.graph.stages;
+    const bool has_several =
+        std::count_if(stages.begin(), stages.end(), std::mem_fn(&Stage::has_kernel)) > 1;
+    return graph.is_optional &&
+           (graphs_.size() > (has_several ? kFewWithSeveralKernels : kFewClasses) ||
+            longest_kernel_ > kLongCode);
   }
 
   // Whether calls are left for other variants.
@@ -239,13 +245,16 @@ class Compiler {
     ir::ProgramBuilder program = start_program(variant, planned);
     std::string source;
     std::map<std::string, uint32_t> codes;
+    longest_kernel_ = 0;
     const bool waits = kernels.size() > 1 && arch >= 90;
     std::vector<KernelInfo>& infos = state_->kernels.emplace_back();
     for (const lower::Kernel& kernel : kernels) {
       const std::string symbol = cat(kernel.name, "_", planned.name);
       const auto threads = static_cast<int>(kernel.block.threads());
       const auto print = [&](const std::string& name) {
-        return codegen::print_kernel(kernel, name, waits);
+        std::string text = codegen::print_kernel(kernel, name, waits);
+        longest_kernel_ = std::max(longest_kernel_, text.size());
+        return text;
       };
       const auto [code, is_new] = codes.try_emplace(symbol);
       if (is_new && state_->target.kind == Target::Kind::cuda)
@@ -273,6 +282,7 @@ class Compiler {
   std::vector<std::vector<lower::CpuKernel>> cpu_kernels_;
   Expr workspace_bytes_ = ir::wide(0);
   Expr gets_further_ = ir::const_true();  // no graph so far is sure to take the call
+  size_t longest_kernel_ = 0;             // in characters, of the last variant
   std::string last_refusal_;
 };
 

@@ -26,6 +26,7 @@ constexpr int64_t kBlocksAtOnce = 512;
 constexpr int64_t kLeastTermsPerBlock = 8192, kLeastTermsPerColumn = 256;
 // In operations for each element or term.
 constexpr int kHeavyStep = 16;
+constexpr int kNarrowColumns = 32;
 // Clusters of so many rows fill the GPU.
 constexpr int kEnoughLongRows = 16;
 // With so many scans, or such short ones, each thread takes its own.
@@ -107,10 +108,13 @@ class Mapper : schedules::StageReads {
     const auto map = is_along_rows ? schedules::map_scan_rows : schedules::map_scan_columns;
     const Expr is_few =
         is_batch_invariant_ ? ir::const_true() : ir::product(others) < (is_along_rows ? 256 : 4096);
-    shape.is_short = is_along_rows && !others.empty() && !known_value(ir::product(terms)) &&
-                     sizes_.when(ir::product(terms) <= 2048);
+    for (const int bound : {32, 256, 2048}) {
+      if (is_along_rows && !others.empty() && !known_value(ir::product(terms)) && !shape.longest &&
+          sizes_.when(ir::product(terms) <= bound))
+        shape.longest = bound;
+    }
     const Expr is_long =
-        shape.is_short ? ir::const_false() : ir::product(terms) > (is_along_rows ? 16'384 : 1024);
+        shape.longest ? ir::const_false() : ir::product(terms) > (is_along_rows ? 16'384 : 1024);
     if (known_value(is_few) != 0 && known_value(is_long) != 0 &&
         stages::scans_in(graph_, stage(y)).size() == 1) {
       shape.across_blocks = true;
@@ -136,10 +140,10 @@ class Mapper : schedules::StageReads {
     const int64_t least = along_rows ? kLeastTermsPerBlock : kLeastTermsPerColumn;
     const auto short_run = short_run_of(reduction);
     // Results that may be many count as few, since a piece is long enough to cost them little.
-    const Expr blocks =
-        (is_batch_invariant_ && node.rank() > 0) || !known_value(elements)
-            ? ir::wide(4)
-            : Halide::max(along_rows ? elements : elements / (short_run ? 32 : 256), 1);
+    const bool is_flat = !along_rows && !short_run && node.rank() == 1;
+    Expr blocks = Halide::max(along_rows ? elements : elements / (short_run ? 32 : 256), 1);
+    if ((is_batch_invariant_ && node.rank() > 0) || (!known_value(elements) && !is_flat))
+      blocks = ir::wide(4);
     const Expr most = ir::folded(Expr(along_rows ? 2 * kBlocksAtOnce : kBlocksAtOnce) / blocks);
     if (known_value(most < 4) == 1 || known_value(terms < Expr(4 * least)) == 1)
       return std::nullopt;
@@ -152,7 +156,7 @@ class Mapper : schedules::StageReads {
         (is_batch_invariant_ ? known_value(is_long) != 1
                              : !sizes_.when(is_long && elements < kEnoughLongRows)))
       return std::nullopt;
-    if (!along_rows && !known_value(elements) && !sizes_.when(terms >= Expr(4 * least)))
+    if (!along_rows && !known_value(elements) && sizes_.when_it_is_cheap(terms < Expr(4 * least)))
       return std::nullopt;
     return ir::folded(Halide::max(Halide::min(most, terms / Expr(least)), 1));
   }
@@ -174,7 +178,8 @@ class Mapper : schedules::StageReads {
   schedules::Rows rows_of(const Tensor& y, int row_axes,
                           const std::vector<Tensor>& reductions) const {
     // Aligned vectors would group a row's terms by where in the batch it lies.
-    schedules::Rows rows{row_axes, reductions, {}, 8, {}, !is_batch_invariant_};
+    schedules::Rows rows{
+        row_axes, reductions, {}, 8, {}, !is_batch_invariant_, !is_batch_invariant_};
     std::vector<Tensor> members = with_guests(y);
     members.insert(members.end(), reductions.begin(), reductions.end());
     for (const Tensor& member : members) {
@@ -268,6 +273,9 @@ class Mapper : schedules::StageReads {
   std::string map_reduction(const Tensor& y, const std::vector<Tensor>& inside) {
     Stage view = s_[y];
     const std::optional<Expr> pieces = inside.empty() ? pieces_wanted(y) : std::nullopt;
+    // Of rows that are cut into pieces, as a call has so few.
+    const bool has_few_results =
+        pieces && runs_along_rows(y) && !known_value(ir::product(y.shape()));
     bool has_short_run = inside.empty() && put_short_run_last(y);
     if (pieces) {
       const std::vector<Loop> all = view.loops();
@@ -289,8 +297,14 @@ class Mapper : schedules::StageReads {
       return schedules::map_rows(s_, y, rows_of(y, y.rank(), inside),
                                  factored_.count(graph::id_of(y)) > 0 ? unknown : sizes_);
     }
-    schedules::map_columns(s_, y, std::min(pattern(y).lanes_along(schedules::innermost_axis(y)), 8),
-                           has_short_run, is_batch_invariant_);
+    const bool is_narrow =
+        !has_short_run && !is_batch_invariant_ &&
+        (has_few_results ||
+         (y.rank() == (!pieces && factored_.count(graph::id_of(y)) > 0 ? 2 : 1) &&
+          sizes_.when_it_is_cheap(y.size(0) < kNarrowColumns)));
+    const int lanes = std::min(pattern(y).lanes_along(schedules::innermost_axis(y)), 8);
+    schedules::map_columns(s_, y,
+                           {is_narrow ? 1 : lanes, has_short_run, is_narrow, is_batch_invariant_});
     return "threads across the columns and down the terms, as neighbouring results read neighbours";
   }
 

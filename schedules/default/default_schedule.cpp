@@ -3,6 +3,7 @@
 
 #include "dsl/ir/folds.h"
 #include "dsl/stages/limit_inlining.h"
+#include "dsl/stages/nest_text.h"
 #include "dsl/stages/scans.h"
 #include "schedules/default/partition.h"
 #include "schedules/default/row_update.h"
@@ -20,6 +21,7 @@ constexpr int kMostTermsPerVector = 4;
 constexpr int kMostNestedTerms = 64;
 // Spent on combining one element's terms. They wait for each other, and each lane has its own.
 constexpr int kMostCombiningOperations = 256;
+constexpr int kCoarsestRatio = 16;  // of the lengths of neighbouring size classes
 
 class Placer : schedules::StageReads {
  public:
@@ -123,11 +125,32 @@ class Placer : schedules::StageReads {
   std::map<std::string, int> nested_terms_;
 };
 
+// How many plain kernels take as long to build. Combining is written out for every lane and thread.
+int weight_of(const stages::StageGraph& graph, const stages::Stage& root) {
+  constexpr int kOperationsOfAPlainKernel = 40, kCopiesOfCombining = 4;
+  int operations = 0;
+  for (const stages::Stage& part : graph.stages) {
+    const graph::Node& node = *part.definition;
+    if (part.level == Level::inlined || &graph.root_of(part) != &root || !node.body.defined())
+      continue;
+    operations += stages::operations_in(stages::written_out(graph, node.body));
+    if (node.is<graph::Reduction>())
+      operations +=
+          kCopiesOfCombining * stages::operations_in(ir::bundle_of(node.reducer()->combining()));
+  }
+  return std::clamp(operations / kOperationsOfAPlainKernel, 1, 4);
+}
+
 // One schedule for each size class, unless their kernels would take too long to build.
-std::optional<Schedule> in_classes(const Schedule& placed, int ratio, bool keeps_all_variants) {
-  constexpr int kMostKernels = 40, kVariantsOfAKernel = 5;
+std::optional<Schedule> in_classes(const Schedule& placed, int ratio, bool asks_all,
+                                   bool keeps_all_variants) {
+  constexpr int kVariantsOfAKernel = 5;
+  // The coarsest classes are worth a long build, as without any a short row takes a whole block.
+  const int most_kernels = ratio == kCoarsestRatio ? 100 : 40;
   std::list<std::pair<Expr, Schedule>> classes;
-  schedules::SizeClass sizes(ratio, graph::SizeFacts(ScheduleAccess::state(placed).graph.inputs));
+  schedules::SizeClass sizes(ratio, asks_all,
+                             graph::SizeFacts(ScheduleAccess::state(placed).graph.inputs));
+  std::set<std::string> nests;
   for (int kernels = 0;;) {
     Schedule schedule = placed;
     auto& state = ScheduleAccess::state(schedule);
@@ -146,9 +169,14 @@ std::optional<Schedule> in_classes(const Schedule& placed, int ratio, bool keeps
       ScheduleAccess::state(inner.second).is_optional = state.is_optional;
     for (const stages::Stage& stage : state.graph.stages) {
       const auto copies = static_cast<int>(state.specializations.size()) + 1;
-      kernels += stage.has_kernel() ? copies * (keeps_all_variants ? kVariantsOfAKernel : 1) : 0;
+      // A kernel that classes have in common is compiled once.
+      if (!stage.has_kernel() || !nests.insert(stages::nest_text(state.graph, stage)).second)
+        continue;
+      kernels +=
+          copies * weight_of(state.graph, stage) * (keeps_all_variants ? kVariantsOfAKernel : 1);
     }
-    if (kernels > kMostKernels) return std::nullopt;
+    if (kernels > most_kernels || static_cast<int>(classes.size()) > most_kernels)
+      return std::nullopt;
     classes.emplace_back(condition, schedule);
   }
 }
@@ -178,10 +206,12 @@ Schedule default_schedule(const std::vector<Tensor>& outputs, const Knobs& knobs
   stages::inline_fusible_scans(graph);
   schedules::SizeClass unknown;
   schedules::Partition(schedule, unknown).merge_siblings();
-  for (const int ratio : {2, 4, 8, 16}) {
-    if (auto classes = in_classes(schedule, ratio, is_batch_invariant(schedule))) return *classes;
+  const bool is_invariant = is_batch_invariant(schedule);
+  if (auto classes = in_classes(schedule, 2, true, is_invariant)) return *classes;
+  for (const int ratio : {2, 4, 8, kCoarsestRatio}) {
+    if (auto classes = in_classes(schedule, ratio, false, is_invariant)) return *classes;
   }
-  return in_classes(schedule, 0, false).value();
+  return in_classes(schedule, 0, false, false).value();
 }
 
 Schedule default_schedule(const Tensor& output, const Knobs& knobs) {

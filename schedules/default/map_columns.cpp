@@ -2,8 +2,8 @@
 
 namespace heddle::schedules {
 
-void map_columns(Schedule& s, const Tensor& y, int lanes, bool has_short_run,
-                 bool is_batch_invariant) {
+void map_columns(Schedule& s, const Tensor& y, const Columns& shape) {
+  const auto [lanes, has_short_run, are_few, is_batch_invariant] = shape;
   constexpr int kThreads = 256, kEnoughBlocks = 128;
   Stage stage = s[y];
   const std::vector<Loop> all = stage.loops();
@@ -14,6 +14,7 @@ void map_columns(Schedule& s, const Tensor& y, int lanes, bool has_short_run,
   if (!has_short_run && !is_batch_invariant &&
       known_value(stage.extent(columns)).value_or(INT64_MAX) / lanes / width < kEnoughBlocks)
     width = 8;
+  if (are_few) width = 4;
   Loop vector = all.back();
   if (!has_short_run) {
     const Split parts = stage.split(columns, lanes);

@@ -70,9 +70,10 @@ Spread spread_for(Schedule& s, const Rows& rows, const Expr& count, int block_th
                             spread.lanes > 1 && !sizes.is_settled(is_aligned);
   const Expr is_short = longest > 0 && longest <= 2 * kVectorsInTheShortestClass * spread.lanes;
   // Otherwise, rows that no class takes are more often aligned than not.
-  const bool is_odd = shares_edges ? !sizes.when(is_aligned && is_short)
-                                   : spread.lanes > 1 && (rows.may_align || known_value(longest)) &&
-                                         sizes.when(!is_aligned);
+  const bool is_odd = shares_edges
+                          ? !sizes.when(is_aligned && is_short)
+                          : spread.lanes > 1 && (rows.asks_alignment || known_value(longest)) &&
+                                sizes.when(!is_aligned);
   const int64_t lanes = spread.lanes;
   // Fewer rounds end a small call sooner. More spread the cost of combining over more elements.
   const bool is_known = known_value(longest) && !is_odd;

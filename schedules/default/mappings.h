@@ -46,6 +46,7 @@ struct Rows {
   int lanes = 1;
   Streams streams;
   bool may_align = true;  // each is one axis, and is read and stored in tensors that have such rows
+  bool asks_alignment = true;     // else rows of unknown length have one class, odd or even
   bool reads_small_rows = false;  // such as weights, which lie otherwise in each unaligned row
   bool is_heavy = false;          // in arithmetic, which may then limit it
   bool stores_as_much = false;    // as it loads. Else it needs no prefetch to keep memory busy
@@ -55,10 +56,14 @@ constexpr int kMostRowVectors = 32'768;
 /// Returns its reason.
 std::string map_rows(Schedule& s, const Tensor& y, const Rows& rows, SizeClass& sizes);
 
-/// For a reduction whose neighbouring elements, not terms, are neighbours in memory. If
-/// `has_short_run`, its innermost loop takes a few terms that lie between those.
-void map_columns(Schedule& s, const Tensor& y, int lanes, bool has_short_run,
-                 bool is_batch_invariant);
+/// For a reduction whose neighbouring elements, not terms, are neighbours in memory.
+struct Columns {
+  int lanes = 1;
+  bool has_short_run = false;  // its innermost loop takes a few terms that lie between those
+  bool are_few = false;
+  bool is_batch_invariant = false;
+};
+void map_columns(Schedule& s, const Tensor& y, const Columns& shape);
 
 /// For a reduction down the columns that stores whole rows on its way, and needs `rows.reductions`
 /// of each. Each block keeps the sums of its rows in registers.
@@ -89,9 +94,9 @@ struct ScanShape {
   int lanes = 1;
   bool across_blocks = false;  // there are too few scans to give each one block
   Streams streams;
-  bool compacts = false;  // it stores at the scan's results
-  bool gathers = false;   // it loads at them, or at other places that come from the data
-  bool is_short = false;  // though its length is not known
+  bool compacts = false;            // it stores at the scan's results
+  bool gathers = false;             // it loads at them, or at other places that come from the data
+  std::optional<int> longest = {};  // if that is all that is known of its length
 };
 /// For terms that are neighbours in memory, and for scans that are.
 void map_scan_rows(Schedule& s, const Tensor& y, const ScanShape& scan);

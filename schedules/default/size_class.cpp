@@ -31,6 +31,10 @@ bool SizeClass::when(const Expr& condition) {
   return holds;
 }
 
+bool SizeClass::when_it_is_cheap(const Expr& condition) {
+  return asks_all_ ? when(condition) : facts_.decide(condition) == true;
+}
+
 bool SizeClass::is_settled(const Expr& condition) const {
   return ratio_ == 0 || facts_.decide(condition) || facts_.typically(condition);
 }

@@ -13,9 +13,12 @@ class SizeClass {
  public:
   /// Each class of lengths is `ratio` times as long as the last. With 0, all that is unknown is no.
   SizeClass() = default;
-  SizeClass(int ratio, graph::SizeFacts facts) : ratio_(ratio), facts_(std::move(facts)) {}
+  SizeClass(int ratio, bool asks_all, graph::SizeFacts facts)
+      : ratio_(ratio), asks_all_(asks_all), facts_(std::move(facts)) {}
 
   bool when(const Expr& condition);
+  /// The same for a question that is the first to go when there are too many classes.
+  bool when_it_is_cheap(const Expr& condition);
   /// Whether it has one answer for all calls, or for typical ones.
   bool is_settled(const Expr& condition) const;
   bool has_clusters();
@@ -32,6 +35,7 @@ class SizeClass {
   bool answer(const Expr& question);
 
   int ratio_ = 0;
+  bool asks_all_ = false;
   graph::SizeFacts facts_;
   std::vector<bool> answers_;
   std::vector<Expr> questions_;  // undefined for that of clusters

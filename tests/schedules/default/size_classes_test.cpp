@@ -39,6 +39,19 @@ TEST_P(SizeClasses, OneModuleTakesRowsOfAnyWidthAndReadsThemOnce) {
   }
 }
 
+TEST_P(SizeClasses, WeightsMeetTheirElementsWhereverARowStarts) {
+  const Tensor x = placeholder("x", {Size("n"), Size("d").between(1, 600)}, bf16);
+  const Tensor w = placeholder("w", {x.size(1)}, bf16), y = (x - x.max(1, true)) * w;
+  const Module module = built({x, w, y});
+  for (const int64_t width : {5, 135, 333}) {
+    const Array input = tabulate(bf16, {8, width}, [](const Sizes& i) { return i[1] % 5 - i[0]; });
+    const Array weights = tabulate(bf16, {width}, [](const Sizes& i) { return i[0] % 11; });
+    const Array want =
+        tabulate(bf16, {8, width}, [](const Sizes& i) { return (i[1] % 5 - 4) * (i[1] % 11); });
+    EXPECT_TRUE(close_to(module.run({input, weights})[0], want, 0, 0)) << width;
+  }
+}
+
 TEST_P(SizeClasses, StatisticsOfEmptyRowsAreStoredToo) {
   const Tensor x = placeholder("x", {Size("n"), Size("d")}, f32);
   const Tensor total = x.sum(1) + 3, y = x / total.unsqueeze(1);

@@ -1,0 +1,57 @@
+// Large calls take a variant and a grid that suit them, whichever sizes are symbolic.
+#include "tests/support/targets.h"
+
+namespace heddle::test {
+namespace {
+
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+Module for_hopper(const Tensor& x, const Tensor& y) {
+  return build(default_schedule(y), {x, y}, Target::cuda(90));
+}
+
+TEST(Cliffs, ASumDownManyRowsTakesTheFirstVariant) {
+  const Tensor x = placeholder("x", {Size("n"), 256}, bf16);
+  EXPECT_THAT(for_hopper(x, x.sum(0)).describe_call({Array(bf16, {1 << 17, 256})}),
+              HasSubstr("variant dense\n"));
+}
+
+TEST(Cliffs, NarrowColumnsAndOneLongRowFillTheGpu) {
+  const Tensor x = placeholder("x", {Size("n"), Size("d")}, bf16);
+  const Module columns = for_hopper(x, x.sum(0));
+  for (const int64_t width : {3, 8, 64})
+    EXPECT_THAT(columns.describe_call({Array(bf16, {1 << 20, width})}), Not(HasSubstr("slow:")));
+  const Tensor row = placeholder("row", {Size("n"), 1 << 22}, bf16);
+  EXPECT_THAT(for_hopper(row, row.sum(1)).describe_call({Array(bf16, {1, 1 << 22})}),
+              Not(HasSubstr("slow:")));
+}
+
+TEST(Cliffs, ShortScansShareABlock) {
+  const Tensor x = placeholder("x", {Size("n"), Size("d")}, bf16);
+  const Module module = for_hopper(x, cumsum(x, 1));
+  for (const int64_t width : {5, 8})
+    EXPECT_THAT(module.describe_call({Array(bf16, {4096, width})}), HasSubstr(": 64 blocks"));
+}
+
+TEST(Cliffs, ColumnSumsBesideRowsLeaveTheRowsTheirClasses) {
+  const Tensor x = placeholder("x", {Size("n"), Size("d")}, bf16);
+  const std::string reasons = default_schedule({x - x.mean(1, true), x.sum(0)}).explain();
+  EXPECT_THAT(reasons, HasSubstr("stays in registers"));
+  EXPECT_THAT(reasons.substr(reasons.rfind("otherwise")), HasSubstr("_partial"));
+}
+
+TEST(Cliffs, APadOfSymbolicSizesPrefetches) {
+  const Tensor x = placeholder("x", {Size("n"), Size("d")}, bf16), y = pad(x, {1, 1});
+  EXPECT_THAT(first_variant(for_hopper(x, y)), HasSubstr("prefetch(x"));
+}
+
+TEST(Cliffs, CroppedRowsMayBeWholeVectors) {
+  const Tensor x = placeholder("x", {Size("n"), Size("d")}, bf16);
+  const Module module = for_hopper(x, pad_backward(x, {1, 1}, PadMode::replicate));
+  EXPECT_THAT(module.describe_call({Array(bf16, {4, 258})}), HasSubstr("variant dense\n"));
+  EXPECT_THAT(first_variant(module), Not(HasSubstr("First<")));
+}
+
+}  // namespace
+}  // namespace heddle::test

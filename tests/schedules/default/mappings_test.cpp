@@ -1,0 +1,84 @@
+// Mappings that only large or unusual shapes take, against plain loops.
+#include <cmath>
+
+#include "tests/support/indices.h"
+#include "tests/support/targets.h"
+
+namespace heddle::test {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+HEDDLE_TEST_ON_SIM_AND_GPU(Mappings);
+
+TEST_P(Mappings, APlaneOfOddRowsSharesItsChannelsValues) {
+  const Tensor x = placeholder("x", {Size("n"), 3, 94, 90}, bf16), w = placeholder("w", {3}, f32);
+  const Tensor y = compute("y", x.shape(), [&](Expr b, Expr c, Expr i, Expr j) {
+    const Expr gain = sqrt(w(c)) / w(0) + exp(w(c) - w(c)) + sqrt(w(c) * w(c));
+    return cast(bf16, x(b, c, i, j) * (gain / w(0)));
+  });
+  EXPECT_THAT(default_schedule(y).explain(), HasSubstr("a part of one plane"));
+  const Array input = eighths(bf16, {2, 3, 94, 90});
+  const Array want = tabulate(bf16, input.shape(), [&](const Sizes& i) {
+    return input.get(((i[0] * 3 + i[1]) * 94 + i[2]) * 90 + i[3]) * std::array{3, 7, 21}[i[1]];
+  });
+  EXPECT_TRUE(same_values(built({x, w, y}).run({input, Array::of(f32, {3}, {1, 4, 16})})[0], want));
+}
+
+TEST_P(Mappings, LongRowsThatAreGatheredOftenGoInSlices) {
+  const Tensor x = placeholder("x", {3, 1024}, bf16), index = placeholder("index", {7}, i64);
+  const Tensor y = index_select(x, 0, index);
+  EXPECT_THAT(default_schedule(y).explain(), HasSubstr("a slice of the columns"));
+  const Array input = eighths(bf16, {3, 1024}), rows = Array::of(i64, {7}, {2, 0, 1, 1, 2, 0, 2});
+  const Array want = tabulate(bf16, {7, 1024}, [&](const Sizes& i) {
+    return input.get(static_cast<int64_t>(rows.get(i[0])) * 1024 + i[1]);
+  });
+  EXPECT_TRUE(same_bits(built({x, index, y}).run({input, rows})[0], want));
+}
+
+TEST_P(Mappings, TheExtremeOfWidenedHalvesIsFoundPacked) {
+  for (const Type type : std::vector<Type>{bf16, f16}) {
+    const Tensor x = placeholder("x", {3, 203}, type);
+    const Module least = built({x, x.to(f32).min(1)});
+    const Module peak = built({x, abs(x.to(f32)).max(1)});
+    EXPECT_THAT(first_variant(peak), HasSubstr("& u16(32767)"));
+    const Array input = tabulate(type, {3, 203}, [](const Sizes& i) {
+      return i[1] == 202 ? std::array{-9.0, 5.0, -HUGE_VAL}[i[0]] : i[1] == 77 ? -2 : 1;
+    });
+    EXPECT_THAT(least.run({input})[0].values(), ElementsAre(-9, -2, -HUGE_VAL));
+    EXPECT_THAT(peak.run({input})[0].values(), ElementsAre(9, 5, HUGE_VAL));
+    input.set(100, NAN);
+    EXPECT_TRUE(std::isnan(peak.run({input})[0].get(0)));
+  }
+}
+
+TEST_P(Mappings, AnIndexNamesOneLaneOrNone) {
+  const Tensor at = placeholder("at", {4}, i64);
+  const Tensor y = compute("y", {4, 16}, [&](Expr i, Expr j) { return cast(f32, at(i) == j); });
+  const Array places = Array::of(i64, {4}, {11, 0x1p32 + 3, -1, -0x1p63});
+  const Array want = tabulate(f32, {4, 16}, [](const Sizes& i) { return i == Sizes{0, 11}; });
+  EXPECT_TRUE(same_values(built({at, y}).run({places})[0], want));
+}
+
+TEST_P(Mappings, ARowWithBoundsMayStillBeEmpty) {
+  const Tensor x = placeholder("x", {2, Size("d").between(0, 30)}, f32);
+  const Module module = built({x, x.sum(1) + 1});
+  EXPECT_THAT(module.run({Array(f32, {2, 0})})[0].values(), ElementsAre(1, 1));
+  EXPECT_THAT(module.run({Array::of(f32, {2, 2}, {1, 2, 3, 4})})[0].values(), ElementsAre(4, 8));
+}
+
+TEST_P(Mappings, AValueThatReadsItsOwnCoordinateTakesItFromTheKeys) {
+  const Tensor x = placeholder("x", {3, 2}, f32), node = placeholder("node", {5}, i64);
+  const auto entry = [&](Expr e, Expr h) {
+    return Placed{cast(boolean, 1), {node(e), h}, x.read_or({node(e), h}, 0) * (e + 1)};
+  };
+  const Tensor y = accumulate("y", x, {{5, 2}, entry});
+  const Arrays got =
+      built({x, node, y})
+          .run({Array::of(f32, {3, 2}, {1, 2, 3, 4, 5, 6}), Array::of(i64, {5}, {2, 0, 2, 2, 0})});
+  EXPECT_THAT(got[0].values(), ElementsAre(8, 16, 3, 4, 45, 54));
+}
+
+}  // namespace
+}  // namespace heddle::test
