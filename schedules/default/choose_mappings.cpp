@@ -416,8 +416,10 @@ class Mapper : schedules::StageReads {
       schedules::map_flat(s_, y, lanes, {});
       return "a slice of the columns at a time, so that rows that are gathered twice stay in L2";
     }
-    // Several whole vectors to a result keep memory busy by themselves.
-    if (whole_vectors_of(y, axis) > 1) {
+    // Several whole vectors to a result keep memory busy by themselves, and a call that turns out
+    // small ends sooner with one result to a thread.
+    if (graph_.has_output(stage(y)) && !known_value(ir::product(stage(y).definition->domain)) &&
+        whole_vectors_of(y, axis) > 1) {
       schedules::map_flat(s_, y, lanes, {}, 1);
     } else {
       schedules::map_flat(s_, y, lanes, streams_to_prefetch(y, axis));

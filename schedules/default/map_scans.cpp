@@ -31,9 +31,8 @@ void map_scan_rows(Schedule& s, const Tensor& y, const ScanShape& scan) {
   // unaligned row, and idles fewer threads on a row that turns out short.
   const bool is_unaligned = rows && lanes_dividing(length, scan.lanes) < scan.lanes / 2;
   const bool is_small = scan.compacts || is_unaligned || (!length && !scan.across_blocks);
-  const int block_threads = s.knob("threads", scan.longest ? std::vector{128, 256, 512}
-                                              : is_small   ? std::vector{256, 128, 512}
-                                                           : std::vector{512, 128, 256});
+  const std::vector choices = is_small ? std::vector{256, 128, 512} : std::vector{512, 128, 256};
+  const int block_threads = scan.longest ? 128 : s.knob("threads", choices);
   // A second vector's gather would have to wait for the first one's store.
   const int vectors = s.knob("vectors", scan.gathers ? std::vector{1, 2, 4} : std::vector{2, 1, 4});
   const int threads =

@@ -52,7 +52,7 @@ bool SizeClass::is_not_empty(const Expr& size) {
 std::optional<int64_t> SizeClass::bound_on(const Expr& size, int64_t least, int64_t most) {
   if (const auto known = known_value(size)) return *known <= most ? known : std::nullopt;
   for (int64_t bound = least; ratio_ > 0 && bound / ratio_ < most; bound *= ratio_) {
-    const Expr fits = ir::wide(size) <= Expr(std::min(bound, most));
+    const Expr fits = ir::simplify(ir::wide(size) <= Expr(std::min(bound, most)));
     if (!when(fits)) continue;
     // A class turns empty rows away, which takes a later class that has them.
     if (facts_.decide(fits) && !is_not_empty(size)) break;

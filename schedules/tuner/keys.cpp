@@ -70,7 +70,13 @@ std::vector<std::string> Probe::nests(Kernels which) const {
 }
 
 std::string Probe::hash_in(int version) const {
-  return version == 1 ? short_hash(version_1_text(graphs, arguments)) : hash;
+  if (version != 1) return hash;
+  // Version 1 had no size classes.
+  auto general = graphs;
+  general.erase(std::remove_if(general.begin(), general.end(),
+                               [](const auto& each) { return each.is_optional; }),
+                general.end());
+  return short_hash(version_1_text(general, arguments));
 }
 
 void Probe::stamp(Record& record) const {

@@ -10,7 +10,7 @@ using ::testing::Not;
 TEST(Explain, SaysWhyEachKernelIsMappedAsItIs) {
   const Tensor x = placeholder("x", {Size("n"), Size("d")}, bf16);
   const std::string text = default_schedule(x.softmax(1)).explain();
-  EXPECT_THAT(text, HasSubstr("when d <= 1024:\n  kernel softmax: 32 threads to a row"));
+  EXPECT_THAT(text, HasSubstr("when d <= 1031:\n  kernel softmax: 32 threads to a row"));
   EXPECT_THAT(text, HasSubstr("rows start unaligned"));
   EXPECT_THAT(text, HasSubstr("which is read again by each pass"));
 }

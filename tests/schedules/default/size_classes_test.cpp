@@ -92,12 +92,12 @@ TEST_P(SizeClasses, UnderBatchInvariantAnOddRowHasTheSameBitsInAnyPlace) {
 }
 
 TEST(SizeClassesOnOlderGpus, LeaveOutTheClusters) {
-  const Tensor x = placeholder("x", {2, 20'000}, bf16), y = x.softmax(1);
+  const Tensor x = placeholder("x", {Size("n"), 80'000}, bf16), y = x.softmax(1);
   EXPECT_THAT(build(default_schedule(y), {x, y}, Target::sim(90)).describe(),
               HasSubstr("in clusters of"));
   const Module older = build(default_schedule(y), {x, y}, Target::sim(80));
   EXPECT_THAT(older.describe(), Not(HasSubstr("in clusters of")));
-  const Array input = random_values(bf16, {2, 20'000});
+  const Array input = random_values(bf16, {2, 80'000});
   EXPECT_TRUE(close_to(older.run({input})[0], softmax_of(input), kOneRounding, 0));
 }
 
