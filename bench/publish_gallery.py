@@ -74,7 +74,10 @@ def publish_gallery(run: dict[str, Any]) -> None:
         "full size": full_size(full),
         "few rows": few_rows(few),
         "batch invariant": batch_invariant(widths, few),
-        "gallery headlines": headlines(full),
+        "gallery headlines": (
+            f"Written plainly, with a symbolic batch and no schedule, on an {run['device']}."
+            f"\n\n{headlines(full)}"
+        ),
     }
     write(ROOT / "docs/widths.svg", widths_svg(widths, run["device"]))
     for page in ("README.md", "docs/gallery.md"):

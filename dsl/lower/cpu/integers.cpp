@@ -48,6 +48,12 @@ Expr open(const Expr& e) {
   // The back end refuses a divisor that it sees to be zero.
   if (const auto* quotient = operation.as<Div>())
     return Div::make(quotient->a, out_of_sight(quotient->b));
+  // It would make a signed product of a shift by a constant.
+  if (const Call* shift = Call::as_intrinsic(operation, {Call::shift_left});
+      shift != nullptr && e.type().is_int()) {
+    const Expr bits = out_of_sight(as(e.type().with_code(Type::UInt), shift->args[0]));
+    return as(e.type(), out_of_sight(bits << shift->args[1]));
+  }
   const bool is_cast = operation.as<Cast>() != nullptr;
   if (e.type().is_float() && !is_cast) return operation;
   return out_of_sight(may_overflow(operation) && !is_cast ? wrapping(operation) : operation);

@@ -390,7 +390,11 @@ std::vector<Placed> expand_entries(const StageContext& context, const std::vecto
       const bool is_clamped = is_sure(index[axis] >= 0 && index[axis] < size, size <= 0);
       if (!is_clamped && !context.sealer.is_nonnegative(index[axis]))
         condition = condition && index[axis] >= 0;
-      condition = condition && (is_clamped ? size > 0 : index[axis] < size);
+      // A mask that is seen to be false would take the checks in it along.
+      const Expr has_room = constant_value(size) == 0 && calls(condition, Intrinsic::report_unless)
+                                ? variable(kStatusAddress, i64) == -1
+                                : size > 0;
+      condition = condition && (is_clamped ? has_room : index[axis] < size);
     }
     condition = context.sealer.sealed(condition, Use::address);
     value = context.sealer.sealed(value, Use::value);

@@ -115,6 +115,14 @@ TEST_P(Math, FmodAndCopysignAreExact) {
   }
 }
 
+TEST_P(Math, AShiftToTheLeftWrapsAroundBeforeItIsCompared) {
+  const Tensor x = placeholder("x", {1}, i32);
+  const Tensor y = compute("y", {1}, [&](Expr j) {
+    return select((x(j) << Expr(1)) > Expr(1), constant(i32, -2), j) / Expr(129);
+  });
+  EXPECT_EQ(built({x, y}).run({Array::of(i32, {1}, {2147483646})})[0].get(0), 0);
+}
+
 TEST_P(Math, IntegersGiveFloatsButForFmod) {
   const Arrays got = applied({Array::of(i32, {2}, {-7, 16})}, [](const Values& v) {
     return Values{fmod(v[0], 3), log2(abs(v[0] + 48))};

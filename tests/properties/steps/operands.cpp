@@ -75,7 +75,11 @@ Node add_made_tensor(Pipeline& p, Dice& dice, const Node& x) {
   if (form == 1) {
     const Operand number = random_number(p, dice, x);
     const Named<Tensor::Operand>& value = number.written;
-    const Type type = random_type_of_any_width(dice);
+    Type type = random_type_of_any_width(dice);
+    // A literal that does not fit is rightly refused.
+    if ((type.is_uint() && !type.is_bool() && value.code[0] == '-') ||
+        ((type == u8 || type == i8) && value.code.size() > 2))
+      type = i32;
     return p.add(
         Kind::pointwise, {}, HEDDLE_WRITTEN((sizes, value, type), Tensor::full(sizes, value, type)),
         [=](const Case& call) {

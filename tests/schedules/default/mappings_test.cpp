@@ -68,6 +68,14 @@ TEST_P(Mappings, ARowWithBoundsMayStillBeEmpty) {
   EXPECT_THAT(module.run({Array::of(f32, {2, 2}, {1, 2, 3, 4})})[0].values(), ElementsAre(4, 8));
 }
 
+TEST_P(Mappings, AnEntryForATensorThatIsAlwaysEmptyIsReported) {
+  const Tensor x = placeholder("x", {0}, f32), at = placeholder("at", {1}, i32);
+  const auto entry = [&](Expr e) { return Placed{at(e) != -9, {at(e)}, 1.0F}; };
+  const Module module = built({x, at, place_into(x, {1}, entry, OutOfRange::reported)});
+  EXPECT_THAT([&] { module.run({Array(f32, {0}), Array::of(i32, {1}, {-2})}); },
+              ::testing::ThrowsMessage<Error>(HasSubstr("-2")));
+}
+
 TEST_P(Mappings, AValueThatReadsItsOwnCoordinateTakesItFromTheKeys) {
   const Tensor x = placeholder("x", {3, 2}, f32), node = placeholder("node", {5}, i64);
   const auto entry = [&](Expr e, Expr h) {
