@@ -146,7 +146,7 @@ bool Variant::may_assume(const Expr& condition, Assumption assumption) const {
   const Expr simple = simplify(condition);
   if (is_const(simple)) return is_const_one(simple);
   if (is_minor_stage_ && assumption != Assumption::alignment) return false;
-  return allows(assumption) && !(has_odd_rows_ && assumption == Assumption::multiple);
+  return allows(assumption) && (!has_odd_rows_ || assumption != Assumption::multiple);
 }
 
 bool Variant::allows(Assumption assumption) const {

@@ -189,7 +189,7 @@ void Turns::map_tiles(const Tensor& y, const Turn& turn, int bytes) {
     const auto [column, vector] = part.split(columns, lanes);
     const auto [step, row] = part.split(rows, std::clamp(threads * lanes / side, 1, most_rows));
     part.bind(row, thread_y).bind(column, thread_x).vectorize(vector);
-    if (!has_folds(stage(tile))) part.unroll(step);
+    if (!has_folds(stage(turn.tile))) part.unroll(step);
   };
 
   std::vector<Loop> order = root.loops();

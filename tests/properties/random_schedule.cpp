@@ -325,7 +325,7 @@ std::set<const graph::Node*> share_kernels(Schedule& s, const Pipeline& pipeline
         taken.insert({&guest.node(), &host.node()});
       } else if (const auto matching = matching_axes(dice, guest, host);
                  matching && dice.one_in(4)) {
-        const std::vector<int> axes = *matching;
+        const std::vector<int>& axes = *matching;
         listing.run(HEDDLE_WRITTEN((guest, host, axes), s.store_with(guest, host, axes)));
         taken.insert(&guest.node());
         hosts.insert(&host.node());

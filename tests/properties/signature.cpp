@@ -2,6 +2,8 @@
 
 #include <bitset>
 
+#include "dsl/graph/node.h"
+
 namespace heddle::test::pipelines {
 namespace {
 
@@ -62,6 +64,8 @@ std::optional<Node> partner_of(const Pipeline& pipeline, const Operation& output
       have_one_shape_and_type(output.operands[0], output.result)) {
     return output.operands[0];
   }
+  // A placement may overwrite only the tensor that it places into.
+  if (output.result.node().is<graph::Placement>()) return std::nullopt;
   if (have_one_shape_and_type(pipeline.inputs[0], output.result)) return pipeline.inputs[0];
   return std::nullopt;
 }

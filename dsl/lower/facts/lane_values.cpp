@@ -37,7 +37,8 @@ Affine Affine::plus(const Affine& other, int64_t factor) const {
   Affine sum = *this;
   sum.constant += other.constant * factor;
   for (const auto& [term, times] : other.terms) {
-    if ((sum.terms[term] += times * factor) == 0) sum.terms.erase(term);
+    sum.terms[term] += times * factor;
+    if (sum.terms[term] == 0) sum.terms.erase(term);
   }
   return sum;
 }
@@ -107,7 +108,7 @@ std::optional<Affine> LaneValues::integer(const Expr& e, int lane) {
   if (const auto constant = as_const_int(e)) return Affine{{}, *constant};
   const auto* var = e.as<Variable>();
   if (var == nullptr) {
-    const std::optional<Affine> value = of_operation(e, lane);
+    std::optional<Affine> value = of_operation(e, lane);
     if (value && fits(*value)) return value;
     return varies(e) ? std::nullopt : std::optional(atom(e));
   }
@@ -211,9 +212,10 @@ Affine LaneValues::extreme(const Affine& a, const Affine& b, bool is_min) {
   return atom(is_min ? min(a.value(), b.value()) : max(a.value(), b.value()));
 }
 
-Conjunction LaneValues::is_negative(Affine a) {
+Conjunction LaneValues::is_negative(const Affine& a) {
   const ConstantInterval range = range_of(a);
-  if (range < 0 || range >= 0) return known(range < 0);
+  if (range < 0) return known(true);
+  if (range >= 0) return known(false);
   const int64_t least = -rounded_down(a.constant, step_of(a));
   // Each side is a sum that the kernel has anyway, which the difference may not be.
   Affine above, below{{}, least};

@@ -41,7 +41,7 @@ class LaneValues {
   std::optional<Affine> of_operation(const Expr& e, int lane);
   std::optional<Affine> divided(const Affine& a, const Affine& b, bool wants_rest);
   Affine extreme(const Affine& a, const Affine& b, bool is_min);
-  Conjunction is_negative(Affine a);
+  Conjunction is_negative(const Affine& a);
   int64_t step_of(const Affine& a, bool is_divisor = false);
   ConstantInterval range_of(const Affine& a);
 

@@ -76,7 +76,7 @@ class Expansion {
                             [&](const State& a, const State& b) { return combined(a, b); });
       }
     }
-    return results_of(collective_.spans_cluster ? across_cluster(std::move(state)) : state);
+    return results_of(collective_.spans_cluster ? across_cluster(state) : state);
   }
 
   // Lanes of a vector, then threads, then the calls before: each level starts from the one above.
@@ -129,7 +129,7 @@ class Expansion {
  private:
   // Each thread that holds its block's result sends it to all blocks, which then read their own
   // shared memory. So no block is read after it may have ended.
-  State across_cluster(State state) {
+  State across_cluster(const State& state) {
     const int blocks = k_.cluster_blocks, width = state[0].type().lanes();
     // The threads that have reduced across each other hold one result, and share the sending.
     const bool has_senders = groups_.size() == 1;

@@ -76,6 +76,13 @@ TEST_P(Mappings, AnEntryForATensorThatIsAlwaysEmptyIsReported) {
               ::testing::ThrowsMessage<Error>(HasSubstr("-2")));
 }
 
+TEST_P(Mappings, APlacementOverwritesNoOtherTensor) {
+  const Tensor x = placeholder("x", {2}, f32);
+  const Tensor y = place("y", {2}, {1}, [&](Expr e) { return Placed{e == 0, {e}, x(e)}; });
+  EXPECT_THAT([&] { built({in_place(x, y)}); },
+              refuses("y places its elements in another tensor, so it cannot overwrite x"));
+}
+
 TEST_P(Mappings, AValueThatReadsItsOwnCoordinateTakesItFromTheKeys) {
   const Tensor x = placeholder("x", {3, 2}, f32), node = placeholder("node", {5}, i64);
   const auto entry = [&](Expr e, Expr h) {
