@@ -5,7 +5,7 @@
 
 #include "dsl/graph/definitions.h"
 #include "dsl/ir/host_values.h"
-#include "dsl/ir/ir.h"
+#include "dsl/ir/intrinsics.h"
 #include "dsl/module/compile.h"
 #include "dsl/stages/guests.h"
 #include "dsl/stages/nest_text.h"
@@ -26,15 +26,29 @@ void check_untouched(const stages::Stage& stage, const char* directive) {
   }
 }
 
+// The first release mapped the entries of a sort and the chunks of segments with these knobs. They
+// now have no effect there, but a program that gives them must still build.
+bool was_read_once(const std::string& knob, const Schedule& schedule) {
+  static const std::set<std::string> kKnobs{"blocks",       "fold_vectors", "prefetch_kb", "prefetch_rounds", "threads",
+                                            "vector_bytes", "vectors"};
+  const std::vector<stages::Stage>& all = ScheduleAccess::state(schedule).graph.stages;
+  const auto loops_over_data = [](const stages::Stage& stage) {
+    return stage.definition->is<graph::Sort>() || ir::calls(stage.definition->body, ir::Intrinsic::pieces);
+  };
+  return kKnobs.count(knob) > 0 && std::any_of(all.begin(), all.end(), loops_over_data);
+}
+
 // Depth first, so that a specialization's own specializations come before it.
 void flatten(Schedule& schedule, const Expr& condition, std::vector<stages::Specialization>& graphs,
              KnobChoices& knobs_read) {
   auto& state = ScheduleAccess::state(schedule);
+  sum_without_sorting(schedule);
   for (auto& [inner, specialized] : state.specializations) {
     flatten(specialized, known_value(condition) == 1 ? inner : condition && inner, graphs,
             knobs_read);
   }
   map_unscheduled(schedule);
+  move_checks_beside(schedule);
   knobs_read.insert(state.knobs_read.begin(), state.knobs_read.end());
   if (known_value(condition) != 0) graphs.push_back({condition, state.graph, state.is_optional});
 }
@@ -215,7 +229,7 @@ Completed complete(const Schedule& schedule) {
   auto& [graphs, knobs_read] = completed;
   flatten(copy, Halide::cast(boolean, 1), graphs, knobs_read);
   for (const auto& [name, value] : ScheduleAccess::state(schedule).knobs) {
-    if (knobs_read.count(name) > 0 || value.is_hint) continue;
+    if (knobs_read.count(name) > 0 || value.is_hint || was_read_once(name, schedule)) continue;
     refuse("the schedule has no knob ", name, "; it has ",
            knobs_read.empty() ? "none" : join(knobs_read, ", ", [](const auto& knob) {
              return knob.first;

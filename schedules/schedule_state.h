@@ -43,6 +43,10 @@ bool is_batch_invariant(Schedule& schedule);
 /// `reductions`, which have one result for each row.
 bool map_or_replace_sort(Schedule& schedule, const Tensor& sorted, std::vector<Tensor> reductions,
                          bool may_specialize);
+/// Lets exact sums of scalar values do without their sort, in a specialization if sizes decide.
+void sum_without_sorting(Schedule& schedule);
+/// Spares the launch of each stage that is stored only for the sake of its checks.
+void move_checks_beside(Schedule& schedule);
 /// Adds the stages that a scan needs when one of its loops is bound to blocks.
 void split_scans(Schedule& schedule);
 

@@ -1,7 +1,6 @@
 #include "dsl/codegen/cpu_jit.h"
 
 #include "dsl/codegen/cpu_externs.h"
-#include "dsl/lower/sort.h"
 
 namespace heddle::codegen {
 namespace {

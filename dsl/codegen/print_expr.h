@@ -15,6 +15,8 @@ class ExprPrinter {
   /// In parentheses, if an operator beside it could take it apart.
   std::string operand(const Expr& e);
   std::string print(const ir::Store& store);
+  /// A call for its effect, which may have no value to name.
+  std::string print(const ir::Evaluate& call) { return spelled(call.value); }
 
  private:
   std::string spelled(const Expr& e);

@@ -3,6 +3,7 @@
 #include "dsl/codegen/print_expr.h"
 
 #include "dsl/ir/steps.h"
+#include "dsl/support/experiment.h"
 
 namespace heddle::codegen {
 
@@ -26,7 +27,9 @@ class KernelPrinter {
     lines_.indent(2);
     for (const KernelParameter& parameter : kernel_.parameters) print_parameter(parameter);
     lines_.indent(-1);
+    if (waits && experiment("early", 0) == 2) lines_.add("let_next_kernel_start();");
     if (waits) lines_.add("wait_for_earlier_kernels();");
+    if (waits && experiment("early", 0) == 1) lines_.add("let_next_kernel_start();");
     for (const LocalArray& array : kernel_.shared) {
       const std::string type = type_text(array.type);
       const std::string& name = names_[array.name];
@@ -85,7 +88,7 @@ class KernelPrinter {
       }
       lines_.add("}");
     } else {
-      lines_.add(exprs_.print(s.as<Evaluate>()->value) + ";");
+      lines_.add(exprs_.print(*s.as<Evaluate>()) + ";");
     }
   }
 

@@ -29,6 +29,8 @@ struct LaneExchange {
 struct Map {
   bool is_materialized = false;  // it starts at the root, not inlined
   std::optional<LaneExchange> exchange = {};
+  /// On a GPU it has no kernel and no memory. Its one reader, a Sort or a BinSums, computes it.
+  bool is_streamed = false;
 };
 
 /// Each element combines the body over the axes of the domain that follow its own.
@@ -60,11 +62,24 @@ struct Placement {
   bool adds_atomically = false;
 };
 
-/// The u64 entries that it reads, in the stable order of their high words.
+/// Entries in the stable order of their keys. It reads a streamed Map of i32: the keys, where -1
+/// drops an entry, and up to two words that an entry carries instead of its number.
 struct Sort {
+  enum Result {
+    entries,  // u64: the key over the number or the first word
+    starts,   // these two are a Grouping's, but only if `are_few`
+    groups,
+    second_words,
+  };
+
   Expr key_count;
-  int ignored_bits = 0;  // the lowest of its keys, which `key_count` leaves out too
+  Expr are_few;  // so few entries that one kernel sorts them
 };
+
+/// For each bin the sum of its terms: the digits and flags of an exact one, or one for integers. It
+/// reads a streamed Map of bins and terms. It has no memory either: its one reader, a Placement
+/// with an element for each bin, runs in the blocks that hold the sums.
+struct BinSums {};
 
 /// A pipeline that is written and scheduled in Halide.
 struct HandWritten {
@@ -107,7 +122,7 @@ struct Node : std::enable_shared_from_this<Node> {
     return std::get_if<Kind>(&payload);
   }
 
-  /// Of its first output. Only a Placement's outputs may differ in shape.
+  /// Of its first output. Only the outputs of a Placement or a Sort may differ in shape.
   const std::string& name() const { return outputs[0].name; }
   const std::string& id() const { return outputs[0].id; }
   Type type() const { return outputs[0].type; }
@@ -121,15 +136,16 @@ struct Node : std::enable_shared_from_this<Node> {
   /// Null unless it is a Reduction or a Scan.
   const TracedReducer* reducer() const;
   const ScannedAxes& scanned() const { return std::get<Scan>(payload).axes; }
+  bool is_streamed() const { return is<Map>() && as<Map>()->is_streamed; }
   bool adds_atomically() const { return is<Placement>() && as<Placement>()->adds_atomically; }
 
   std::vector<Output> outputs;
   Shape domain;                           // what its loops run over
   std::vector<Halide::Var> axes;          // one for each axis of the domain
   std::vector<Requirement> requirements;  // on the domain
-  Expr body;                              // of the axes; an Input, Sort or HandWritten has none
+  Expr body;                              // of the axes; an Input, Sort, BinSums or HandWritten has none
   std::vector<Tensor> reads;
-  std::variant<Input, Map, Reduction, Scan, Placement, Sort, HandWritten, RowSort> payload;
+  std::variant<Input, Map, Reduction, Scan, Placement, Sort, HandWritten, RowSort, BinSums> payload;
 };
 
 inline const Output& output_of(const Tensor& tensor) {

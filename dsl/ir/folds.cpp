@@ -49,6 +49,13 @@ std::vector<Fold> folds_in(const IRHandle& root) {
   return folds;
 }
 
+Expr sharing_among(const std::vector<Fold>& folds) {
+  for (const Fold& fold : folds) {
+    if (const Call* pieces = as_call(fold.count, Intrinsic::pieces)) return pieces->args[1];
+  }
+  return const_false();
+}
+
 Expr with_fold_id(const Expr& e, int64_t id, int64_t other) {
   return rewrite(e, [&](const Expr& node) {
     for (const Intrinsic kind : {Intrinsic::fold, Intrinsic::fold_index, Intrinsic::fold_state}) {

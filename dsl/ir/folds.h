@@ -22,6 +22,8 @@ struct Fold {
 int64_t fresh_fold_id();
 std::optional<Fold> as_fold(const Expr& e);
 std::vector<Fold> folds_in(const IRHandle& root);
+/// The condition on sizes under which threads share the pieces of one of these; see `pieces`.
+Expr sharing_among(const std::vector<Fold>& folds);
 /// `e` with the fold `id` under another number.
 Expr with_fold_id(const Expr& e, int64_t id, int64_t other);
 /// Makes each state seem to depend on `loops`, so that it stays inside them and is vectorized

@@ -26,6 +26,7 @@ constexpr std::array kTraits{
     Traits{Intrinsic::from_fp8, "from_fp8", 1},
     Traits{Intrinsic::fma, "fma"},
     Traits{Intrinsic::fast_exp2, "fast_exp2"},
+    Traits{Intrinsic::pieces, "pieces"},
     Traits{Intrinsic::fold, "fold", 1},
     Traits{Intrinsic::fold_index, "fold_index", 1},
     Traits{Intrinsic::fold_state, "fold_state", 1},

@@ -19,6 +19,9 @@ enum class Intrinsic {
   from_fp8,   // (u8) [fraction bits]
   fma,        // (a, b, c)
   fast_exp2,  // (x)
+  // (count, condition on sizes), as the count of a fold whose step combines its state with the
+  // results of an inner fold. Where the condition holds, a block's threads share the inner folds.
+  pieces,
 
   // Loops as expressions; see folds.h.
   fold,         // (count, start..., next...) [id]

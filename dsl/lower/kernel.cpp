@@ -31,7 +31,7 @@ Expr Kernel::rank_in_cluster() const {
 }
 
 std::string Kernel::fresh(const std::string& hint) {
-  return cat(hint_of(hint), "#", names_++);
+  return cat(hint_of(hint), "#", names_++, std::string(fitting.part, '#'));
 }
 
 Expr Kernel::named(Steps& steps, const std::string& hint, const Expr& value) {

@@ -34,9 +34,23 @@ struct Snapshot {
   Stmt body;
 };
 
+struct Kernel;
+
+/// Makes the code of a stage a part of a kernel that has more to do.
+struct Fitting {
+  /// Changes the flat code of one thread, before its loads are put in order.
+  std::function<Stmt(const Stmt&, Kernel&)> edit;
+  int threads = 0;  // along thread_x, however few its loops need
+  int part = 0;     // the parts of one kernel have different numbers, and so different names
+};
+
 struct Kernel {
-  Kernel(Variant& variant, const Stage& root)
-      : variant(variant), root(root), name(root.name), min_blocks(root.min_blocks) {}
+  Kernel(Variant& variant, const Stage& root, Fitting fitting = {})
+      : variant(variant),
+        root(root),
+        name(root.name),
+        min_blocks(root.min_blocks),
+        fitting(std::move(fitting)) {}
 
   static const LocalArray* find(const std::vector<LocalArray>& arrays, const std::string& name);
   bool is_global(const std::string& buffer) const;
@@ -57,6 +71,7 @@ struct Kernel {
   const Stage& root;
   std::string name;  // launches with one name share their code
   int min_blocks;
+  Fitting fitting;
   int arch = 0;
   Stmt body;
   std::vector<Snapshot> history;
@@ -71,6 +86,7 @@ struct Kernel {
   std::array<Expr, 3> grid;  // undefined along an axis that no loop is bound to
   Expr blocks = wide(1);
   int cluster_blocks = 1;
+  bool is_first = false;  // of the launches of a sort, in the calls that give it blocks
   std::vector<LocalArray> shared, registers;
   Expr shared_bytes = wide(0);
   /// The bytes to which guards align the caller's buffers. All others start at a multiple of 16.

@@ -1,66 +1,27 @@
 #include "dsl/lower/lower.h"
 
+#include "dsl/lower/generate.h"
 #include "dsl/lower/halide/hand_written.h"
-#include "dsl/lower/halide/seam.h"
+#include "dsl/lower/launches/launches.h"
+#include "dsl/lower/launches/parts.h"
 #include "dsl/lower/passes/passes.h"
-#include "dsl/lower/sort.h"
+#include "dsl/support/experiment.h"
 
 namespace heddle::lower {
 namespace {
 
-constexpr const char* kHalide = "halide";
-constexpr const char* kSinkLoads = "sink_loads";
-constexpr const char* kRestoreAccesses = "restore_accesses";
-
-// Only Halide's bounds can tell whether a stage fits in registers. Where Halide refuses, the stage
-// to blame is the one that it accepts in other memory.
-Stmt lowered(KernelPipeline& pipeline, const Kernel& k) {
-  // A fixed target, so that the code does not depend on the machine that builds it.
-  static const Halide::Target target("x86-64-linux-no_asserts-no_bounds_query-strict_float");
-  const Stage* moved = nullptr;
-  for (size_t next = 0;; ++next) {
-    try {
-      const Stmt s = lower_with_halide(pipeline.output, target);
-      if (moved == nullptr) return s;
-      break;
-    } catch (const Halide::Error&) {
-      if (next == pipeline.in_registers.size()) throw;
-      auto& [function, stage] = pipeline.in_registers[next];
-      function.schedule().memory_type() = MemoryType::Auto;
-      moved = stage;
-    }
-  }
-  k.refuse(moved,
-           "it needs registers for all that one iteration reads, and that has no constant bound",
-           "compute it at a loop further in, or keep the loops that read it unfused");
-}
-
-Kernel through_halide(Variant& variant, const Variant::Step& step) {
-  Kernel k(variant, *step.root);
-  if (step.is_rehearsal) k.name += "_checks";
-  std::string output;
-  k.apply(kHalide, [&] {
-    KernelPipeline pipeline = make_pipeline(variant, step, false);
-    k.stages = pipeline.stages;
-    k.collectives = pipeline.collectives;
-    k.loops = pipeline.tags;
-    output = pipeline.output.name();
-    return merge_bounds(lowered(pipeline, k));
-  });
-  const auto is_in_grid = [&](const For* loop) { return is_block(k.loops.at(loop->name).binding); };
-  k.apply(kSinkLoads, [&] { return sink_loads(k.body, variant.signature(), is_in_grid); });
-  k.apply(kRestoreAccesses, [&] { return restore_accesses(k.body, output); });
-  return k;
-}
-
-}  // namespace
-
-std::vector<Kernel> lower_to_kernels(Variant& variant, const Variant::Step& step, int arch) {
+std::vector<Kernel> kernels_of(Variant& variant, const Variant::Step& step, int arch) {
   const Stage& root = *step.root;
+  const Node& node = *root.definition;
   variant.start(root);
-  if (root.definition->is<Sort>()) return lower_sort(variant, root);
-  std::vector<Kernel> kernels = root.is_hand_written() ? lower_hand_written(variant, root)
-                                                       : std::vector{through_halide(variant, step)};
+  if (node.is_streamed() || node.is<BinSums>() || waits_for_its_scan(variant, root) ||
+      runs_beside_another(variant, root))
+    return {};
+  if (node.is<Sort>()) return lower_sort(variant, root, arch);
+  if (reads_bin_sums(root)) return lower_bin_sums(variant, step, arch);
+  if (root.scan_in_one_pass) return lower_scan(variant, step, arch);
+  if (!root.is_hand_written()) return {generate(variant, step, arch)};
+  std::vector<Kernel> kernels = lower_hand_written(variant, root);
   for (Kernel& kernel : kernels) {
     kernel.arch = arch;
     run_passes(kernel);
@@ -68,10 +29,30 @@ std::vector<Kernel> lower_to_kernels(Variant& variant, const Variant::Step& step
   return kernels;
 }
 
-std::vector<std::string> lowering_steps() {
-  std::vector<std::string> steps = pass_names();
-  steps.insert(steps.begin(), {kHalide, kSinkLoads, kRestoreAccesses});
-  return steps;
+}  // namespace
+
+std::vector<Kernel> lower_to_kernels(Variant& variant, int arch) {
+  std::vector<Kernel> all;
+  for (const Variant::Step& step : variant.steps()) {
+    const auto lowered = [&] {
+      std::vector<Kernel> kernels = kernels_of(variant, step, arch);
+      add_checks_beside(variant, step, kernels);
+      return kernels;
+    };
+    for (Kernel& kernel : rethrowing_halide_errors("stage " + step.root->name, lowered))
+      all.push_back(std::move(kernel));
+  }
+  if (experiment("clear_kernel", 0) && constant_value(variant.cleared_bytes()) != 0) {
+    std::vector<Kernel> more;
+    Kernel& k = more.emplace_back(variant, all[0].root);
+    k.name = "clear";
+    k.block.use(Binding::thread_x, 256, false);
+    k.blocks = ceil_div(variant.cleared_bytes(), 4096);
+    k.body = extract_parameters(prelude_statement("blocks::clear", {buffer_of(k, "m", u32, variable("workspace.start", i64)), folded(cast(i32, variant.cleared_bytes()))}), k);
+    for (Kernel& kernel : all) more.push_back(std::move(kernel));
+    return more;
+  }
+  return all;
 }
 
 }  // namespace heddle::lower

@@ -5,6 +5,17 @@
 #include "dsl/ir/folds.h"
 
 namespace heddle::lower {
+namespace {
+
+constexpr const char* kWorkspace = "workspace.start";
+constexpr const char* kAfterCleared = "workspace.after_cleared";
+
+Expr in_sectors(const Expr& bytes) {
+  constexpr int kSector = 32;
+  return ceil_div(bytes, kSector) * kSector;
+}
+
+}  // namespace
 
 bool aligns_rows(const StageGraph& graph, const Stage& root) {
   const auto aligns = [](const Relation& split) { return split.tail == Tail::align; };
@@ -25,8 +36,8 @@ Variant::Variant(const Signature& signature, const Specialization& specializatio
     for (const Requirement& limit : stage.limits) require(limit);
   }
   plan_steps();
-  // First, since the workspace is cleared from its start.
-  if (!gated_.empty()) allocate(kFaultFlag, 4);
+  host_.define(kAfterCleared, variable(kWorkspace, i64));
+  if (!gated_.empty()) allocate_cleared(kFaultFlag, 4);
   std::vector<const Storage*> in_order;
   for (const Argument& argument : signature.arguments) {
     if (argument.scalar) continue;
@@ -42,7 +53,9 @@ Variant::Variant(const Signature& signature, const Specialization& specializatio
       if (const auto background = start_of(tensor).background)
         storage_[id_of(*background)] = stored->second;
       if (!is_new) continue;
-      allocate(own.buffer(), product({product(own.shape), own.type.bytes()}));
+      const Node& node = *stage->definition;
+      const bool has_memory = !kind_.is_for_gpu || !(node.is_streamed() || node.is<BinSums>());
+      allocate(own.buffer(), product({product(own.shape), has_memory ? own.type.bytes() : 0}));
       in_order.push_back(&stored->second);
     }
   }
@@ -108,13 +121,14 @@ void Variant::plan_steps() {
 }
 
 Expr Variant::fault_flag() const {
-  return gated_.empty() ? wide(0) : variable("workspace.start", i64);
+  return gated_.empty() ? wide(0) : variable(kWorkspace, i64);
 }
 
 Expr Variant::may_commit(const Step& step) const {
   // Never true, but no compiler can know that and drop the checks.
   if (step.is_rehearsal) return fault_flag() == 0;
-  if (gated_.count(step.root) == 0) return const_true();
+  // The lowering may have given a copy of the stage other loops.
+  if (gated_.count(graph_.find(step.root->tensor)) == 0) return const_true();
   return load_call(u32, kFaultFlag, 0, const_true()) == 0;
 }
 
@@ -214,10 +228,26 @@ bool Variant::is_in_workspace(const std::string& buffer) const {
   return definition != nullptr && std::holds_alternative<Expr>(*definition);
 }
 
-void Variant::allocate(const std::string& buffer, const Expr& bytes) {
-  constexpr int kSector = 32;
-  host_.define(buffer, variable("workspace.start", i64) + workspace_bytes_);
-  workspace_bytes_ = folded(workspace_bytes_ + ceil_div(bytes, kSector) * kSector);
+Expr Variant::workspace_bytes() const {
+  const ExprRule written_out = [&](const Expr& e) {
+    const auto* var = e.as<Variable>();
+    if (var == nullptr || signature_.host.find(var->name) != nullptr) return Expr();
+    return replace(std::get<Expr>(*host_.find(var->name)), written_out);
+  };
+  return folded(replace(cleared_bytes_ + other_bytes_, written_out));
+}
+
+Expr Variant::allocate(const std::string& buffer, const Expr& bytes) {
+  host_.define(buffer, variable(kAfterCleared, i64) + other_bytes_);
+  other_bytes_ = folded(other_bytes_ + in_sectors(bytes));
+  return variable(buffer, i64);
+}
+
+Expr Variant::allocate_cleared(const std::string& buffer, const Expr& bytes) {
+  host_.define(buffer, variable(kWorkspace, i64) + cleared_bytes_);
+  cleared_bytes_ = folded(cleared_bytes_ + in_sectors(bytes));
+  host_.define(kAfterCleared, variable(kWorkspace, i64) + cleared_bytes_);
+  return variable(buffer, i64);
 }
 
 }  // namespace heddle::lower

@@ -2,6 +2,8 @@
 // that make those things true.
 #pragma once
 
+#include <list>
+
 #include "dsl/ir/magnitude.h"
 #include "dsl/lower/signature.h"
 
@@ -32,6 +34,7 @@ struct VariantKind {
   bool dense_inputs = false, dense_outputs = false;
   std::vector<Assumption> allowed;
   bool has_dense_rows = false;  // in the tensors that are not dense as a whole
+  bool is_for_gpu = true;
 };
 
 /// Thrown when a guard is false for every call.
@@ -79,9 +82,15 @@ class Variant {
   const Storage* storage_in(const std::string& buffer) const;
   bool is_in_place(const Tensor& tensor) const;
   bool is_in_workspace(const std::string& buffer) const;
-  /// Gives `buffer` a place in the workspace.
-  void allocate(const std::string& buffer, const Expr& bytes);
-  const Expr& workspace_bytes() const { return workspace_bytes_; }
+  /// These give `buffer` a place in the workspace, and return its address.
+  Expr allocate(const std::string& buffer, const Expr& bytes);
+  Expr allocate_cleared(const std::string& buffer, const Expr& bytes);
+  /// At the start of the workspace, before each call.
+  const Expr& cleared_bytes() const { return cleared_bytes_; }
+  /// In the values that every variant knows.
+  Expr workspace_bytes() const;
+  /// Keeps, for the kernels that refer to it, a stage whose loops the lowering chose.
+  const Stage& keep(Stage stage) { return kept_stages_->emplace_back(std::move(stage)); }
 
   /// The root stages that run, in order. One that checks its data while it stores in place is there
   /// twice: first as a rehearsal, which only looks for faults.
@@ -95,6 +104,9 @@ class Variant {
   /// The condition under which a step may store.
   Expr may_commit(const Step& step) const;
 
+  /// By id, the folds whose pieces a block shares, and the condition on sizes for that.
+  std::map<int64_t, Expr> shared_folds;
+
  private:
   void plan_steps();
   bool allows(Assumption assumption) const;
@@ -107,7 +119,8 @@ class Variant {
   std::vector<Requirement> guards_;
   std::map<double, std::vector<Magnitude>> bounded_;  // by their limit; none covers another
   std::map<Assumption, std::set<Expr, IRDeepCompare>> assumed_;
-  Expr workspace_bytes_ = wide(0);
+  Expr cleared_bytes_ = wide(0), other_bytes_ = wide(0);
+  std::shared_ptr<std::list<Stage>> kept_stages_ = std::make_shared<std::list<Stage>>();
   bool has_folds_ = false, is_minor_stage_ = false, has_odd_rows_ = false;
   std::vector<Step> steps_;
   std::set<const Stage*> gated_;

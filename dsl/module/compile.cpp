@@ -15,6 +15,7 @@
 #include "dsl/stages/in_place.h"
 #include "dsl/stages/nest_text.h"
 #include "dsl/stages/staged_rows.h"
+#include "dsl/support/experiment.h"
 #include "runtime/link.h"
 
 namespace heddle {
@@ -55,6 +56,16 @@ bool has_rows_at_a_pitch(const Specialization& specialization) {
   const auto has_body = [](const Stage& stage) { return stage.definition->body.defined(); };
   return std::any_of(graph.inputs.begin(), graph.inputs.end(), has_rows) &&
          std::all_of(graph.stages.begin(), graph.stages.end(), has_body);
+}
+
+// Such a graph takes long to build, and has no rows whose length or number could matter.
+bool groups_only_scalars(const stages::StageGraph& graph) {
+  const auto groups = [](const Stage& stage) { return stage.definition->is_streamed(); };
+  const auto is_flat = [](const Stage& stage) {
+    return !stage.has_kernel() || stage.definition->domain.size() <= 1;
+  };
+  return std::any_of(graph.stages.begin(), graph.stages.end(), groups) &&
+         std::all_of(graph.stages.begin(), graph.stages.end(), is_flat);
 }
 
 bool has_constant_sizes(const stages::StageGraph& graph) {
@@ -159,11 +170,14 @@ class Compiler {
   bool add_dense_variants(const Specialization& graph) {
     const std::vector<Stage>& stages = graph.graph.stages;
     for (const Offsets offsets : {Offsets::narrow, Offsets::wide_flat}) {
-      const std::optional<Variant> first = add(graph, dense_kind(offsets, true));
+      const bool is_only_one = groups_only_scalars(graph.graph);
+      VariantKind kind = dense_kind(offsets, true);
+      if (is_only_one) kind.allowed = dense_kind(offsets, false).allowed;
+      const std::optional<Variant> first = add(graph, kind);
       if (first && wanted_ == Variants::for_dense_tensors && has_constant_sizes(graph.graph) &&
           !first->guards_a_scalar())
         return false;
-      if (is_one_of_many(graph)) break;
+      if (is_only_one || is_one_of_many(graph)) break;
       if (first && !first->assumed(Assumption::multiple).empty())
         add(graph, dense_kind(offsets, false));
       if (first &&
@@ -178,6 +192,7 @@ class Compiler {
     if (&graph != &graphs_.back())
       kind.name = cat("case", &graph - graphs_.data() + 1, "_", kind.name);
     try {
+      kind.is_for_gpu = state_->target.kind != Target::Kind::cpu;
       Variant variant(signature_, graph, kind);
       rt::Variant planned;
       planned.name = kind.name;
@@ -202,7 +217,7 @@ class Compiler {
   static ir::ProgramBuilder start_program(Variant& variant, rt::Variant& planned) {
     ir::ProgramBuilder program(variant.host(), planned.program);
     for (const Requirement& guard : variant.guards()) planned.guards.push_back(program.add(guard));
-    planned.zeroed_bytes = program.add(Expr(known_value(variant.fault_flag()) ? 0 : 4));
+    planned.zeroed_bytes = program.add(experiment("clear_kernel", 0) ? ir::wide(0) : variant.cleared_bytes());
     return program;
   }
 
@@ -234,13 +249,7 @@ class Compiler {
 
   void plan_for_gpu(Variant& variant, rt::Variant& planned) {
     const int arch = state_->target.arch;
-    std::vector<lower::Kernel> kernels;
-    for (const Variant::Step& step : variant.steps()) {
-      const auto lowered = [&] { return lower_to_kernels(variant, step, arch); };
-      for (lower::Kernel& kernel : rethrowing_halide_errors("stage " + step.root->name, lowered)) {
-        kernels.push_back(std::move(kernel));
-      }
-    }
+    const std::vector<lower::Kernel> kernels = lower_to_kernels(variant, arch);
     if (on_kernels) on_kernels(variant, kernels);
     ir::ProgramBuilder program = start_program(variant, planned);
     std::string source;

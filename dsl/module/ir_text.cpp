@@ -4,7 +4,7 @@
 
 #include "dsl/ir/printer.h"
 #include "dsl/ir/steps.h"
-#include "dsl/lower/lower.h"
+#include "dsl/lower/generate.h"
 
 namespace heddle {
 namespace {
@@ -15,7 +15,7 @@ constexpr const char* kDefinitions = "definitions";
 
 std::string kind_text(const Node& node) {
   constexpr std::array kKinds{"input",     "map",  "reduction",    "scan",
-                              "placement", "sort", "hand-written", "row sort"};
+                              "placement", "sort", "hand-written", "row sort", "bin sums"};
   static_assert(kKinds.size() == std::variant_size_v<decltype(node.payload)>);
   return cat(kKinds[node.payload.index()],
              node.reducer() != nullptr ? cat("[", node.reducer()->name(), "]") : "");

@@ -100,7 +100,7 @@ class Fingerprint {
   void add(const Input& /*input*/) {}
 
   void add(const Map& map) {
-    line(map.is_materialized);
+    line(map.is_materialized, map.is_streamed);
     if (map.exchange) add(Shape{map.exchange->axis, map.exchange->operand, map.exchange->source});
   }
 
@@ -121,7 +121,8 @@ class Fingerprint {
     }
   }
 
-  void add(const Sort& sort) { line(of(sort.key_count), sort.ignored_bits); }
+  void add(const Sort& sort) { add(Shape{sort.key_count, sort.are_few}); }
+  void add(const BinSums& /*sums*/) {}
   void add(const RowSort& sort) {
     line(sort.axis, sort.key_shift, sort.key_bits, of(sort.results));
   }
@@ -176,6 +177,9 @@ class Fingerprint {
     std::set<int> prefixes;  // the map's order is that of names with numbers in them
     for (const auto& [scan, prefix] : stage.scan_prefixes) prefixes.insert(id(prefix[0]));
     line(join(prefixes, ","));
+    if (stage.scan_in_one_pass)
+      line(id(stage.scan_in_one_pass->totals), id(stage.scan_in_one_pass->prefix));
+    if (stage.runs_beside) line("beside", id(stage.runs_beside));
   }
 
   std::ostringstream out_;

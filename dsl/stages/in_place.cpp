@@ -71,6 +71,7 @@ class Overwrite {
   std::vector<const Stage*> other_readers() const {
     std::vector<const Stage*> roots;
     for (const Stage* reader : graph_.readers_of(input_)) {
+      if (reader->definition->is_streamed()) reader = graph_.readers_of(reader->tensor).at(0);
       if (&graph_.root_of(*reader) != &writer_) roots.push_back(&graph_.root_of(*reader));
     }
     return roots;

@@ -13,9 +13,14 @@ namespace {
 
 void print_nest(std::ostream& out, const StageGraph& graph, const Stage& stage,
                 std::string indent) {
-  if (!stage.definition->body.defined()) {
+  const Node& node = *stage.definition;
+  if (!node.body.defined() || node.is_streamed()) {
     out << indent << stage.name << "[...] = "
-        << (stage.is_hand_written() ? "a hand-written Halide pipeline" : "a radix sort") << "\n";
+        << (stage.is_hand_written() ? "a hand-written Halide pipeline"
+            : node.is<Sort>()       ? "a radix sort"
+            : node.is<BinSums>()    ? "sums in shared memory, a range of bins to each block"
+                                    : "computed as the next kernel takes it")
+        << "\n";
     return;
   }
   for (const int id : stage.nest) {
@@ -81,7 +86,7 @@ std::string explanation(const std::vector<Specialization>& graphs) {
                         graph.uses_clusters() ? ", from sm_90 on" : "", ":\n");
     }
     for (const Stage& stage : graph.stages) {
-      if (!stage.has_kernel()) continue;
+      if (!stage.has_kernel() || stage.definition->is_streamed()) continue;
       text += cat(graphs.size() > 1 ? "  " : "", "kernel ", stage.name);
       for (const Stage* guest : graph.guests_of(stage)) text += " + " + guest->name;
       text += cat(": ", stage.reason.empty() ? "as it was scheduled" : stage.reason, "\n");

@@ -7,7 +7,9 @@ Precedence::Precedence(const StageGraph& graph) : graph_(graph), earlier_(graph.
     const Stage& runner = stage.hosted ? *graph.find(stage.hosted->host) : stage;
     if (stage.hosted) add(&runner, stage);
     for (const Tensor& read : stage.definition->reads) add(graph.find(read), runner);
-    for (const auto& [scan, prefix] : stage.scan_prefixes) add(graph.find(prefix[0]), stage);
+    for (const auto& [scan, prefix] : stage.scan_prefixes) {
+      for (const Tensor& part : prefix) add(graph.find(part), stage);
+    }
     for (const Result& result : stage.results) {
       if (const auto background = start_of(result.tensor).background)
         add(graph.find(*background), stage);

@@ -26,7 +26,7 @@ void Stage::redefine(std::shared_ptr<const Node> node) {
   for (int& loop : handles) loop = loop < definition->element_axes() ? loop : -1;
   relations.clear();
   prefetches.clear();
-  is_scheduled = false;
+  is_scheduled = definition->is_streamed();
   const bool has_own_domain = definition->is<Placement>() || definition->domain.empty();
   nest =
       has_own_domain ? checked_layout({}, definition->domain.size(), name) : definition->layout();

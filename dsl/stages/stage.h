@@ -82,6 +82,14 @@ struct Hosted {
   Expr is_first;  // of the points that stand for that element
 };
 
+/// The two stages before a scan across blocks, where all three can be one launch.
+struct ScanInOnePass {
+  Tensor totals, prefix;
+  int threads = 0;           // of each block
+  int tiles_of_a_block = 0;  // of `totals`
+  int lead = 0;              // blocks of `totals` that start before the scan's first
+};
+
 struct Stage {
   Stage(const Tensor& tensor, std::string name);
 
@@ -140,6 +148,9 @@ struct Stage {
   /// For each scan that it spreads over blocks, by id: the inclusive scan of the blocks' totals,
   /// with a tensor for each value of the state.
   std::map<std::string, std::vector<Tensor>> scan_prefixes;
+  std::optional<ScanInOnePass> scan_in_one_pass;
+  /// It only checks data, and does so in extra blocks of this later stage's first launch.
+  std::optional<Tensor> runs_beside;
 
  private:
   int add_loop(LoopData loop);

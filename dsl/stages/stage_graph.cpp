@@ -136,6 +136,29 @@ void StageGraph::redefine(const Tensor& tensor, const Node& definition) {
   insert_all(definition.reads, position_of(tensor));
 }
 
+void StageGraph::drop_unneeded() {
+  std::vector<bool> is_needed(stages.size());
+  const auto need = [&](const Tensor& tensor) {
+    if (find(tensor) != nullptr) is_needed[position_of(tensor)] = true;
+  };
+  for (const Tensor& output : outputs) need(output);
+  for (size_t at = stages.size(); at-- > 0;) {
+    if (!is_needed[at]) continue;
+    const Node& node = *stages[at].definition;
+    for (const Tensor& read : node.reads) need(read);
+    if (stages[at].hosted) need(stages[at].hosted->host);
+    for (size_t i = 0; node.is<Placement>() && i < node.outputs.size(); ++i) {
+      if (const auto& background = node.as<Placement>()->starts[i].background) need(*background);
+    }
+  }
+  std::vector<Stage> kept;
+  for (size_t at = 0; at < stages.size(); ++at) {
+    if (is_needed[at]) kept.push_back(stages[at]);
+  }
+  positions_.clear();
+  reorder(std::move(kept));
+}
+
 void StageGraph::reorder(std::vector<Stage> sorted) {
   stages = std::move(sorted);
   note_positions(0);

@@ -23,6 +23,8 @@ struct StageGraph {
   void insert_all(const std::vector<Tensor>& tensors, size_t position);
   /// Gives the stage of `tensor` another definition of the same values, and adds what that reads.
   void redefine(const Tensor& tensor, const Node& definition);
+  /// Removes the stages that no output needs any more.
+  void drop_unneeded();
   /// Takes the same stages, in another order.
   void reorder(std::vector<Stage> sorted);
   /// The stages that `host` stores besides its own results.

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "dsl/support/experiment.h"
 #include "schedules/default/mappings.h"
 
 namespace heddle::schedules {
@@ -125,6 +126,30 @@ void map_tile_rows(Schedule& s, const Tensor& totals, int lanes) {
   stage.bind(block, block_x)
       .bind(row, is_few ? thread_y : warp)
       .unroll(stage.split(rounds, static_cast<int>(unrolled)).inner);
+}
+
+std::pair<int, int> map_one_pass(Schedule& s, const Tensor& totals, const Tensor& prefix, int lanes,
+                                 int threads) {
+  constexpr int kVectorsAtOnce = 8;
+  // In terms. A round of the prefix must end sooner than memory can bring the next. The lead must
+  // cover that and the totals' own time, and still fit L2.
+  const int64_t kRound = experiment("round_k", 2048) << 10, kLead = experiment("lead_k", 6144) << 10;
+  Stage sums = s[totals];
+  const int64_t tile = known_value(sums.extent(sums.reduce_axis())).value();
+  const int of_a_tile = std::max(threads_for(tile, lanes * experiment("at_once", kVectorsAtOnce), threads), 32);
+  const int tiles = threads / of_a_tile;
+  const auto [block, row] = sums.split(sums.axis(0), tiles);
+  const Loop rounds = sums.reduce_across(sums.reduce_axis(), thread_x, of_a_tile, lanes);
+  const int64_t unrolled = std::min<int64_t>(known_value(sums.extent(rounds)).value(), kVectorsAtOnce);
+  sums.bind(block, block_x).bind(row, thread_y).unroll(sums.split(rounds, static_cast<int>(unrolled)).inner);
+
+  const int round = std::max(threads_for(kRound / tile, 1, std::min(4 * threads, 512)), 32);
+  Stage scan = s[prefix];
+  const auto [rest, vector] = scan.split(scan.axis(0), std::max(round / threads, 1));
+  scan.bind(scan.split(rest, std::min(round, threads)).inner, thread_x).vectorize(vector);
+  // A tile waits for its whole round, and the last block of totals may have only one.
+  const int64_t least = (round + tiles - 1) / tiles + 2;
+  return {tiles, static_cast<int>(std::max(std::min<int64_t>(kLead / tile, 4 * round) / tiles, least))};
 }
 
 void map_scan_of_tiles(Schedule& s, const Tensor& prefix) {

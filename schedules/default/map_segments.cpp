@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "dsl/graph/node.h"
+#include "dsl/support/experiment.h"
 #include "schedules/default/mappings.h"
 
 namespace heddle::schedules {
@@ -15,8 +16,8 @@ bool has_few_threads(const Stage& stage, int lanes) {
   return known_value(element_count(extents)).value_or(INT64_MAX) / lanes < kEnoughThreads;
 }
 
-int fold_lanes(Schedule& s, Stage& stage, int lanes, int bytes = 128) {
-  const bool is_small = has_few_threads(stage, lanes);
+int fold_lanes(Schedule& s, Stage& stage, int lanes, int bytes, bool is_small) {
+  is_small = is_small || has_few_threads(stage, lanes);
   std::vector choices{32, 64, 128, 256};
   const auto first = std::find(choices.begin(), choices.end(), is_small ? 256 : bytes);
   std::rotate(choices.begin(), first, first + 1);
@@ -27,8 +28,9 @@ int fold_lanes(Schedule& s, Stage& stage, int lanes, int bytes = 128) {
   return lanes_dividing(known_value(stage.extent(stage.loops().back())), lanes * vectors);
 }
 
-int fold_threads(Schedule& s) {
-  return s.knob("fold_threads", {128, 32, 64, 256, 512});
+int fold_threads(Schedule& s, bool shares_pieces) {
+  return s.knob("fold_threads", shares_pieces ? std::vector{256, 32, 64, 128, 512}
+                                              : std::vector{128, 32, 64, 256, 512});
 }
 
 // The data may leave most groups empty. Starting a block for each would cost more than they do.
@@ -42,19 +44,32 @@ void bind_blocks(Schedule& s, Stage& stage, const Loop& tiles, bool may_be_idle)
 
 }  // namespace
 
-void map_folds(Schedule& s, const Tensor& y, int lanes, int bytes_in_flight, bool may_be_idle) {
+void map_folds(Schedule& s, const Tensor& y, const Folds& folds) {
+  // So that a block has many rows, and a long one many threads to help it.
+  constexpr int kThreadsOfASlice = 16;
   Stage stage = s[y];
   std::vector<Loop> loops = stage.loops();
   if (loops.empty()) return;
-  lanes = fold_lanes(s, stage, lanes, bytes_in_flight);
+  const int lanes = fold_lanes(s, stage, folds.lanes, folds.bytes_in_flight, folds.shares_pieces);
+  std::vector<Loop> inner;
   if (lanes > 1) {
     const auto [column, vector] = stage.split(loops.back(), lanes);
     stage.vectorize(vector);
     loops.back() = column;
+    inner.push_back(vector);
   }
-  const auto [tiles, thread] = stage.split(stage.fuse(loops), fold_threads(s));
+  const int slice = experiment("slice", folds.shares_pieces ? kThreadsOfASlice : 0);
+  const int64_t columns = known_value(stage.extent(loops.back())).value_or(0);
+  if (slice > 0 && loops.size() > 1 && columns > slice && columns % slice == 0) {
+    const auto [slices, column] = stage.split(loops.back(), slice);
+    loops.back() = column;
+    loops.insert(loops.begin(), slices);
+    inner.insert(inner.begin(), loops.begin(), loops.end());
+    stage.reorder(inner);
+  }
+  const auto [tiles, thread] = stage.split(stage.fuse(loops), fold_threads(s, folds.shares_pieces));
   stage.bind(thread, thread_x);
-  bind_blocks(s, stage, tiles, may_be_idle);
+  bind_blocks(s, stage, tiles, folds.may_be_idle);
 }
 
 void map_row_update(Schedule& s, const Tensor& y, const RowUpdate& update) {
@@ -62,7 +77,7 @@ void map_row_update(Schedule& s, const Tensor& y, const RowUpdate& update) {
   constexpr int kMostRounds = 4;
   Stage stage = s[y];
   const std::optional<int64_t> width = known_value(stage.extent(stage.axis(1)));
-  const int lanes = fold_lanes(s, stage, update.lanes);
+  const int lanes = fold_lanes(s, stage, update.lanes, 128, update.shares_pieces);
   // Threads past the end of a row would idle, while too few only take more rounds.
   const int most = s.knob("row_threads",
                           width ? std::vector{512, 4, 8, 16, 32, 128} : std::vector{8, 4, 16, 32});
@@ -76,7 +91,7 @@ void map_row_update(Schedule& s, const Tensor& y, const RowUpdate& update) {
     if (is_short) part.unroll(round);
   };
 
-  const int block_threads = fold_threads(s);
+  const int block_threads = fold_threads(s, update.shares_pieces);
   const auto [tiles, row] =
       stage.split(stage.axis(0), threads > kWarp ? 1 : block_threads / threads);
   stage.bind(row, thread_y);

@@ -70,9 +70,13 @@ void map_columns(Schedule& s, const Tensor& y, const Columns& shape);
 void map_rows_with_column_sums(Schedule& s, const Tensor& y, const Rows& rows);
 constexpr int kShortestRowWithColumnSums = 256, kLongestRowWithColumnSums = 16'384;
 
-/// For a stage that loops over segments: a vector of one row to a thread. `may_be_idle`: the data
-/// decides which rows it stores.
-void map_folds(Schedule& s, const Tensor& y, int lanes, int bytes_in_flight, bool may_be_idle);
+/// For a stage that loops over segments: a vector of one row to a thread.
+struct Folds {
+  int lanes = 1, bytes_in_flight = 128;
+  bool may_be_idle = false;    // the data decides which rows it stores
+  bool shares_pieces = false;  // the threads of a block help with its long segments
+};
+void map_folds(Schedule& s, const Tensor& y, const Folds& folds);
 
 /// The stages inside a placement whose axes are rows and columns.
 struct RowUpdate {
@@ -81,6 +85,7 @@ struct RowUpdate {
   std::vector<Tensor> reductions;  // along a row
   std::vector<Tensor> broadcasts;  // a value for each row
   std::vector<Tensor> inlined;
+  bool shares_pieces = false;
 };
 /// Part of a warp, a warp or a block to a row.
 void map_row_update(Schedule& s, const Tensor& y, const RowUpdate& update);
@@ -106,5 +111,9 @@ void map_scan_walks(Schedule& s, const Tensor& y, const ScanShape& scan);
 /// The two stages before a scan across blocks.
 void map_tile_rows(Schedule& s, const Tensor& totals, int lanes);
 void map_scan_of_tiles(Schedule& s, const Tensor& prefix);
+/// The same two for one launch with the scan, whose blocks have so many threads. Gives the tiles of
+/// a block of `totals`, and how many of those blocks are to run ahead.
+std::pair<int, int> map_one_pass(Schedule& s, const Tensor& totals, const Tensor& prefix, int lanes,
+                                 int threads);
 
 }  // namespace heddle::schedules

@@ -85,7 +85,9 @@ std::optional<RowUpdate> find_row_update(const stages::StageGraph& graph,
       update.reductions.push_back(tensor);
       of_row.push_back(tensor);
     } else if (has_columns(*part)) {
-      if (ir::folds_in(part->definition->body).empty() || part->level != Level::inlined) continue;
+      const std::vector<ir::Fold> folds = ir::folds_in(part->definition->body);
+      if (folds.empty() || part->level != Level::inlined) continue;
+      update.shares_pieces = update.shares_pieces || known_value(ir::sharing_among(folds)) == 1;
       (std::any_of(inside.begin(), inside.end(), sums_it) ? update.shared : update.inlined)
           .push_back(tensor);
     } else if (part->level == Level::root || follows(*part)) {

@@ -57,7 +57,7 @@ Fields fields_of(const Node& node, size_t which) {
       {{}, output.shape, {}, {Expr(), Expr()}},
       output.requirements,
       {node.id(), id_or_none(start.background), id_or_none(start.base), ""},
-      sort.ignored_bits};
+      0};
   if (!is_first) return fields;
   fields.definition = {node.coordinates(), output.shape, node.domain, {node.body, sort.key_count}};
   fields.requirements.insert(fields.requirements.end(), node.requirements.begin(),

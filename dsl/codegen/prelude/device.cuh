@@ -122,6 +122,24 @@ HEDDLE_FUNCTION bool claim(u32* word, u32 value) {
   return __ldca(word) == 0 && atomicCAS(word, 0, value) == 0;
 }
 
+// What blocks of one launch say to each other. These two go past L1.
+HEDDLE_FUNCTION u64 load_latest(const u64* address) {
+  u64 word;
+  asm volatile("ld.relaxed.gpu.global.b64 %0, [%1];" : "=l"(word) : "l"(address) : "memory");
+  return word;
+}
+HEDDLE_FUNCTION void store_at_once(u64* address, u64 word) {
+  asm volatile("st.relaxed.gpu.global.b64 [%0], %1;" ::"l"(address), "l"(word) : "memory");
+}
+HEDDLE_FUNCTION void fence() {
+  asm volatile("fence.acq_rel.gpu;" ::: "memory");
+}
+// Marks for the simulator where other blocks may come between.
+HEDDLE_FUNCTION void let_other_blocks_run(bool /*waits*/) {}
+
+HEDDLE_FUNCTION void let_next_kernel_start() {
+  if constexpr (__CUDA_ARCH__ >= 900) asm volatile("griddepcontrol.launch_dependents;");
+}
 // Lets the next kernel's blocks start, so that its launch costs no time, once the last has ended.
 HEDDLE_FUNCTION void wait_for_earlier_kernels() {
   if constexpr (__CUDA_ARCH__ >= 900) asm volatile("griddepcontrol.wait;" ::: "memory");
@@ -129,6 +147,9 @@ HEDDLE_FUNCTION void wait_for_earlier_kernels() {
 
 HEDDLE_FUNCTION void sync_block() {
   __syncthreads();
+}
+HEDDLE_FUNCTION bool sync_block_any(bool vote) {
+  return __syncthreads_or(vote) != 0;
 }
 #if __CUDA_ARCH__ >= 900
 // The first orders no memory, so it does not wait for loads that are under way.
@@ -318,6 +339,15 @@ HEDDLE_FUNCTION void add_element(T* address, T value, bool active) {
 }
 HEDDLE_FUNCTION u32 add_and_fetch_old(u32* address, u32 value) {
   return atomicAdd(address, value);
+}
+HEDDLE_FUNCTION void set_bits(u32* address, u32 bits) {
+  atomicOr(address, bits);
+}
+HEDDLE_FUNCTION void raise_to(u32* address, u32 value) {
+  atomicMax(address, value);
+}
+HEDDLE_FUNCTION u32 set_if_zero_and_fetch_old(u32* address, u32 value) {
+  return atomicCAS(address, 0, value);
 }
 HEDDLE_FUNCTION void add_element(i64* address, i64 value, bool active) {
   add_element(reinterpret_cast<u64*>(address), u64(value), active);

@@ -68,10 +68,29 @@ template <int kF>
 HEDDLE_FUNCTION u32 twice(Half<kF> value) {
   return value.bits;
 }
+HEDDLE_FUNCTION void let_next_kernel_start() {}
 HEDDLE_FUNCTION void wait_for_earlier_kernels() {}
+
+HEDDLE_FUNCTION u64 load_latest(const u64* address) {
+  const Chunk<8> chunk = load_chunk<8>(address, true);
+  return u64{chunk.words[1]} << 32 | chunk.words[0];
+}
+HEDDLE_FUNCTION void store_at_once(u64* address, u64 word) {
+  store_chunk<8>(address, {{u32(word), u32(word >> 32)}}, true);
+}
+HEDDLE_FUNCTION void fence() {}
+HEDDLE_FUNCTION void let_other_blocks_run(bool waits) {
+  machine->pause(machine, waits);
+}
 
 HEDDLE_FUNCTION void sync_block() {
   machine->meet(machine, 0, 0);
+}
+HEDDLE_FUNCTION bool sync_block_any(bool vote) {
+  const u32* votes = machine->meet(machine, 0, vote ? 1 : 0);
+  u32 any = 0;
+  for (int lane = 0; lane < 32; ++lane) any |= votes[lane];
+  return any != 0;
 }
 HEDDLE_FUNCTION void sync_cluster() {
   machine->meet_cluster(machine);
@@ -207,6 +226,18 @@ HEDDLE_FUNCTION void add_element(T* address, T value, bool active) {
 HEDDLE_FUNCTION u32 add_and_fetch_old(u32* address, u32 value) {
   add_element(address, value, true);
   return *address - value;
+}
+HEDDLE_FUNCTION void set_bits(u32* address, u32 bits) {
+  add_element(address, 0U, true);
+  *address |= bits;
+}
+HEDDLE_FUNCTION void raise_to(u32* address, u32 value) {
+  if (add_and_fetch_old(address, 0) < value) *address = value;
+}
+HEDDLE_FUNCTION u32 set_if_zero_and_fetch_old(u32* address, u32 value) {
+  const u32 before = add_and_fetch_old(address, 0);
+  if (before == 0) *address = value;
+  return before;
 }
 template <int kBytes, typename T>
 HEDDLE_FUNCTION void add_chunk(T* address, Chunk<kBytes> chunk, bool active) {

@@ -1,8 +1,9 @@
 // One pass of a stable radix sort, in three kernels: count each tile's digits, scan the counts down
 // the tiles, and move the entries. No block waits for another. An entry has its key in the high
-// word. One with the top bit set is dropped: it is neither counted nor moved, and the places that
-// this leaves over at the end are filled with such entries. dsl/lower/sort.cpp plans the launches.
-namespace heddle {
+// word, and may have an extra word in a second array. One with the top bit set is dropped: it is
+// neither counted nor moved, and the places that this leaves over at the end are filled with such
+// entries. dsl/lower/launches/radix_sort.cpp plans the launches.
+namespace heddle::radix {
 
 constexpr int kSortThreads = 512, kSortWarps = kSortThreads / 32, kSortItems = 16;
 constexpr u64 kDropped = ~0ULL;
@@ -27,23 +28,40 @@ HEDDLE_FUNCTION void load_tile(const u64* entries, int tile, int count, int item
   }
 }
 
+template <int = 0>
+HEDDLE_FUNCTION void start_counting(int digits) {
+  for (int d = thread_index(); d < digits; d += kSortThreads) store(shared_at<u32>(0) + d, 0U);
+  sync_block();
+}
+template <int = 0>
+HEDDLE_FUNCTION void finish_counting(u32* counts, int tile, int digits) {
+  sync_block();
+  for (int d = thread_index(); d < digits; d += kSortThreads)
+    store(counts + i64{tile} * digits + d, load(shared_at<u32>(0) + d));
+}
+
+// The first pass counts each entry in the kernel that computes it.
+template <typename... Extra>
+HEDDLE_FUNCTION void take(u64* entries, int* extras, int digits, int position, bool exists, int key,
+                          int value, Extra... extra) {
+  store(entries + position, u64{u32(key)} << 32 | u32(value), exists);
+  (store(extras + position, extra, exists), ...);
+  add_to(shared_at<u32>(0) + (key & (digits - 1)), 1U, exists && key >= 0);
+}
+
 // Fills counts[tile][digit]. It goes backwards, so that it starts with what the kernel before it
 // left in L2, and leaves there what the next one starts with.
 template <int = 0>
 HEDDLE_FUNCTION void count_digits(const u64* entries, u32* counts, int count, int items, int shift,
                                   int digits, int tiles) {
   const int tile = tiles - 1 - block_index();
-  u32* const histogram = shared_at<u32>(0);
   u64 own[kSortItems];
   load_tile(entries, tile, count, items, own);
-  for (int d = thread_index(); d < digits; d += kSortThreads) store(histogram + d, 0U);
-  sync_block();
+  start_counting(digits);
   HEDDLE_UNROLL for (const u64 entry : own) {
-    add_to(histogram + digit_of(entry, shift, digits), 1U, is_kept(entry));
+    add_to(shared_at<u32>(0) + digit_of(entry, shift, digits), 1U, is_kept(entry));
   }
-  sync_block();
-  for (int d = thread_index(); d < digits; d += kSortThreads)
-    store(counts + i64{tile} * digits + d, load(histogram + d));
+  finish_counting(counts, tile, digits);
 }
 
 // Leaves in each row the sum of the rows before it, and the totals in one more row.
@@ -109,30 +127,11 @@ HEDDLE_FUNCTION int count_in_order(u32* counters, int digit, bool kept) {
   return u16(after >> half) - from_end;
 }
 
-// The sum of `value` over the threads before this one; `total` gets that over all of them.
-HEDDLE_FUNCTION u64 sum_before(u64 value, u64* warp_sums, u64& total) {
-  const int lane = thread_index() % 32;
-  const int warp = thread_index() / 32;
-  const auto running = [&](u64 sum, int lanes) {
-    HEDDLE_UNROLL for (int distance = 1; distance < lanes; distance *= 2) {
-      const u64 earlier = shuffle<32>(sum, lane - distance);
-      sum += lane >= distance ? earlier : 0;
-    }
-    return sum;
-  };
-  const u64 in_warp = running(value, 32);
-  store(warp_sums + warp, in_warp, lane == 31);
-  sync_block();
-  const u64 of_warps = running(load(warp_sums + lane, lane < kSortWarps), kSortWarps);
-  total = shuffle<32>(of_warps, kSortWarps - 1);
-  const u64 earlier_warps = shuffle<32>(of_warps, warp - 1);
-  return (warp > 0 ? earlier_warps : 0) + in_warp - value;
-}
-
 // Sorts the tile in shared memory first, so that entries with one digit are stored side by side.
-template <int kBits>
-HEDDLE_FUNCTION void move_by_digit(const u64* entries, u64* sorted, const u32* counts, int count,
-                                   int items, int shift, int digits, int tiles, int is_scanned) {
+template <int kBits, bool kHasExtras>
+HEDDLE_FUNCTION void move_by_digit(const u64* entries, u64* sorted, const int* extras,
+                                   int* sorted_extras, const u32* counts, int count, int items,
+                                   int shift, int digits, int tiles, int is_scanned) {
   constexpr int kPairs = (1 << kBits) / 2, kFirstByte = 256 + (4 << kBits);
   int* const moves = shared_at<int>(256);  // from a place in the tile to one in `sorted`, by digit
   u32* const counter_pairs = shared_at<u32>(kFirstByte);
@@ -147,6 +146,8 @@ HEDDLE_FUNCTION void move_by_digit(const u64* entries, u64* sorted, const u32* c
   const i64 line =
       i64{block_index() + kTilesAhead} * items * kSortThreads + thread_index() * kEntriesPerLine;
   prefetch(entries + line, thread_index() * kEntriesPerLine < items * kSortThreads && line < count);
+  if constexpr (kHasExtras)
+    prefetch(extras + line, thread_index() * kEntriesPerLine < items * kSortThreads && line < count);
 
   // A thread looks after two digits.
   const int pair = thread_index();
@@ -156,7 +157,7 @@ HEDDLE_FUNCTION void move_by_digit(const u64* entries, u64* sorted, const u32* c
   };
   Vec<u32, 2> earlier = counts_of(block_index(), is_scanned != 0);
   Vec<u32, 2> everywhere = counts_of(tiles, is_scanned != 0);
-  for (int row = 0; has_digits && is_scanned == 0 && tiles > 1 && row < tiles; row += 8) {
+  for (int row = 0; has_digits && is_scanned == 0 && row < tiles; row += 8) {
     HEDDLE_EACH(i, 8) {
       const Vec<u32, 2> of_row = counts_of(row + i, row + i < tiles);
       everywhere = everywhere + of_row;
@@ -180,10 +181,9 @@ HEDDLE_FUNCTION void move_by_digit(const u64* entries, u64* sorted, const u32* c
   if (has_digits) {
     HEDDLE_EACH(warp, kSortWarps) here += load(counter_pairs + warp * kPairs + pair);
   }
-  if (tiles == 1) everywhere = from_lanes(here & 0xFFFF, here >> 16);
   u64 kept = 0;  // of all tiles in the high word, of this one in the low
   const u64 before =
-      sum_before(u64{everywhere[0] + everywhere[1]} << 32 | (here & 0xFFFF) + (here >> 16),
+      threads::sum_before<kSortWarps>(u64{everywhere[0] + everywhere[1]} << 32 | (here & 0xFFFF) + (here >> 16),
                  shared_at<u64>(0), kept);
   if (has_digits) {
     const Vec<u32, 2> starts = from_lanes(u32(before), u32(before) + (here & 0xFFFF));
@@ -203,13 +203,24 @@ HEDDLE_FUNCTION void move_by_digit(const u64* entries, u64* sorted, const u32* c
   }
   sync_block();
   HEDDLE_EACH(i, kSortItems) store(tile + places[i], own[i], is_kept(own[i]));
+  int* const tile_extras = reinterpret_cast<int*>(tile + items * kSortThreads);
+  if constexpr (kHasExtras) {
+    const int* const first =
+        extras + (i64{block_index()} * kSortWarps + thread_index() / 32) * items * 32 +
+        thread_index() % 32;
+    int extra[kSortItems];
+    HEDDLE_EACH(i, kSortItems) extra[i] = load(first + i * 32, is_kept(own[i]));
+    HEDDLE_EACH(i, kSortItems) store(tile_extras + places[i], extra[i], is_kept(own[i]));
+  }
   sync_block();
 
   HEDDLE_EACH(i, kSortItems) {
     const int place = i * kSortThreads + thread_index();
     if (place >= int(kept)) break;
     const u64 entry = load(tile + place);
-    store(sorted + (load(moves + digit_of(entry, shift, digits)) + place), entry);
+    const int target = load(moves + digit_of(entry, shift, digits)) + place;
+    store(sorted + target, entry);
+    if constexpr (kHasExtras) store(sorted_extras + target, load(tile_extras + place));
   }
   const u32 first = u32(block_index()) * items * kSortThreads;
   const u32 end = min(first + items * kSortThreads, u32(count));
@@ -217,4 +228,4 @@ HEDDLE_FUNCTION void move_by_digit(const u64* entries, u64* sorted, const u32* c
     store(sorted + place, kDropped);
 }
 
-}  // namespace heddle
+}  // namespace heddle::radix

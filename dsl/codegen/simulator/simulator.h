@@ -1,5 +1,4 @@
-// Runs a launch of generated code on the host, a block or a cluster at a time, with a fiber for
-// each thread.
+// Runs a launch of generated code on the host, with a fiber for each thread.
 #pragma once
 
 #include <heddle/module.h>
@@ -19,8 +18,8 @@ struct Region {
 /// Sees each load and store of global memory.
 using Watcher = std::function<void(int block, int thread, rt::ByteRange bytes, bool is_store)>;
 
-/// Throws on a misaligned or stray access, and on a barrier or shuffle that not all of its threads
-/// reach. Adds to `grade`, if there is one.
+/// Throws on a misaligned or stray access, on a barrier or shuffle that not all of its threads
+/// reach, and where blocks wait for each other without end. Adds to `grade`, if there is one.
 void simulate(HostLibrary::Entry entry, const rt::Launch& launch, const rt::ReadyLaunch& ready,
               const std::vector<Region>& regions, Grade* grade, const Watcher& watcher = {});
 

@@ -6,7 +6,6 @@
 #include "dsl/lower/halide/seam.h"
 #include "dsl/lower/passes/expand_folds.h"
 #include "dsl/lower/passes/passes.h"
-#include "dsl/lower/sort.h"
 #include "dsl/stages/in_place.h"
 #include "dsl/stages/limit_inlining.h"
 #include "dsl/stages/row_sorts.h"

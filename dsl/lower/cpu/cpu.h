@@ -45,4 +45,8 @@ inline Expr out_of_sight(const Expr& e) {
   return Call::make(e.type(), Call::return_second, {0, e}, Call::PureIntrinsic);
 }
 
+/// A Sort as one call to this function, which is given to the JIT.
+constexpr const char* kSortOnCpu = "heddle_sort";
+Stmt lower_sort_for_cpu(const Variant& variant, const Stage& root);
+
 }  // namespace heddle::lower

@@ -192,6 +192,10 @@ class Expander : public IRGraphMutator {
   }
 
   Expr expand_fold(Fold fold) {
+    if (const Call* pieces = as_call(fold.count, Intrinsic::pieces)) {
+      context_.variant.shared_folds[fold.id] = pieces->args[1];
+      fold.count = Expr(pieces->args[0]);
+    }
     fold.count = mutate(fold.count);
     // Past the end of a tensor, a count could be anything.
     const Expr is_reached =

@@ -71,9 +71,9 @@ class PipelineBuilder {
   KernelPipeline build(const Stage& root) {
     places_ = root.definition->is<Placement>();
     for (const Stage& stage : graph_.stages) {
-      if (stage.level != Level::inlined && !stage.hosted && &graph_.root_of(stage) == &root)
-        define(stage);
+      if (stage.level == Level::attached && &graph_.root_of(stage) == &root) define(stage);
     }
+    define(root);
     for (const auto& [id, function] : attached_) {
       const Stage& stage = *graph_.find(id);
       Func(function).compute_at(levels_.at({graph_.find(*stage.parent), stage.parent_loop}));

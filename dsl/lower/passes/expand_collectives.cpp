@@ -102,7 +102,7 @@ class Expansion {
     std::vector<std::string> carries;
     for (size_t i = 0; collective_.has_carry && i < start.size(); ++i) {
       const Type type = start[i].type();
-      carries.push_back(cat("carry#", number_of(&call), ".", i));
+      carries.push_back(cat("carry#", k_.fitting.part, ".", number_of(&call), ".", i));
       if (Kernel::find(k_.registers, carries[i]) == nullptr)
         k_.registers.push_back({carries[i], type.element_of(), wide(type.lanes())});
       start[i] =

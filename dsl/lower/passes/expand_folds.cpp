@@ -7,6 +7,7 @@
 #include "dsl/ir/folds.h"
 #include "dsl/ir/steps.h"
 #include "dsl/lower/passes/passes.h"
+#include "dsl/lower/passes/share_pieces.h"
 
 namespace heddle::lower {
 namespace {
@@ -56,8 +57,8 @@ int steps_at_once(const Fold& fold, int bytes_in_flight) {
 
 class ExpandFolds : public IRMutator {
  public:
-  ExpandFolds(int bytes_in_flight, FoldSite& site)
-      : bytes_in_flight_(bytes_in_flight), site_(site) {}
+  ExpandFolds(int bytes_in_flight, FoldSite& site, PieceSharing* sharing = nullptr)
+      : bytes_in_flight_(bytes_in_flight), site_(site), sharing_(sharing) {}
 
  private:
   using IRMutator::visit;
@@ -92,6 +93,7 @@ class ExpandFolds : public IRMutator {
       moved_[op->name] = value;
     } else {
       preamble.steps.let(op->name, value);
+      if (sharing_ != nullptr) sharing_->note_let(op->name, value);
     }
     const Stmt body = mutate(op->body);
     moved_.erase(op->name);
@@ -119,9 +121,16 @@ class ExpandFolds : public IRMutator {
 
   Stmt visit(const IfThenElse* op) override {
     return with_expanded({op->condition}, [&](const Values& v) {
+      const ScopedValue<bool> inside(is_converged_, is_converged_ && is_entered_together(v[0]));
       const Stmt then_case = mutate(op->then_case);
       return IfThenElse::make(v[0], then_case, mutate(op->else_case));
     });
+  }
+
+  Stmt visit(const For* op) override {
+    const ScopedValue<bool> inside(is_converged_,
+                                   is_converged_ && sharing_ != nullptr && sharing_->note_loop(*op));
+    return IRMutator::visit(op);
   }
 
   // The operands of a bundle, with what they share in lets.
@@ -187,6 +196,24 @@ class ExpandFolds : public IRMutator {
     steps.add(is_taken.type().is_scalar() ? IfThenElse::make(is_taken, taken) : taken);
   }
 
+  bool write_shared(const Fold& fold, const Expr& count, const std::vector<std::string>& arrays,
+                    Steps& steps) {
+    const auto with_values_of = [&](const Values& values, const std::function<Stmt(const Values&)>& use) {
+      Preamble before;
+      return finished(before, use(named(expanded(bundle_of(values), before), before.steps)));
+    };
+    const auto take_step = [&](const Values& next, const Expr& k) {
+      Steps update;
+      const Values state = loaded(arrays, fold.start, update);
+      update.add(with_values_of(step_at({fold.id, count, fold.start, next}, k, state),
+                                [&](const Values& values) { return stores(arrays, values); }));
+      return update.nested();
+    };
+    const Stmt shared = sharing_->shared(fold, count, {with_values_of, take_step});
+    if (shared.defined()) steps.add(shared);
+    return shared.defined();
+  }
+
   Values write_loop(const Fold& fold, Preamble& preamble) {
     std::vector<std::string> arrays;
     for (const Expr& value : fold.start) {
@@ -196,6 +223,10 @@ class ExpandFolds : public IRMutator {
     preamble.steps.add(stores(arrays, fold.start));
     const Expr count = site_.named(preamble.steps, "count", fold.count);
 
+    const bool may_share = is_converged_ && sharing_ != nullptr;
+    const ScopedValue<bool> inside(is_converged_, false);
+    if (may_share && write_shared(fold, count, arrays, preamble.steps))
+      return loaded(arrays, fold.start, preamble.steps);
     if (count.type().is_bool()) {
       write_branch(fold, count, arrays, preamble.steps);
       return loaded(arrays, fold.start, preamble.steps);
@@ -247,7 +278,9 @@ class ExpandFolds : public IRMutator {
 
   int bytes_in_flight_;
   FoldSite& site_;
+  PieceSharing* sharing_;
   Substitution moved_;
+  bool is_converged_ = true;  // every thread of the block gets here
 };
 
 class InKernel : public FoldSite {
@@ -283,8 +316,10 @@ Stmt expand_folds(const Stmt& s, int bytes_in_flight, FoldSite& site) {
 
 Stmt expand_folds(const Stmt& s, Kernel& k) {
   InKernel site(k);
+  PieceSharing sharing(k);
   // The last resort of a module is kept small.
-  return expand_folds(s, k.variant.kind().allowed.empty() ? 0 : k.root.bytes_in_flight, site);
+  const int bytes = k.variant.kind().allowed.empty() ? 0 : k.root.bytes_in_flight;
+  return calls(s, Intrinsic::fold) ? ExpandFolds(bytes, site, &sharing).mutate(s) : s;
 }
 
 }  // namespace heddle::lower

@@ -36,6 +36,10 @@ Stmt inline_host_lets(const Stmt& s, Kernel& k) {
   return substitute_host_lets(s, k.variant.host());
 }
 
+Stmt fit(const Stmt& s, Kernel& k) {
+  return k.fitting.edit ? without_unused_lets(k.fitting.edit(s, k)) : s;
+}
+
 constexpr Forms kFromHalide = kAccesses;
 constexpr Forms kPrintable = kAccesses | kCountedLoops | kOneThread | kMasks | kUnrolled | kFlat |
                              kVectors | kFoldLoops | kShuffles | kOpened;
@@ -68,6 +72,7 @@ constexpr std::array kPasses{
     Pass{"merge_values", merge_values, kOneThread | kMasks, kFlat},
     Pass{"hide_equalities", run<hide_equalities>, kFlat | kOpened},
     Pass{"hide_deep_values", run<hide_deep_values>, kFlat | kOpened},
+    Pass{"fit", fit, kFlat | kOpened},
     Pass{"hoist_loads", run<hoist_loads>, kFlat | kFoldLoops},
     Pass{"skip_rounds", skip_rounds, kFlat | kOpened},
     Pass{"lay_out_shared_memory", run<lay_out_shared_memory>, kOneThread | kShuffles},

@@ -6,6 +6,7 @@
 #include "dsl/ir/folds.h"
 #include "dsl/ir/steps.h"
 #include "dsl/lower/passes/passes.h"
+#include "dsl/lower/passes/share_pieces.h"
 
 namespace heddle::lower {
 namespace {
@@ -66,14 +67,26 @@ bool is_strip(const Stmt& s, const Kernel& k) {
          !contains<Call>(s, has_effect);
 }
 
-Stmt with_branch(const Stmt& body, Kernel& k, const std::vector<Expr>& conditions) {
+// Under this condition on sizes, a thread with nothing to store may be needed for another's fold.
+Expr may_help(const Stmt& s, const Kernel& k) {
+  Expr condition;
+  for (const Fold& fold : folds_in(s)) {
+    const Expr shares = sharing_of(fold, k);
+    if (shares.defined()) condition = condition.defined() ? condition || shares : shares;
+  }
+  const auto may_differ = [&](const For* loop) { return !k.variant.host().can_evaluate(loop->extent); };
+  return contains<For>(s, may_differ) ? Expr() : condition;
+}
+
+Stmt with_branch(const Stmt& body, Kernel& k, const std::vector<Expr>& conditions,
+                 const Expr& helps) {
   // The last of the serial loops around everything takes the branch.
   if (const auto* let = body.as<LetStmt>(); let != nullptr) {
     Stmt inner = let->body;
     while (const auto* next = inner.as<LetStmt>()) inner = Stmt(next->body);
     const auto* loop = inner.as<For>();
     if (loop != nullptr && loop->for_type == ForType::Serial)
-      return LetStmt::make(let->name, let->value, with_branch(let->body, k, conditions));
+      return LetStmt::make(let->name, let->value, with_branch(let->body, k, conditions, helps));
   }
   std::set<std::string> counters;
   for_each<For>(body, [&](const For* loop) { counters.insert(loop->name); });
@@ -85,17 +98,21 @@ Stmt with_branch(const Stmt& body, Kernel& k, const std::vector<Expr>& condition
 
   Stmt s = body;
   if (const auto* loop = body.as<For>(); loop != nullptr && loop->for_type == ForType::Serial)
-    s = with_body(loop, with_branch(loop->body, k, inside));
+    s = with_body(loop, with_branch(loop->body, k, inside, helps));
   if (here.empty()) return s;
   Steps steps;
   const auto name = [&](const Expr& part) { return k.named(steps, "t", part); };
-  steps.add(IfThenElse::make(with_shared_named(all_of(here), name), s));
+  Expr is_busy = with_shared_named(all_of(here), name);
+  if (helps.defined()) is_busy = call_to(Intrinsic::prelude, boolean, {is_busy, helps}, {Expr(kIsBusy)});
+  steps.add(IfThenElse::make(is_busy, s));
   return steps.nested();
 }
 
 }  // namespace
 
 Stmt skip_idle(const Stmt& s, Kernel& k) {
+  // What takes a streamed stage's elements needs every thread.
+  if (k.root.definition->is_streamed()) return s;
   const bool has_folds = !folds_in(s).empty();
   if (has_folds ? calls(s, Intrinsic::scan) || calls(s, Intrinsic::sort) : !is_strip(s, k))
     return s;
@@ -110,7 +127,7 @@ Stmt skip_idle(const Stmt& s, Kernel& k) {
       conditions.push_back(condition);
     }
   }
-  return conditions.empty() ? s : with_branch(s, k, conditions);
+  return conditions.empty() ? s : with_branch(s, k, conditions, may_help(s, k));
 }
 
 }  // namespace heddle::lower

@@ -7,6 +7,8 @@
 #include "dsl/graph/placement.h"
 #include "dsl/ir/host_values.h"
 #include "dsl/ir/intrinsics.h"
+#include "dsl/ops/composites/carried_values.h"
+#include "dsl/ops/composites/exact_sum.h"
 #include "dsl/ops/composites/grouping.h"
 #include "dsl/ops/composites/operators.h"
 #include "dsl/support/picked.h"
@@ -26,7 +28,6 @@ class Traced {
     const std::vector<Halide::Var> axes(entries.domain.size());
     const Placed sample =
         rethrowing_halide_errors(name, [&] { return at({axes.begin(), axes.end()}); });
-    value_type = sample.value.type();
     expressions = {entries.domain, axes, sample, entries.grouping};
     for (int axis = 0; axis < static_cast<int>(shape.size()); ++axis) {
       const auto is_it = [&](const Halide::Var& var) { return same_expr(var, sample.index[axis]); };
@@ -59,14 +60,18 @@ class Traced {
     return entry;
   }
 
-  Placed at(const Expr& number, const Index& row) const {
+  Index point_of(const Expr& number, const Index& row) const {
     Index point(entries_.domain.size());
     const Index coordinates = unravel(number, picked(entries_.domain, entry_loops_));
     for (size_t i = 0; i < entry_loops_.size(); ++i) point[entry_loops_[i]] = coordinates[i];
     for (size_t i = 0; i < row_loops_.size(); ++i) point[row_loops_[i]] = row[i];
-    return at(point);
+    return point;
+  }
+  Index first_point_of(const Expr& number) const {
+    return point_of(number, Index(row_axes.size(), 0));
   }
 
+  Expr key_count() const { return element_count(picked(shape_, keyed_axes)); }
   Expr count() const { return element_count(picked(entries_.domain, entry_loops_)); }
 
   Expr number_of(const Index& point) const {
@@ -81,34 +86,57 @@ class Traced {
     return if_then_else(entry.condition, inside, ir::const_false());
   }
 
-  // A lone value travels through the sort, which spares a load from a random place.
-  bool carries_values() const {
-    return !entries_.grouping && known_value(element_count(picked(shape_, row_axes))) == 1 &&
-           value_type.bits() <= 32 && ir::values_of(expressions.entry.value).size() == 1;
+  // Each entry is one value, not a row.
+  bool has_scalars() const { return known_value(element_count(picked(shape_, row_axes))) == 1; }
+
+  // The read that gives an entry's key, if one does.
+  Expr key_read(const Placed& entry) const {
+    const bool is_read = keyed_axes.size() == 1 && as_read(entry.index[keyed_axes[0]]);
+    return is_read ? entry.index[keyed_axes[0]] : Expr();
   }
 
-  Bands grouped(bool carries_values, int band_bits = 0) const {
-    const Shape keyed = picked(shape_, keyed_axes);
-    return group_in_bands(name_, count(), element_count(keyed), band_bits, [&](const Expr& number) {
-      const Placed entry = at(number, Index(row_axes.size(), 0));
-      const Expr key = row_major_position(picked(entry.index, keyed_axes), keyed);
-      // The conditions stay apart, so that the value's load need not wait for the index's.
-      return Keyed{entry.condition, Halide::select(is_valid(entry, number), key, -1),
-                   carries_values ? as_word(entry.value) : Expr()};
-    });
+  // -1 if it is out of range. That stays apart from the condition, so that the value's load need
+  // not wait for the index's.
+  Expr key_of(const Placed& entry, const Expr& number) const {
+    const Expr key = row_major_position(picked(entry.index, keyed_axes), picked(shape_, keyed_axes));
+    return Halide::select(is_valid(entry, number), key, -1);
   }
 
-  static Type bits_of(Type type) { return type.is_bool() ? type : Halide::UInt(type.bits()); }
-  static Expr as_word(const Expr& value) {
-    return Halide::reinterpret(
-        i32, Halide::cast(u32, Halide::reinterpret(bits_of(value.type()), value)));
+  std::optional<ops::CarriedValues> carried_values() const {
+    if (entries_.grouping) return std::nullopt;
+    ops::TracedEntries traced = expressions;
+    if (has_scalars()) {
+      const std::vector<Halide::Var>& axes = expressions.axes;
+      Index point(axes.begin(), axes.end());
+      for (const int loop : row_loops_) point[loop] = 0;
+      traced.entry = at(point);
+    }
+    return ops::CarriedValues::of(traced, has_scalars() ? std::vector<int>() : row_loops_,
+                                  key_read(traced.entry));
   }
-  Expr from_word(const Expr& word) const {
-    return Halide::reinterpret(value_type, Halide::cast(bits_of(value_type), word));
+
+  CarryingGrouping grouped(const std::optional<ops::CarriedValues>& carried) const {
+    const auto keyed = [&](const Expr& number) {
+      const Placed entry = at(first_point_of(number));
+      return KeyedWords{entry.condition, key_of(entry, number),
+                        carried ? carried->words(first_point_of(number), is_valid(entry, number))
+                                : Values()};
+    };
+    if (!carried || has_scalars()) return group_carrying(name_, count(), key_count(), keyed);
+    // The values as they were written are never computed, but their reads are still checked, and
+    // a schedule may still name their producers.
+    const auto values = [&](const Index& point) {
+      const Placed entry = at(point);
+      Values all = ir::values_of(entry.value);
+      for (Expr& value : all) value = if_then_else(entry.condition, value, ir::make_zero(value.type()));
+      return all;
+    };
+    const Shape& domain = entries_.domain;
+    return group_carrying(name_, count(), key_count(), keyed,
+                          {compute_all(make_output(name_ + "_values", domain, {}), domain, values)[0]});
   }
 
   std::vector<int> keyed_axes, row_axes;  // of the tensor
-  Type value_type;
   ops::TracedEntries expressions;
 
  private:
@@ -130,6 +158,13 @@ Expr widened(const Expr& e) {
   for (Expr& operand : operands) operand = widened(operand);
   return call != nullptr ? if_then_else(operands[0], operands[1], operands[2])
                          : ir::with_operands(e, operands);
+}
+
+// A 16-bit float that was only widened.
+Expr narrowed(const Expr& term) {
+  const auto* widening = term.as<ir::Cast>();
+  if (widening != nullptr && is_half(widening->value.type())) return widening->value;
+  return term.type() == u32 ? Halide::reinterpret(i32, term) : term;
 }
 
 Entries with_values_as(Type type, const Entries& entries) {
@@ -183,37 +218,11 @@ Tensor summed_in_fp32(const std::string& name, const Tensor& x, const Entries& e
       name, x.shape(), [&](const Index& i) { return with_sum(x(i), sums(i)); }, x.layout());
 }
 
-// Sorting is most of the time that lone values take, and each bit of the key makes it slower. So
-// unless the elements are known to outnumber the entries, a band of neighbouring elements is
-// grouped as one row, and each of its elements picks its own terms out.
-Tensor summed_in_bands(const std::string& name, const Tensor& x, const Traced& traced) {
-  constexpr int kBandBits = 4, kBand = 1 << kBandBits;
-  const Bands bands = traced.grouped(true, kBandBits);
-  const Grouping& grouping = bands.grouping;
-  const Segments groups = grouping.segments();
-  const Expr nothing = no_terms(traced.value_type);
-  const auto term = [&](const Expr& p, const Expr& j) {
-    const Expr value = traced.from_word(grouping.order(p));
-    return Halide::select((bands.keys(p) & (kBand - 1)) == j, value, nothing);
-  };
-  const Tensor sums = reduce_segments(name + "_total", groups, {kBand}, sum_of_entries(), term);
-  const Expr count = element_count(x.shape());
-  const auto entry = [&](const Expr& group, const Expr& j) {
-    const Expr key = grouping.key(group) * kBand + j;
-    Index index = unravel(Halide::min(key, count - 1), x.shape());
-    return Placed{ir::both(groups.exists(group), key < count), index,
-                  with_sum(x(index), sums(group, j))};
-  };
-  return place_one(copy_of(name, x, has_group_for_each_key(groups.positions, grouping.key_count)),
-                   sums.shape(), entry);
-}
-
 // A value that reads the entry's own coordinate takes it from the sorted keys, which lie in order.
-Expr with_key_known(const Placed& entry, const std::vector<int>& keyed_axes, const Expr& key) {
-  if (keyed_axes.size() != 1 || !as_read(entry.index[keyed_axes[0]])) return entry.value;
-  const Expr& own = entry.index[keyed_axes[0]];
-  return ir::replace(entry.value, [&](const Expr& e) {
-    return ir::graph_equal(e, own) ? Halide::cast(e.type(), key) : Expr();
+Expr with_key_known(const Expr& value, const Expr& read, const Expr& key) {
+  if (!read.defined()) return value;
+  return ir::replace(value, [&](const Expr& e) {
+    return ir::graph_equal(e, read) ? Halide::cast(e.type(), key) : Expr();
   });
 }
 
@@ -226,14 +235,20 @@ std::vector<Tensor> combined_into(const std::string& name, const std::vector<Ten
   const Traced traced(name, x.shape(), entries);
   const Shape row = picked(x.shape(), traced.row_axes);
   const Shape keyed = picked(x.shape(), traced.keyed_axes);
-  const bool carries_values = traced.carries_values();
-  const Grouping grouping =
-      entries.grouping ? *entries.grouping : traced.grouped(carries_values).grouping;
+  const std::optional<ops::CarriedValues> carried = traced.carried_values();
+  const CarryingGrouping sorted =
+      entries.grouping ? CarryingGrouping{*entries.grouping, {}} : traced.grouped(carried);
+  const Grouping& grouping = sorted.grouping;
   const Segments groups = grouping.segments();
   const auto terms = [&](const Index& i) {
-    if (carries_values) return Values{traced.from_word(grouping.order(i[0]))};
-    const Placed entry = traced.at(grouping.entry(i[0]), {i.begin() + 1, i.end()});
-    return ir::values_of(with_key_known(entry, traced.keyed_axes, grouping.keys(i[0])));
+    const Index along(i.begin() + 1, i.end());
+    const Expr key = grouping.keys(i[0]);
+    if (carried) {
+      return ir::values_of(carried->value(elements_at(sorted.words, {i[0]}), key,
+                                          traced.has_scalars() ? Index() : along));
+    }
+    const Placed entry = traced.at(traced.point_of(grouping.entry(i[0]), along));
+    return ir::values_of(with_key_known(entry.value, traced.key_read(entry), key));
   };
   const std::vector<Tensor> totals = reduce_segments(name + "_total", groups, row, reducer, terms);
 
@@ -283,6 +298,38 @@ std::vector<Tensor> combined_into(const std::string& name, const std::vector<Ten
   return place_all(destinations, picked(totals[0].shape(), loops), entry);
 }
 
+// The same as the sum of scalar values into `x`, from a BinSums. Nothing if that never pays.
+std::optional<ops::Accumulate::Unsorted> summed_in_bins(const std::string& name, const Tensor& x,
+                                                        const Traced& traced) {
+  constexpr int kMostBins = 1 << 25, kFewBins = 1 << 19;
+  const Expr bins = element_count(x.shape()), entries = ir::wide(traced.count());
+  const Expr pays = ir::folded(bins > 0 && bins <= Halide::clamp(2 * entries, kFewBins, kMostBins));
+  if (known_value(pays) == 0) return std::nullopt;
+  const auto entry = [&](const Expr& number) {
+    const Placed placed = traced.at(traced.first_point_of(number));
+    const Expr term = narrowed(placed.value);
+    return Values{key_or_dropped(placed.condition, traced.key_of(placed, number), bins),
+                  if_then_else(placed.condition, term, ir::make_zero(term.type()))};
+  };
+  const auto sums = start_node(make_output(name + "_sums", {bins}, {}), {});
+  sums->payload = BinSums{};
+  sums->reads = compute_all(make_output(name + "_terms", {entries}, {}), {entries}, entry, {true, {}, true});
+  const bool is_float = x.type().is_float();
+  define_outputs(*sums, std::vector<Type>(is_float ? ops::kBinSumRows : 1, i32));
+  const auto element = [&](const Expr& bin) {
+    const Index index = unravel(bin, x.shape());
+    const Values sum = elements_at(tensors_of(sums), {bin});
+    const Expr total = is_float ? ops::plus_exact_sum(x(index), sum)
+                                : Halide::cast(x.type(), Halide::cast(i32, x(index)) + Halide::cast(i32, sum[0]));
+    return Placed{ir::const_true(), index, total};
+  };
+  return {{place_one(copy_of(name, x, ir::const_true()), {bins}, element), pays}};
+}
+
+Type sum_type(Type type) {
+  return type.bits() >= 32 ? type : type.is_float() ? Type(f32) : Type(i32);
+}
+
 Tensor accumulated(const std::string& name, const Tensor& x, const Entries& entries, Sum sum) {
   const Type type = x.type();
   check_arity(entries.entry.arity(), entries.domain.size(), name);
@@ -291,13 +338,15 @@ Tensor accumulated(const std::string& name, const Tensor& x, const Entries& entr
     refuse(name, ": the sum bf16_atomic needs bf16, but ", x.name(), " is ", type_name(type));
   if (sum != Sum::deterministic && entries.grouping)
     refuse(name, ": only the sum deterministic takes a grouping");
-  const Type wide = type.bits() >= 32 ? type : type.is_float() ? Type(f32) : Type(i32);
+  const Type wide = sum_type(type);
   if (sum == Sum::deterministic) {
     const Entries terms = with_values_as(wide, entries);
-    const Traced traced(name, x.shape(), terms);
-    const Expr elements = element_count(x.shape());
-    if (traced.carries_values() && known_value(elements > 1 && elements <= traced.count()) != 0)
-      return summed_in_bands(name, x, traced);
+    if (wide == f32 && Traced(name, x.shape(), terms).has_scalars()) {
+      const auto finish = [](const Values& old, const Values& total, const Expr&) {
+        return Values{ops::plus_exact_sum(old[0], total)};
+      };
+      return combined_into(name, {x}, terms, ops::exact_sum(), finish)[0];
+    }
     const auto plus_old = [&](const Values& old, const Values& total, const Expr&) {
       return Values{Halide::cast(wide, old[0]) + total[0]};
     };
@@ -322,7 +371,7 @@ std::vector<Tensor> inputs_of(const std::vector<Tensor>& bases, const ops::Trace
 }  // namespace
 
 Grouping group_entries(const std::string& name, const Shape& shape, const Entries& entries) {
-  return Traced(name, shape, entries).grouped(false).grouping;
+  return Traced(name, shape, entries).grouped(std::nullopt).grouping;
 }
 
 std::vector<Tensor> combine_into(const std::string& name, const std::vector<Tensor>& tensors,
@@ -371,6 +420,11 @@ Tensor accumulate(const std::string& name, const Tensor& x, const Entries& entri
   const auto op =
       std::make_shared<ops::Accumulate>(Traced(name, x.shape(), entries).expressions, sum);
   op->inputs = inputs_of({x}, op->entries);
+  if (sum == Sum::deterministic && !entries.grouping && x.type().bits() <= 32) {
+    const Entries terms = with_values_as(sum_type(x.type()), entries);
+    const Traced traced(name, x.shape(), terms);
+    if (traced.has_scalars()) op->unsorted = summed_in_bins(name, x, traced);
+  }
   record(op, {y});
   return y;
 }

@@ -1,6 +1,7 @@
-// Entries are sorted as 64-bit words, a key over a value. Where there are few keys, a binary search
-// finds the start of each. Where there are many, the places at which the key changes are compacted.
-// If the sizes are known only at run time, the way that is not taken gets no elements to work on.
+// Entries are sorted as 64-bit words, a key over a value. If they are few, the kernel that sorts
+// them also finds where the groups start. Otherwise, where there are few keys, a binary search
+// finds the start of each, and where there are many, the places at which the key changes are
+// compacted. If the sizes are known only at run time, the ways that are not taken get no elements.
 #include "dsl/ops/composites/grouping.h"
 
 #include <heddle/fold.h>
@@ -10,6 +11,7 @@
 #include "dsl/ir/host_values.h"
 #include "dsl/ir/ir.h"
 #include "dsl/ops/composites/operators.h"
+#include "dsl/support/experiment.h"
 
 namespace heddle {
 
@@ -18,6 +20,9 @@ using namespace graph;
 namespace {
 
 using ir::folded;
+
+// Up to so many, each block can afford to look at every key.
+constexpr int kFewEntries = 1 << 16;
 
 // A product of sizes, as its constant part and the names of the others.
 using Monomial = std::pair<double, std::multiset<std::string>>;
@@ -53,38 +58,47 @@ Expr checked_count(const std::string& name, const char* what, const Expr& count,
   return folded(Halide::cast(i32, count));
 }
 
-Expr band_count(const Expr& key_count, int band_bits) {
-  return band_bits == 0 ? key_count
-                        : folded(Halide::cast(i32, ir::ceil_div(key_count, 1 << band_bits)));
+Expr size_if(const Expr& condition, const Expr& size) {
+  const std::optional<int64_t> holds = known_value(condition);
+  return folded(!holds ? Halide::select(condition, size, 0) : *holds != 0 ? size : 0);
 }
 
-Tensor sorted_entries(const std::string& name, const Expr& entries, const Expr& key_count,
-                      int band_bits, const std::function<Keyed(const Expr&)>& keyed,
-                      const std::vector<Requirement>& requirements) {
-  const auto unsorted =
-      start_node(make_output(name + "_entries", {entries}, {}, requirements), {entries});
-  unsorted->payload = Map{true};
-  unsorted->outputs[0].type = u64;
-  define_body(*unsorted, [&](const Expr& e) {
-    const auto [condition, key, given] = keyed(e);
-    const Expr value = given.defined() ? given : e;
+Tensor streamed_entries(const std::string& name, const Expr& entries, const Expr& key_count,
+                        const std::function<KeyedWords(const Expr&)>& keyed,
+                        const std::vector<Requirement>& requirements,
+                        const std::vector<Tensor>& also_read) {
+  const auto node = start_node(make_output(name + "_entries", {entries}, {}, requirements), {entries});
+  node->payload = Map{true, {}, true};
+  const auto values = [&](const Expr& e) {
+    const auto [condition, key, words] = keyed(e);
     if (!condition.defined() || !condition.type().is_bool() || !key.defined() ||
-        (key.type() != i32 && key.type() != i64) || value.type() != i32) {
+        (key.type() != i32 && key.type() != i64) || (!words.empty() && words[0].type() != i32)) {
       refuse(name, ": an entry needs a bool, a key of 32 or 64 bits, and no value or an int32");
     }
-    const Expr taken = if_then_else(condition, key, Halide::cast(key.type(), -1));
-    const Expr high = Halide::select(taken >= 0 && taken < key_count, Halide::cast(i32, taken), -1);
-    const Expr low = given.defined() ? if_then_else(condition, value, 0) : value;
-    const auto word = [](const Expr& half) {
-      return Halide::cast(u64, Halide::reinterpret(u32, half));
-    };
-    return Values{word(high) << 32 | word(low)};
-  });
-  const auto node = start_node(make_output(name + "_sort", {entries}, {}), {});
-  node->outputs[0].type = u64;
-  node->payload = Sort{band_count(key_count, band_bits), band_bits};
-  node->reads = {tensor_of(unsorted)};
+    Values all{key_or_dropped(condition, key, key_count)};
+    for (const Expr& word : words) all.push_back(if_then_else(condition, word, 0));
+    return all;
+  };
+  define_outputs(*node, define_body(*node, values));
+  node->reads.insert(node->reads.end(), also_read.begin(), also_read.end());
   return tensor_of(node);
+}
+
+// By Sort::Result.
+std::vector<Tensor> sorted(const std::string& name, const Tensor& entries, const Expr& key_count) {
+  const Expr count = entries.size(0), are_few = folded(count <= experiment("few", kFewEntries));
+  const auto node = start_node(make_output(name + "_sort", {count}, {}), {});
+  node->outputs[0].type = u64;
+  node->payload = Sort{key_count, are_few};
+  node->reads = tensors_of(entries.node().shared_from_this());
+  const auto add_output = [&](const char* suffix, const Shape& shape) {
+    node->outputs.push_back(make_output(name + suffix, shape, {}));
+    node->outputs.back().type = i32;
+  };
+  add_output("_few_starts", {size_if(are_few, group_capacity(count, key_count) + 1)});
+  add_output("_few_groups", {});
+  if (node->reads.size() > 2) add_output("_second_words", {count});
+  return tensors_of(node);
 }
 
 Tensor half_of(const std::string& name, const Tensor& words, int shift) {
@@ -102,28 +116,28 @@ Tensor first_positions(const std::string& name, const Tensor& keys, const Expr& 
   });
 }
 
-Grouping with_starts(const std::string& name, const Tensor& keys, const Tensor& order,
-                     const Expr& key_count) {
+struct Groups {
+  Tensor starts, count;
+};
+
+Groups groups_of_many(const std::string& name, const Tensor& keys, const Expr& key_count,
+                      const Expr& are_many) {
   const Expr entries = keys.size(0);
   const Expr is_dense = has_group_for_each_key(entries, key_count);
-  const auto size_if = [](const Expr& condition, const Expr& size) {
-    const std::optional<int64_t> holds = known_value(condition);
-    return folded(!holds ? Halide::select(condition, size, 0) : *holds != 0 ? size : 0);
-  };
-
-  const Tensor searched = first_positions(name + "_starts", keys, size_if(is_dense, key_count + 1));
+  const Tensor searched =
+      first_positions(name + "_starts", keys, size_if(is_dense, size_if(are_many, key_count + 1)));
   if (known_value(is_dense) == 1)
-    return {key_count, keys, order, searched,
-            compute(name + "_count", {}, [&] { return key_count; })};
+    return {searched, compute(name + "_count", {}, [&] { return key_count; })};
 
   // The end of the last group counts as a change too.
-  const Shape boundaries{size_if(!is_dense, entries + 1)};
+  const Shape boundaries{size_if(!is_dense, size_if(are_many, entries + 1))};
   const Tensor changes = compute(name + "_changes", boundaries, [&](const Expr& p) {
     return Halide::cast(i32, keys.read_or({p}, -1) != keys.read_or({p - 1}, -2));
   });
   const Tensor ranks = scan_all(name + "_ranks", changes, Reducer::sum(), ScanKind::exclusive);
   const Tensor total = scan_total(name + "_total", ranks);
-  Destination destination{name + "_starts", {folded(group_capacity(entries, key_count) + 1)}};
+  Destination destination{name + "_starts",
+                          {size_if(are_many, group_capacity(entries, key_count) + 1)}};
   if (!known_value(is_dense)) destination.background = searched;
   const Tensor starts = place_one(destination, boundaries, [&](const Expr& p) {
     return Placed{changes(p) != 0, {ranks(p)}, p};
@@ -131,7 +145,27 @@ Grouping with_starts(const std::string& name, const Tensor& keys, const Tensor& 
   const Tensor count = compute(name + "_count", {}, [&] {
     return known_value(is_dense) ? total() - 1 : Halide::select(is_dense, key_count, total() - 1);
   });
-  return {key_count, keys, order, starts, count};
+  return {starts, count};
+}
+
+Groups groups_of(const std::string& name, const std::vector<Tensor>& sort, const Tensor& keys) {
+  const Expr& key_count = sort[0].node().as<Sort>()->key_count;
+  const Expr& are_few = sort[0].node().as<Sort>()->are_few;
+  std::optional<Groups> many;
+  if (known_value(are_few) != 1) many = groups_of_many(name, keys, key_count, !are_few);
+  if (known_value(are_few) == 0) return *many;
+  const auto start = [&](const Expr& group) {
+    const auto in = [&](const Tensor& starts) {
+      return starts(Halide::unsafe_promise_clamped(group, 0, starts.size(0) - 1));
+    };
+    return many ? if_then_else(are_few, in(sort[Sort::starts]), in(many->starts)) : in(sort[Sort::starts]);
+  };
+  const auto count = [&] {
+    if (known_value(has_group_for_each_key(keys.size(0), key_count)) == 1) return key_count;
+    return many ? if_then_else(are_few, sort[Sort::groups](), many->count()) : sort[Sort::groups]();
+  };
+  return {compute(name + "_starts", {folded(group_capacity(keys.size(0), key_count) + 1)}, start),
+          compute(name + "_count", {}, count)};
 }
 
 }  // namespace
@@ -168,25 +202,34 @@ Expr Grouping::entry(const Expr& position) const {
   return Halide::unsafe_promise_clamped(Halide::clamp(order(position), 0, last), 0, last);
 }
 
-Bands group_in_bands(const std::string& name, const Expr& given_entries, const Expr& given_keys,
-                     int band_bits, const std::function<Keyed(const Expr&)>& keyed) {
+Expr key_or_dropped(const Expr& condition, const Expr& key, const Expr& key_count) {
+  const Expr taken = if_then_else(condition, key, Halide::cast(key.type(), -1));
+  return Halide::select(taken >= 0 && taken < key_count, Halide::cast(i32, taken), -1);
+}
+
+CarryingGrouping group_carrying(const std::string& name, const Expr& given_entries,
+                                const Expr& given_keys,
+                                const std::function<KeyedWords(const Expr&)>& keyed,
+                                const std::vector<Tensor>& also_read) {
   std::vector<Requirement> requirements;
   const Expr entries = checked_count(name, "entries", given_entries, requirements);
   const Expr key_count = checked_count(name, "keys", given_keys, requirements);
-  const Tensor sorted = sorted_entries(name, entries, key_count, band_bits, keyed, requirements);
-  const Tensor keys = half_of(name + "_keys", sorted, 32);
-  const Tensor bands =
-      band_bits == 0 ? keys : compute(name + "_bands", {entries}, [&](const Expr& p) {
-        return keys(p) >> band_bits;
-      });
-  return {with_starts(name, bands, half_of(name + "_order", sorted, 0),
-                      band_count(key_count, band_bits)),
-          keys};
+  const std::vector<Tensor> sort = sorted(
+      name, streamed_entries(name, entries, key_count, keyed, requirements, also_read), key_count);
+  const Tensor keys = half_of(name + "_keys", sort[Sort::entries], 32);
+  const Groups groups = groups_of(name, sort, keys);
+  std::vector<Tensor> words{half_of(name + "_order", sort[Sort::entries], 0)};
+  words.insert(words.end(), sort.begin() + Sort::second_words, sort.end());
+  return {{key_count, keys, words[0], groups.starts, groups.count}, words};
 }
 
 Grouping group_by(const std::string& name, const Expr& entries, const Expr& key_count,
                   const std::function<Keyed(const Expr&)>& keyed) {
-  Grouping grouping = group_in_bands(name, entries, key_count, 0, keyed).grouping;
+  const auto with_words = [&](const Expr& entry) {
+    const auto [condition, key, value] = keyed(entry);
+    return KeyedWords{condition, key, value.defined() ? Values{value} : Values()};
+  };
+  Grouping grouping = group_carrying(name, entries, key_count, with_words).grouping;
   const auto op = std::make_shared<ops::GroupBy>();
   op->entries = entries;
   op->key_count = key_count;

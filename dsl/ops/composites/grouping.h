@@ -4,15 +4,24 @@
 
 namespace heddle {
 
-/// Entries grouped by bands of neighbouring keys. The grouping's own keys are the bands' numbers.
-struct Bands {
-  Grouping grouping;
-  Tensor keys;  // for each position, its entry's whole key
+/// Keyed, with up to two i32 words to carry.
+struct KeyedWords {
+  Expr condition, key;
+  Values words;
 };
 
-/// group_by, but the keys of a band differ only in their lowest `band_bits` bits.
-Bands group_in_bands(const std::string& name, const Expr& entries, const Expr& key_count,
-                     int band_bits, const std::function<Keyed(const Expr& entry)>& keyed);
+struct CarryingGrouping {
+  Grouping grouping;
+  std::vector<Tensor> words;  // for each position; the first is `grouping.order`
+};
+
+/// group_by for those. `also_read` stays in the graph, as if the entries read it.
+CarryingGrouping group_carrying(const std::string& name, const Expr& entries, const Expr& key_count,
+                                const std::function<KeyedWords(const Expr& entry)>& keyed,
+                                const std::vector<Tensor>& also_read = {});
+
+/// The key of an entry as an i32, or -1 if it is dropped.
+Expr key_or_dropped(const Expr& condition, const Expr& key, const Expr& key_count);
 
 /// Whether group g of a Grouping has key g.
 Expr has_group_for_each_key(const Expr& entries, const Expr& key_count);

@@ -26,8 +26,15 @@ struct Accumulate : graph::Operator {
     return cat("accumulate[", kSums[static_cast<size_t>(sum)], "]");
   }
 
+  /// The same result from a BinSums, and the condition on sizes under which that is faster.
+  struct Unsorted {
+    Tensor result;
+    Expr pays;
+  };
+
   TracedEntries entries;
   Sum sum;
+  std::optional<Unsorted> unsorted;
 };
 
 /// Its first inputs are the tensors that are combined into.

@@ -2,7 +2,8 @@
 // been combined by an earlier kernel, whole runs of 16 chunks by another, and runs of 16 of those
 // by a third. So the thread that finishes a segment takes at most 64 terms, 60 partial results, and
 // one more for each 8,192 terms. That thread's time is the tail of its kernel, which is why the
-// chunks are so short.
+// chunks are so short. In a small call those kernels would take longer than the sums. It has none:
+// there the threads of a block share the chunks of its long segments.
 #include <heddle/fold.h>
 #include <heddle/segments.h>
 
@@ -36,9 +37,26 @@ Values with_owner_known(const Values& terms, const Expr& search, const Expr& seg
   return ir::operands_of(all);
 }
 
-// Lone values are too cheap to repay looking for a run in every 32 of them.
+// Scalar values are too cheap to repay looking for a run in every 32 of them.
 std::vector<int> fan_ins_for(const Shape& row) {
   return known_value(ir::product(row)) == 1 ? std::vector{256, 64} : std::vector{32, 16, 16};
+}
+
+Expr is_small(const Segments& segments, const Shape& row) {
+  constexpr int kMostPositions = 1 << 16, kMostTerms = 1 << 23;
+  return folded(segments.positions <= kMostPositions &&
+                ir::product({segments.positions, ir::product(row)}) <= kMostTerms);
+}
+
+// Conditions on sizes, without the sides that are known.
+Expr both(const Expr& a, const Expr& b) {
+  if (known_value(a) == 0 || known_value(b) == 0) return ir::const_false();
+  return ir::both(folded(a), folded(b));
+}
+
+Expr zero_unless(const Expr& condition, const Expr& count) {
+  const std::optional<int64_t> holds = known_value(condition);
+  return !holds ? Halide::select(condition, count, 0) : *holds != 0 ? count : 0;
 }
 
 class SegmentReduction {
@@ -52,26 +70,31 @@ class SegmentReduction {
         terms_(terms),
         takes_(takes),
         fan_ins_(fan_ins_for(row)),
-        identity_(reducer.identity()) {
+        identity_(reducer.identity()),
+        is_small_(is_small(segments, row)) {
     const Expr longest = segments.longest.defined() ? segments.longest : segments.positions;
     int span = 1;
     for (const int fan_in : fan_ins_) {
       span *= fan_in;
-      if (known_value(longest).value_or(INT32_MAX) <= 2 * span) break;
-      add_level(cat(name, "_of_", span), span, fan_in);
+      has_level_.push_back(folded(longest > 2 * span));
+      const Expr is_stored = both(has_level_.back(), !is_small_);
+      if (known_value(is_stored) == 0) break;
+      add_level(cat(name, "_of_", span), span, fan_in, is_stored);
     }
   }
 
   Values elements(const Index& index) const {
     const Index row(index.begin() + 1, index.end());
+    const Expr shares_chunks = both(has_level_[0], is_small_);
     Expr begin = segments_.begin(index[0]);
     Expr count = segments_.length(index[0]);
     State state = identity_;
-    for (size_t level = 0; level < levels_.size(); ++level) {
+    for (size_t level = 0; level < levels_.size() || (level == 0 && known_value(shares_chunks) != 0);
+         ++level) {
       const int fan_in = fan_ins_[level];
       const Expr first = (begin - 1) / fan_in + 1;
-      Expr whole = Halide::max((begin + count) / fan_in - first, 0);
-      if (level == 0) whole = Halide::select(is_long(count), whole, 0);
+      const Expr whole = zero_unless(level == 0 ? both(has_level_[0], is_long(count)) : has_level_[level],
+                                     Halide::max((begin + count) / fan_in - first, 0));
       const Expr head = (0 - begin) % fan_in;
       const auto around_whole = [&](const Expr& k) {
         return begin + k + Halide::select(k < head, 0, whole * fan_in);
@@ -79,6 +102,10 @@ class SegmentReduction {
       state = combined(state, level, count - whole * fan_in, around_whole, row, index[0]);
       begin = first;
       count = whole;
+      if (level > 0 || known_value(shares_chunks) == 0) continue;
+      state = with_chunks(state, first, zero_unless(is_small_, whole), shares_chunks, row, index[0]);
+      if (levels_.empty()) return reducer_.as_reducer().result(state);
+      count = zero_unless(!is_small_, whole);
     }
     const auto in_order = [&](const Expr& k) { return begin + k; };
     return reducer_.as_reducer().result(
@@ -101,6 +128,17 @@ class SegmentReduction {
     });
   }
 
+  // Combines chunks that no kernel has stored.
+  State with_chunks(const State& start, const Expr& first, const Expr& count, const Expr& are_shared,
+                    const Index& row, const Expr& segment) const {
+    const int fan_in = fan_ins_[0];
+    const Expr pieces = ir::call_to(ir::Intrinsic::pieces, i32, {count, are_shared});
+    return fold(pieces, start, [&](const State& so_far, const Expr& chunk) {
+      const auto in_chunk = [&](const Expr& k) { return (first + chunk) * fan_in + k; };
+      return reducer_.combine(so_far, combined(identity_, 0, fan_in, in_chunk, row, segment));
+    });
+  }
+
   State with_term(const State& so_far, const Index& at, const Expr& segment) const {
     Values terms = ir::operands_of(ir::without_fp8(ir::bundle_of(terms_(at))));
     terms = with_owner_known(terms, segments_.owner(at[0]), segment);
@@ -112,9 +150,12 @@ class SegmentReduction {
     return next;
   }
 
-  // A segment of a chunk or two gains nothing from them, but keys do not tell a chunk its length.
+  // A segment of a chunk or two gains nothing from them, but keys do not tell a stored one its
+  // length.
   Expr is_long(const Expr& length) const {
-    return segments_.keys ? Halide::cast(boolean, 1) : length > 2 * fan_ins_[0];
+    const Expr is_known_long = length > 2 * fan_ins_[0];
+    if (!segments_.keys || known_value(is_small_) == 1) return is_known_long;
+    return known_value(is_small_) == 0 ? ir::const_true() : !is_small_ || is_known_long;
   }
 
   // Landmarks cost a kernel, which few searches do not repay.
@@ -138,8 +179,8 @@ class SegmentReduction {
     return owner >= 0 && end > last && is_long(end - segments_.starts.read_or({owner}, 0));
   }
 
-  void add_level(const std::string& name, int span, int fan_in) {
-    Shape shape{folded(segments_.positions / span)};
+  void add_level(const std::string& name, int span, int fan_in, const Expr& is_stored) {
+    Shape shape{folded(zero_unless(is_stored, segments_.positions / span))};
     shape.insert(shape.end(), row_.begin(), row_.end());
     std::vector<Destination> parts;
     for (size_t i = 0; i < identity_.size(); ++i)
@@ -166,6 +207,8 @@ class SegmentReduction {
   const std::function<Expr(const Expr&)>& takes_;
   std::vector<int> fan_ins_;
   State identity_;
+  Expr is_small_;
+  std::vector<Expr> has_level_;  // whether a segment can be long enough for it
   std::vector<std::vector<Tensor>> levels_;  // a tensor for each value of the state
 };
 

@@ -134,12 +134,13 @@ Tensor masked_scatter(const Tensor& x, const Tensor& mask, const Tensor& source)
                    cat("masked_scatter: ", source.name(), " has {} elements, but ", mask.name(),
                        " has {} true places"),
                    {available, ranks.count()});
-    const Expr takes = masked.is_set(i) && is_enough;
     const Expr taken = source(unravel(ranks.of(i), source.shape()));
-    if (takes_rows) return if_then_else(takes, taken, masked.value(i));
-    // Mixed vectors of x are quicker to load whole than lane by lane.
-    const Expr kept = masked.value(i);
-    return Halide::select(takes, if_then_else(takes, taken, constant(x.type(), 0)), kept);
+    if (takes_rows) return if_then_else(masked.is_set(i) && is_enough, taken, masked.value(i));
+    // No load waits for the count, so the scan can take one pass. Mixed vectors of x are quicker to
+    // load whole than lane by lane.
+    const Expr loaded =
+        if_then_else(masked.is_set(i) && ranks.of(i) < available, taken, constant(x.type(), 0));
+    return Halide::select(masked.is_set(i) && is_enough, loaded, masked.value(i));
   };
   return compute("masked_scatter", masked.shape, element, masked.layout, masked.requirements);
 }

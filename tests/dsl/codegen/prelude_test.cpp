@@ -9,7 +9,11 @@
 #include "dsl/codegen/prelude/fp8.cuh"
 #include "dsl/codegen/prelude/memory.cuh"
 #include "dsl/codegen/prelude/atomics.cuh"
+#include "dsl/codegen/prelude/threads.cuh"
+#include "dsl/codegen/prelude/blocks.cuh"
 #include "dsl/codegen/prelude/sort.cuh"
+#include "dsl/codegen/prelude/sort_few.cuh"
+#include "dsl/codegen/prelude/bin_sums.cuh"
 #include "dsl/codegen/prelude/bitonic.cuh"
 // clang-format on
 

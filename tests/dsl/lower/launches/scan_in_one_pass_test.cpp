@@ -1,0 +1,86 @@
+#include "tests/support/indices.h"
+#include "tests/support/launches.h"
+
+namespace heddle::test {
+namespace {
+
+HEDDLE_TEST_ON_SIM_AND_GPU(OnePass);
+
+// Tiles of 32 terms, so that a few thousand make several rounds of the prefix.
+Schedule in_small_tiles(const Tensor& y) {
+  Schedule s(y);
+  const auto [tile, thread] = s[y].split(s[y].axis(0), 32);
+  s[y].bind(tile, block_x).bind(thread, thread_x);
+  return s;
+}
+
+TEST_P(OnePass, AScanEndsWithTheSameBitsInAnyOrderOfBlocks) {
+  constexpr int64_t kTerms = 20'011;
+  const Array terms = random_values(f32, {kTerms});
+  const Tensor x = symbolic_like("x", terms);
+  for (const bool is_reversed : {false, true}) {
+    const Tensor y = scan("y", x, 0, Reducer::sum(), is_reversed ? ScanOptions().reversed() : ScanOptions());
+    const Module module = built(in_small_tiles(y), {in_place(x, y)});
+    const Array want(f64, {kTerms}), first = module.run({terms.copy()})[0];
+    double sum = 0;
+    for (int64_t k = 0; k < kTerms; ++k) {
+      const int64_t at = is_reversed ? kTerms - 1 - k : k;
+      want.set(at, sum += terms.get(at));
+    }
+    EXPECT_TRUE(close_to(first, want, 0, 1e-3));
+    in_several_orders([&] { EXPECT_TRUE(same_bits(module.run({terms.copy()})[0], first)); });
+    EXPECT_EQ(launches_of(module, {terms}), 1);
+    EXPECT_EQ(module.run({Array(f32, {0})})[0].count(), 0);
+  }
+}
+
+TEST_P(OnePass, AFewLongRowsShareOneLaunch) {
+  const Array terms = random_index(i64, {3, 20'001}, int64_t{1} << 35);
+  const Tensor x = like("x", terms);
+  const Module module = built({x, cumsum(x, 1)});
+  double sum = 0;
+  const Array want = tabulate(i64, terms.shape(), [&](const Sizes& i) {
+    return sum = (i[1] > 0 ? sum : 0) + terms.get(i[0] * 20'001 + i[1]);
+  });
+  EXPECT_TRUE(same_bits(module.run({terms})[0], want));
+  EXPECT_EQ(launches_of(module, {terms}), 1);
+}
+
+TEST_P(OnePass, MaskedScatterChecksItsSourceInTheLastTileUnlessItIsInPlace) {
+  const Array start = eighths(bf16, {40'000}), flags = random_index(boolean, {40'000}, 2);
+  const Array values = eighths(bf16, {40'000}), want = start.copy();
+  int64_t taken = 0;
+  for (int64_t at = 0; at < 40'000; ++at) {
+    if (flags.get(at) != 0) want.set(at, values.get(taken++));
+  }
+  const Array enough = values.view({taken}, {1}).copy(), too_few = values.view({taken - 1}, {1}).copy();
+  const Tensor x = like("x", start), mask = like("mask", flags), source = symbolic_like("source", values);
+  const Tensor y = masked_scatter(x, mask, source);
+  const auto is_too_short = refuses("source has " + std::to_string(taken - 1) + " elements");
+
+  const Module module = built({x, mask, source, y});
+  EXPECT_TRUE(same_bits(module.run({start, flags, enough})[0], want));
+  EXPECT_EQ(launches_of(module, {start, flags, enough}), 1);
+  EXPECT_THAT([&] { module.run({start, flags, too_few}); }, is_too_short);
+
+  const Module overwriting = built({mask, source, in_place(x, y)});
+  const Array state = start.copy();
+  EXPECT_THAT([&] { overwriting.run({flags, too_few, state}); }, is_too_short);
+  EXPECT_TRUE(same_bits(state, start));
+  EXPECT_TRUE(same_bits(overwriting.run({flags, enough, state})[0], want));
+}
+
+TEST_P(OnePass, AScanWhoseValuesNeedItsTotalWaitsForIt) {
+  const Array terms = random_index(i32, {3000}, 9);
+  const Tensor x = like("x", terms), sums = scan("sums", x, 0, Reducer::sum());
+  const Tensor total = scan_total("total", sums);
+  const Tensor y = compute("y", x.shape(), [&](const Expr& i) { return total() - sums(i); });
+  Schedule s = in_small_tiles(y);
+  s[sums].compute_inline();
+  const Array want(i32, {3000});
+  for (int64_t at = 2998; at >= 0; --at) want.set(at, want.get(at + 1) + terms.get(at + 1));
+  EXPECT_TRUE(same_bits(built(s, {x, y}).run({terms})[0], want));
+}
+
+}  // namespace
+}  // namespace heddle::test
