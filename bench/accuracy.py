@@ -36,31 +36,42 @@ def _pieces(
         yield case, result
 
 
-def error_over_one_rounding(case: Case, how: Implementation, result: torch.Tensor) -> float:
+def error_over_one_rounding(
+    case: Case, how: Implementation, result: torch.Tensor, checks_elements: bool = False
+) -> float:
     """The error against fp64, as a multiple of the error of rounding the exact result once."""
     if how.exact is None:
         if not torch.equal(result.view(torch.int16), case.peer(*case.args).view(torch.int16)):
             raise WrongResultError("it differs from PyTorch's")
         return 1.0
-    ours = least = theirs = 0.0
+    ours = least = 0.0
     for piece, part in _pieces(case, how, result):
         exact = how.exact(piece)
         if part.shape != exact.shape:
             raise WrongResultError(f"its shape is {part.shape}, not {exact.shape}")
-        ours += (part.double() - exact).square().sum().item()
-        least += (exact.to(part.dtype).double() - exact).square().sum().item()
-        if how.mode == "bf16_atomic":  # which rounds as PyTorch does, but in another order
-            peer = piece.peer(*(t.clone() for t in piece.args))
-            theirs += (peer.double() - exact).square().sum().item()
-            continue
-        # Each element too, since a norm over 10^8 of them would hide a few wrong ones.
-        if not torch.allclose(part.double(), exact, rtol=2**-7, atol=1e-5 * exact.std().item()):
+        ours += torch.dist(part.double(), exact).item() ** 2
+        least += torch.dist(exact.to(part.dtype).double(), exact).item() ** 2
+        # A norm over 10^8 elements would hide a few wrong ones.
+        if checks_elements and not torch.allclose(
+            part.double(), exact, rtol=2**-7, atol=1e-5 * exact.std().item()
+        ):
             raise WrongResultError("an element is further from the fp64 result than bf16 explains")
-    ratio = float((ours / least) ** 0.5)
-    most = 1.2 * (theirs / least) ** 0.5 if how.mode == "bf16_atomic" else 1.05
-    if not ratio <= most:
-        raise WrongResultError(f"its error is {ratio:.2f} times that of one rounding")
-    return ratio
+    return float((ours / least) ** 0.5)
+
+
+def at_most(error: float, most: float) -> float:
+    if not error <= most:
+        raise WrongResultError(f"its error is {error:.2f} times that of one rounding")
+    return error
+
+
+def checked_error(case: Case, how: Implementation, result: torch.Tensor) -> float:
+    """The error of Heddle's result, which is refused if its `sum` promises less."""
+    if how.mode != "bf16_atomic":
+        return at_most(error_over_one_rounding(case, how, result, checks_elements=True), 1.05)
+    # It rounds as PyTorch does, but in another order.
+    theirs = error_over_one_rounding(case, how, case.peer(*how.fresh_args(case)))
+    return at_most(error_over_one_rounding(case, how, result), 1.2 * theirs)
 
 
 def check_repeats(run: Callable[[], torch.Tensor], runs: int = 100) -> None:

@@ -7,6 +7,8 @@ from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
+from pages import Rows
+from peer_names import fastest_like_heddle, fastest_peer
 
 # The key in a row, the label, the colour and the marker.
 SERIES = (
@@ -14,8 +16,16 @@ SERIES = (
     ("compiled", "torch.compile", "#e0a030", "D"),
     ("deterministic", "PyTorch, deterministic", "#8a5fb0", "^"),
     ("cub", "CUB", "#4c9a5f", "P"),
+    ("triton", "Triton", "#2a9d9f", "v"),
     ("heddle", "Heddle", "#1c5fb8", "o"),
 )
+# Each of these series shows the fastest of several spellings.
+SPELLINGS = {
+    "eager": ("eager", "scatter_add"),
+    "compiled": ("compiled", "max_autotune"),
+    "deterministic": ("deterministic", "scatter_add_deterministic"),
+    "triton": ("triton", "triton_fp32_atomic", "triton_bf16_atomic"),
+}
 AIM_FOR_ANY_WIDTH = 1.3
 
 
@@ -24,7 +34,11 @@ def chart_svg(rows: dict[str, dict[str, Any]], title: str) -> str:
     axes = figure.subplots()
     places = list(enumerate(rows.values()))
     for key, label, colour, marker in SERIES:
-        dots = [(row[key] / row["floor"], y) for y, row in places if key in row]
+        dots = [
+            (min(times) / row["floor"], y)
+            for y, row in places
+            if (times := [row[each] for each in SPELLINGS.get(key, [key]) if each in row])
+        ]
         axes.plot(*zip(*dots, strict=True), marker, color=colour, label=label, markersize=5.5)
     targets = [(row["target"], y) for y, row in places]
     axes.plot(*zip(*targets, strict=True), "|", color="black", label="Target", markersize=12)
@@ -56,6 +70,28 @@ def widths_svg(operators: dict[str, dict[int, dict[str, Any]]], title: str) -> s
         axes.grid(color="#e2e6ee")
     panels[0].set_ylabel("Time, as a multiple of the floor")
     panels[0].legend(loc="upper right")
+    return as_svg(figure)
+
+
+def entries_svg(sweeps: dict[str, Rows], title: str) -> str:
+    figure = Figure(figsize=(11, 4.4), layout="constrained")
+    figure.suptitle(title)
+    panels = figure.subplots(1, len(sweeps), sharey=True, squeeze=False)[0]
+    lines = (
+        (fastest_peer, "The fastest peer", "#d1603d", "s-"),
+        (fastest_like_heddle, "The fastest exact peer", "#8a5fb0", "^-"),
+        (lambda _: "heddle_symbolic", "Heddle, symbolic sizes", "#7fa8dd", ".--"),
+        (lambda _: "heddle", "Heddle", "#1c5fb8", "o-"),
+    )
+    for axes, (name, rows) in zip(panels, sweeps.items(), strict=True):
+        for pick, label, colour, style in lines:
+            dots = [(int(n), row[key]) for n, row in rows.items() if (key := pick(row)) in row]
+            if dots:
+                axes.loglog(*zip(*dots, strict=True), style, color=colour, label=label, ms=4)
+        axes.set(title=name, xlabel="Entries")
+        axes.grid(color="#e2e6ee")
+    panels[0].set_ylabel("Microseconds")
+    panels[0].legend(loc="upper left")
     return as_svg(figure)
 
 

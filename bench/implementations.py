@@ -55,6 +55,11 @@ class Implementation:
     def inputs(self, case: Case) -> dict[str, torch.Tensor]:
         return dict(zip(self.tensors, case.args, strict=False)) | self.more_tensors(case)
 
+    def fresh_args(self, case: Case) -> tuple[torch.Tensor, ...]:
+        """The workload's arguments, with copies of those that its peers overwrite."""
+        overwritten = {"x": 1, "table": 2}.get(self.result, 0)
+        return (*(t.clone() for t in case.args[:overwritten]), *case.args[overwritten:])
+
     @property
     def mode(self) -> str:
         return self.options.get("sum", "deterministic")
@@ -62,6 +67,10 @@ class Implementation:
 
 def pad(pads: str, mode: str = "replicate") -> Implementation:
     return Implementation("pad", {"pads": pads, "mode": mode})
+
+
+def pad_backward(pads: str, mode: str) -> Implementation:
+    return Implementation("pad_backward", {"pads": pads, "mode": mode}, ("grad",), peer_in_fp64)
 
 
 def adding(operator: str, mode: str = "deterministic") -> Implementation:
@@ -104,9 +113,9 @@ IMPLEMENTATIONS = {
     "pad.replicate2d_short_rows": pad("1,1,1,1"),
     "pad.reflect2d": pad("3,3,3,3", "reflect"),
     "pad.circular2d": pad("2,2,2,2", "circular"),
-    "pad.replicate2d_backward": Implementation(
-        "pad_backward", {"pads": "1,1,1,1", "mode": "replicate"}, ("grad",), peer_in_fp64
-    ),
+    "pad.replicate2d_backward": pad_backward("1,1,1,1", "replicate"),
+    "pad.reflect2d_backward": pad_backward("3,3,3,3", "reflect"),
+    "pad.circular2d_backward": pad_backward("2,2,2,2", "circular"),
     "scatter.masked_flat": MASKED_SCATTER,
     "scatter.masked_tokens": MASKED_SCATTER,
     "scatter.masked_select": MASKED_SELECT,
@@ -123,6 +132,9 @@ IMPLEMENTATIONS = {
     "skew.index_add_graph_all": adding("index_add"),
     "skew.embedding_bag_one_bag": BAG,
     "skew.rowwise_adagrad_one_row": ADAGRAD,
+    "skew.scatter_add_bins_zipf": adding("scatter_add"),
+    "skew.scatter_add_bins_one": adding("scatter_add"),
+    "skew.scatter_add_bins_spread": adding("scatter_add"),
     "fused.message_passing": Implementation(
         "message_passing", tensors=("x", "weight", "tail", "head"), exact=peer_in_fp64
     ),

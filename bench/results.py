@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from peer_names import PEERS
+from targets import verdicts
 from workloads import copy_bytes_per_us
 
 
@@ -29,16 +31,18 @@ def start_results(script: str) -> dict[str, Any]:
 
 
 def report(name: str, row: dict[str, Any], kernels: bool) -> None:
-    ratio, target = row["heddle"] / row["floor"], row.get("target")
-    verdict = f" ({'within' if ratio <= target else 'OVER'} {target:.2f})" if target else ""
+    said = "; ".join(f"{'within' if met else 'OVER'} {aim}" for aim, met in verdicts(row).items())
     error = f"  error {row['error']:.2f}" if "error" in row else ""
-    others = ("heddle_symbolic", "batch_invariant", "eager", "compiled", "deterministic", "cub")
+    others = ("heddle_symbolic", "batch_invariant", *PEERS)
     peers = "".join(f"  {k} {row[k]:.1f}" for k in others if k in row)
     print(
-        f"{name:40} floor {row['floor']:6.1f}  heddle {row['heddle']:6.1f} = {ratio:.3f}x"
-        f"{verdict}{error}  workspace {row['workspace']}{peers}",
+        f"{name:40} floor {row['floor']:6.1f}  heddle {row['heddle']:6.1f}"
+        f" = {row['heddle'] / row['floor']:.3f}x{f' ({said})' if said else ''}{error}"
+        f"  workspace {row['workspace']}{peers}",
         flush=True,
     )
+    for peer, reason in row.get("peer_failures", {}).items():
+        print(f"    the peer {peer} failed: {reason}", flush=True)
     if kernels:
         print("   ", ", ".join(f"{kernel[-14:]} {time:.1f}" for kernel, time in row["kernels"]))
     for knobs, time in sorted(row.get("sweep", {}).items(), key=lambda item: item[1])[:8]:

@@ -8,31 +8,27 @@ Needs PyTorch, a CUDA GPU and a build of Heddle. Times are in microseconds, by w
 from __future__ import annotations
 
 import argparse
-import csv
 import itertools
+import json
 import sys
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+import time
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
-from accuracy import WrongResultError, check_repeats, error_over_one_rounding
-from bundles import compile_bundle, heddle
-from cub_peers import cub_time
+from accuracy import WrongResultError, check_repeats, checked_error
+from bundles import Bundles, Command, compile_command, heddle
 from implementations import IMPLEMENTATIONS, Implementation
+from jobs import Job, jobs_of
 from kernel_times import kernel_times
-from more_workloads import MORE_TARGETS, MORE_WORKLOADS
+from pages import Row
+from peer_names import PEER_NOTES, PEERS
+from peer_pool import PeerPool
 from results import report, save, start_results
-from scales import scaled_case
-from workloads import WORKLOADS, Case, median_us, peer_times
-
-
-def targets() -> dict[str, float]:
-    with Path(__file__).with_name("targets.csv").open() as table:
-        rows = {row["workload"]: float(row["most_times_floor"]) for row in csv.DictReader(table)}
-    return rows | MORE_TARGETS
+from targets import aims, verdicts
+from workloads import Case, median_us, nbytes
 
 
 def measure(
@@ -53,7 +49,7 @@ def measure(
         tensors = run(out=tensors["out"].fill_(torch.nan))
     module.check()
     result = tensors[how.result][: tensors["count"].item() if "count" in tensors else None]
-    error = error_over_one_rounding(case, how, result)
+    error = checked_error(case, how, result)
     if args and case.accumulates and how.mode == "deterministic":
         check_repeats(lambda: run()[how.result])
     call = partial(module, **(inputs | tensors))
@@ -65,43 +61,54 @@ def measure(
     }
 
 
-def run_workload(
-    name: str, scale: float, bandwidth: float, args: argparse.Namespace
-) -> dict[str, Any]:
-    torch.manual_seed(0)
-    workload, how = name.partition(":")[0], IMPLEMENTATIONS[name]
-    if scale == 1:
-        case = (WORKLOADS | MORE_WORKLOADS)[workload]()
-    else:
-        case = scaled_case(workload, scale)
-        if "tokens" in how.options:
-            how = replace(how, options={"tokens": str(len(case.peer(*case.args)))})
-    inputs = how.inputs(case)
-    choices = [[(key, v) for v in values.split(",")] for key, values in args.sweep]
-    swept = [dict(knobs) for knobs in itertools.product(*choices) if knobs]
-    builds = [
-        (False, {}),
-        (not args.no_symbolic, {}),
-        *((args.sweep_symbolic, knobs) for knobs in swept),
-    ]
-    with ThreadPoolExecutor() as pool:
-        static, symbolic, *others = pool.map(lambda b: compile_bundle(how, inputs, *b), builds)
-
-    row = {"floor": case.least_bytes / bandwidth, **measure(case, how, static, args)}
-    if scale == 1 and name in targets():
-        row["target"] = targets()[name]
+def commands_of(case: Case, how: Implementation, args: argparse.Namespace) -> dict[str, Command]:
+    """The bundles of a row: "heddle", "heddle_symbolic", and one for each setting of the knobs."""
+    command = partial(compile_command, how, how.inputs(case))
+    commands = {"heddle": command(False, {})}
     if not args.no_symbolic:
-        row["heddle_symbolic"] = measure(case, how, symbolic)["heddle"]
-    if swept:
-        row["sweep"] = {
-            " ".join(f"{k}={v}" for k, v in knobs.items()): measure(case, how, module)["heddle"]
-            for knobs, module in zip(swept, others, strict=True)
-        }
-    if not args.no_peers and ":" not in name:  # last, since they may work in place
-        row |= peer_times(case)
-        if how.cub:
-            row["cub"] = cub_time(how.cub, case)
-    return row
+        commands["heddle_symbolic"] = command(True, {})
+    choices = [[(key, v) for v in values.split(",")] for key, values in args.sweep]
+    for knobs in filter(None, itertools.product(*choices)):
+        commands[" ".join(map("=".join, knobs))] = command(args.sweep_symbolic, dict(knobs))
+    return commands
+
+
+def start_compiling(job: Job, bundles: Bundles, args: argparse.Namespace) -> int:
+    """Returns about how much of the GPU's memory the job's peers take while they compile."""
+    case, how = job.make()
+    for command in commands_of(case, how, args).values():
+        bundles.start(command)
+    return 2 * nbytes(*case.args) + case.least_bytes
+
+
+def run_heddle(job: Job, bundles: Bundles, bandwidth: float, args: argparse.Namespace) -> Row:
+    case, how = job.make()
+    commands = commands_of(case, how, args)
+    own = bundles.load(commands.pop("heddle"))
+    row = {"floor": case.least_bytes / bandwidth, **measure(case, how, own, args)}
+    times = {key: measure(case, how, bundles.load(c))["heddle"] for key, c in commands.items()}
+    if "heddle_symbolic" in times:
+        row["heddle_symbolic"] = times.pop("heddle_symbolic")
+    return row | ({"sweep": times} if times else {})
+
+
+def earlier_peers(path: Path, jobs: list[Job], results: dict[str, Any]) -> dict[Job, Row]:
+    """The peers' fields of those jobs that an earlier run has, which `results` then names."""
+    try:
+        run = json.loads(path.read_text())
+        machines = [f"{r['device']} with PyTorch {r['pytorch']}" for r in (run, results)]
+        results["peers_from"] = run.get("peers_from", run["command"])
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        sys.exit(f"{path} is not the --json of a run: {error!r}")
+    if machines[0] != machines[1]:
+        sys.exit(f"{path} is from an {machines[0]}, but this is an {machines[1]}")
+    found = {}
+    for job in jobs:
+        part, group, key = job.place
+        row = run.get(part, {}).get(group, {}).get(key, {})
+        if "peer_errors" in row:
+            found[job] = {field: row[field] for field in (*PEERS, *PEER_NOTES) if field in row}
+    return found
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -112,12 +119,23 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--json", type=Path, help="write the results here")
     parser.add_argument(
         "--scales",
-        type=lambda text: [float(scale) for scale in text.split(",")],
+        type=lambda text: [float(scale) for scale in text.split(",") if scale],
         default=[1],
         metavar="1,0.01",
         help="the sizes to run at; any but 1 takes only the rows of targets.csv",
     )
+    parser.add_argument(
+        "--entries",
+        action="store_true",
+        help="also take index_add and scatter_add from 1,000 entries to 100 million",
+    )
     parser.add_argument("--no-peers", action="store_true", help="time Heddle alone")
+    parser.add_argument(
+        "--peers-from",
+        type=Path,
+        metavar="FILE",
+        help="take the peers' times from this earlier --json, where it has them",
+    )
     parser.add_argument(
         "--sweep",
         action="append",
@@ -132,29 +150,59 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def names_at(scale: float, prefixes: list[str]) -> list[str]:
-    names = [name for name in IMPLEMENTATIONS if f"{name}.".startswith(tuple(prefixes) or "")]
-    return [n for n in names if scale == 1 or (n in targets() and n not in MORE_TARGETS)]
+def summarize(jobs: list[Job], rows: dict[Job, Row]) -> None:
+    met = {
+        f"{job.label} ({aim})": is_met
+        for job, row in rows.items()
+        for aim, is_met in verdicts(row).items()
+    }
+    print(f"{len(rows)} of {len(jobs)} rows ran; {sum(met.values())} of {len(met)} targets are met")
+    for aim in (aim for aim, is_met in met.items() if not is_met):
+        print(f"    missed: {aim}")
 
 
 def main() -> int:
-    args = parse_arguments()
-    work = [(scale, name) for scale in args.scales for name in names_at(scale, args.prefixes)]
-    if not work:
+    args, start = parse_arguments(), time.monotonic()
+    jobs = jobs_of(args.prefixes, args.scales, args.entries)
+    if not jobs:
         sys.exit(f"no workload starts so; Heddle runs {', '.join(IMPLEMENTATIONS)}")
     results = start_results("bench/run.py")
     results["scales"] = {f"{scale:g}": {} for scale in args.scales}
-    bandwidth = results["bytes_per_microsecond"]
-    for scale, name in work:
-        label = name if scale == 1 else f"{name} x{scale:g}"
-        try:
-            row = results["scales"][f"{scale:g}"][name] = run_workload(name, scale, bandwidth, args)
-            report(label, row, args.kernels)
-        except (WrongResultError, heddle.Error, torch.OutOfMemoryError) as error:
-            print(f"{label} FAILED: {error}", flush=True)
-            results["failed"].append(label)
-        if args.json:
-            save(results, args.json)
+    known = earlier_peers(args.peers_from, jobs, results) if args.peers_from else {}
+    with_peers = [job for job in jobs if job.has_peers and job not in known and not args.no_peers]
+    rows: dict[Job, Row] = {}
+    with closing(PeerPool(len(with_peers))) as peers:
+        # Everything is compiled first, since busy cores would disturb the short times.
+        bundles, bytes_of = Bundles(), dict.fromkeys(jobs, 0)
+        for job in jobs:
+            with suppress(torch.OutOfMemoryError):  # it is met again below, and reported
+                bytes_of[job] = start_compiling(job, bundles, args)
+        torch.cuda.empty_cache()
+        peers.compile({job: bytes_of[job] for job in with_peers})
+        bundles.wait()
+        print(f"compiled in {time.monotonic() - start:.0f} s", flush=True)
+
+        for job in jobs:
+            part, group, key = job.place
+            table = results.setdefault(part, {}).setdefault(group, {})
+            try:
+                row = run_heddle(job, bundles, results["bytes_per_microsecond"], args)
+            except (WrongResultError, heddle.Error, RuntimeError) as error:
+                print(f"{job.label} FAILED: {error}", flush=True)
+                results["failed"].append(job.label)
+            else:
+                row |= known.get(job, {}) | (
+                    {} if job.entries else aims(job.name, job.scale, table)
+                )
+                if job in with_peers:
+                    torch.cuda.empty_cache()
+                    row |= peers.measure(job)
+                rows[job] = table[key] = row
+                report(job.label, row, args.kernels)
+            if args.json:
+                save(results, args.json)
+    summarize(jobs, rows)
+    print(f"done in {time.monotonic() - start:.0f} s")
     return 1 if results["failed"] else 0
 
 

@@ -36,4 +36,4 @@ def scaled_case(name: str, factor: float) -> Case:
         elif key.endswith("shape"):
             bound.arguments[key] = scaled_shape(value, factor)
     case = make.func(*bound.args)
-    return replace(case, args=tuple(map(with_slack, case.args)), compiles=False)
+    return replace(case, args=tuple(map(with_slack, case.args)))
