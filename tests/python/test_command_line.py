@@ -40,6 +40,18 @@ class CommandLine(InFolder):
             load_file(self.output), {"out": np.pad(X, ((0, 0), (2, 1)), "reflect")}
         )
 
+    def test_a_stored_grouping_takes_the_place_of_the_index(self):
+        index, source = np.array([1, 0, 1]), np.arange(9, dtype=np.float32).reshape(3, 3)
+        save_file({"x": X, "index": index}, self.input)
+        self.assertEqual(self.run_pad("--set=dim=0", subject="group_index_add").returncode, 0)
+        grouping = load_file(self.output)
+        np.testing.assert_equal(grouping["grouping_order"], [1, 0, 2])
+        save_file({"x": X, "index": index * 0, "source": source, **grouping}, self.input)
+        self.assertEqual(self.run_pad("--set=dim=0", subject="index_add").returncode, 0)
+        want = X.copy()
+        np.add.at(want, index, source)
+        np.testing.assert_equal(load_file(self.output), {"out": want})
+
     def test_reads_any_key_order_an_unpadded_header_and_unknown_extra_types(self):
         x = {"data_offsets": [1, 25], "shape": [2, 3], "dtype": "F32"}
         other = {"dtype": "F4", "shape": [2], "data_offsets": [0, 1]}

@@ -2,7 +2,7 @@
 // public DSL; docs/operators.md defines them.
 #pragma once
 
-#include <heddle/tensor.h>
+#include <heddle/segments.h>
 
 namespace heddle {
 
@@ -12,7 +12,12 @@ struct Bags {
   std::optional<Tensor> weights = {};  // of the shape of `index`
   bool include_last_offset = false;
   std::optional<int> padding_idx = {};
+  /// What group_bags gave for these bags, which spares the backward passes their sort.
+  std::optional<Grouping> grouping = {};
 };
+
+/// The entries of the bags, by the row that each names. Of `table`, only the shape matters.
+Grouping group_bags(const std::string& name, const Tensor& table, const Bags& bags);
 
 enum class BagMode { sum, mean, max };
 

@@ -46,26 +46,33 @@ struct MaskedScatterGradients {
 MaskedScatterGradients masked_scatter_backward(const Tensor& grad, const Tensor& mask,
                                                const Expr& source_size);
 
-// Indices are i32 or i64. One that is out of range is a fault in the data.
+// Indices are i32 or i64. One that is out of range is a fault in the data. A `grouping` that an
+// earlier call made of `index` spares the sort, and the elements of `index` are then not read.
 
 Tensor index_select(const Tensor& x, int dim, const Tensor& index);
 Tensor gather(const Tensor& x, int dim, const Tensor& index);
 
-/// `alpha` multiplies in fp32 or wider, and may be a Scalar.
+/// `alpha` multiplies in fp32 or wider, and may be a Scalar. The grouping is from group_by.
 Tensor index_add(const Tensor& x, int dim, const Tensor& index, const Tensor& source,
-                 const Expr& alpha = 1, Sum sum = Sum::deterministic);
-/// With the grouping that group_by made of an index, which may have been stored by an earlier call.
+                 const Expr& alpha = 1, Sum sum = Sum::deterministic,
+                 const std::optional<Grouping>& grouping = {});
+/// The same with no index.
 Tensor index_add(const Tensor& x, int dim, const Grouping& grouping, const Tensor& source,
                  const Expr& alpha = 1);
 
+/// The grouping for the three operators below. Of `x`, only the shape matters.
+Grouping group_scatter(const std::string& name, const Tensor& x, int dim, const Tensor& index);
+
 /// The last duplicate wins.
-Tensor scatter(const Tensor& x, int dim, const Tensor& index, const Tensor& source);
+Tensor scatter(const Tensor& x, int dim, const Tensor& index, const Tensor& source,
+               const std::optional<Grouping>& grouping = {});
 Tensor scatter_add(const Tensor& x, int dim, const Tensor& index, const Tensor& source,
-                   Sum sum = Sum::deterministic);
+                   Sum sum = Sum::deterministic, const std::optional<Grouping>& grouping = {});
 
 enum class Reduce { sum, prod, mean, amax, amin };
 Tensor scatter_reduce(const Tensor& x, int dim, const Tensor& index, const Tensor& source,
-                      Reduce reduce, bool include_self = true);
+                      Reduce reduce, bool include_self = true,
+                      const std::optional<Grouping>& grouping = {});
 
 /// `function` of each element.
 Tensor map(const std::string& name, const Tensor& x,

@@ -50,6 +50,7 @@ Segments segments_in(const std::string& name, const Bags& bags, const Expr& entr
 CheckedBags::CheckedBags(const std::string& name, const Tensor& table, const Bags& bags)
     : index(checked_index(name, table, bags)),
       segments(segments_in(name, bags, index.size(0))),
+      grouping(checked_grouping(name, bags.grouping, index.size(0), table.size(0))),
       has_padding(bags.padding_idx.has_value()),
       has_weights(bags.weights.has_value()),
       name_(name),
@@ -74,6 +75,23 @@ Expr CheckedBags::is_padding(const Expr& entry) const {
 Expr CheckedBags::weighted(const Expr& entry, const Expr& value) const {
   const Expr wide = Halide::cast(table_.type() == f64 ? f64 : f32, value);
   return weights_ ? wide * Halide::cast(wide.type(), (*weights_)(entry)) : wide;
+}
+
+Tensor CheckedBags::owners(bool is_stored) const {
+  const auto owner = [&](const Expr& entry) { return segments.owner(entry); };
+  return is_stored ? materialize("bag_of", {segments.positions}, owner)
+                   : compute("bag_of", {segments.positions}, owner);
+}
+
+Keyed CheckedBags::keyed(const Expr& entry, const Expr& owner) const {
+  const Expr counts = owner >= 0 && owner < segments.size && !is_padding(entry);
+  return {if_then_else(counts, names_a_row(entry), Halide::cast(boolean, 0)), row(entry)};
+}
+
+Expr CheckedBags::of_bag(const Tensor& rows, const Expr& bag, const Index& rest) const {
+  Index at{grouping ? bag : Halide::unsafe_promise_clamped(bag, 0, segments.size - 1)};
+  at.insert(at.end(), rest.begin(), rest.end());
+  return grouping ? rows.read_or(at, 0) : rows(at);
 }
 
 Tensor CheckedBags::checked_gradient(const Tensor& grad) const {

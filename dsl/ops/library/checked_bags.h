@@ -18,11 +18,20 @@ class CheckedBags {
   /// `value` in fp32 or wider, times the entry's weight.
   Expr weighted(const Expr& entry, const Expr& value) const;
 
+  /// For each entry, its bag: -1 before the first, and their number after the last.
+  Tensor owners(bool is_stored) const;
+  /// An entry's row as its key, unless it is padding or outside the bags.
+  Keyed keyed(const Expr& entry, const Expr& owner) const;
+  /// An element of a tensor with a row for each bag. A stored grouping may hold anything, so then
+  /// any bag is safe.
+  Expr of_bag(const Tensor& rows, const Expr& bag, const Index& rest = {}) const;
+
   /// `grad`, which must have a row for each bag.
   Tensor checked_gradient(const Tensor& grad) const;
 
   Tensor index;  // flattened
   Segments segments;
+  std::optional<Grouping> grouping;
   bool has_padding = false, has_weights = false;
 
  private:

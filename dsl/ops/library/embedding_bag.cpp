@@ -43,6 +43,13 @@ Tensor stored(const Tensor& x) {
 
 }  // namespace
 
+Grouping group_bags(const std::string& name, const Tensor& table, const Bags& given) {
+  const CheckedBags bags(name, table, given);
+  const Tensor owners = bags.owners(false);
+  return group_by(name, bags.segments.positions, table.size(0),
+                  [&](const Expr& entry) { return bags.keyed(entry, owners(entry)); });
+}
+
 Tensor embedding_bag(const Tensor& table, const Bags& given, BagMode mode) {
   const CheckedBags bags = checked("embedding_bag", table, given, mode);
   const Tensor totals =
@@ -62,21 +69,21 @@ Tensor embedding_bag_backward(const Tensor& table, const Bags& given, const Tens
   const CheckedBags bags = checked(name, table, given, mode);
   const Tensor grad = bags.checked_gradient(given_grad);
   const Segments& segments = bags.segments;
-  const Tensor owners = materialize("bag_of", {segments.positions},
-                                    [&](const Expr& entry) { return segments.owner(entry); });
+  const Tensor owners = bags.owners(true);
   const Tensor counts = bags.has_padding ? stored(counts_of(bags)) : counts_of(bags);
   const Tensor winners = stored(pooled("winners", table, bags, Reducer::argmax()));
   const auto entry = [&](const Expr& e, const Expr& column) {
     const Expr is_in_bag = owners(e) >= 0 && owners(e) < segments.size;
-    const Expr bag = Halide::unsafe_promise_clamped(owners(e), 0, segments.size - 1);
-    Expr share = bags.weighted(e, grad(bag, column));
-    if (mode == BagMode::mean) share /= Halide::cast(share.type(), counts(bag));
-    if (mode == BagMode::max) share = Halide::select(winners(bag, column) == e, share, 0);
+    const Expr bag = owners(e);
+    Expr share = bags.weighted(e, bags.of_bag(grad, bag, {column}));
+    if (mode == BagMode::mean) share /= Halide::cast(share.type(), bags.of_bag(counts, bag));
+    if (mode == BagMode::max)
+      share = Halide::select(bags.of_bag(winners, bag, {column}) == e, share, 0);
     return Placed{is_in_bag && !bags.is_padding(e), {bags.row(e), column}, share};
   };
   const Tensor zeros =
       compute("zeros", table.shape(), [&](const Index&) { return constant(table.type(), 0); });
-  return accumulate(name, zeros, {{segments.positions, table.size(1)}, entry});
+  return accumulate(name, zeros, {{segments.positions, table.size(1)}, entry, {}, bags.grouping});
 }
 
 }  // namespace heddle

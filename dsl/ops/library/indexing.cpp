@@ -7,6 +7,7 @@ namespace heddle {
 namespace {
 
 using ops::check_index_type;
+using ops::check_list;
 using ops::checked_dim;
 
 // Where a dim is needed, rank 0 counts as one element.
@@ -27,12 +28,6 @@ Expr selected(const char* name, const Tensor& x, int dim, const Index& at, const
                                     row_major_position(in_index, index.shape()), size);
   const Expr coordinate = Halide::unsafe_promise_clamped(Halide::cast(i32, value), 0, size - 1);
   return if_then_else(is_valid, x(with_coordinate(at, dim, coordinate)), Halide::cast(x.type(), 0));
-}
-
-void check_list(const char* name, const Tensor& index) {
-  check_index_type(name, index);
-  if (index.rank() > 1)
-    refuse(name, ": ", index.name(), " must have rank 0 or 1, not ", index.rank());
 }
 
 void check_rank(const char* name, const Tensor& x, const Tensor& other) {
@@ -62,7 +57,7 @@ Placed entry_into(const char* name, const Tensor& x, int dim, const Index& at, c
 }
 
 Entries scattered(const char* name, const Tensor& x, int dim, const Tensor& given_index,
-                  const Tensor& given_source) {
+                  const Tensor& given_source, const std::optional<Grouping>& grouping) {
   dim = checked_dim(name, dim, x);
   check_index_type(name, given_index);
   ops::check_same_type(name, x, given_source);
@@ -75,7 +70,10 @@ Entries scattered(const char* name, const Tensor& x, int dim, const Tensor& give
   require_within(name, index, with_an_axis(x), dim, requirements);
   const Tensor source = ops::requiring(whole, index.shape(), requirements);
   return {index.shape(),
-          [=](const Index& i) { return entry_into(name, x, dim, i, index, i, source(i)); }};
+          [=](const Index& i) { return entry_into(name, x, dim, i, index, i, source(i)); },
+          {},
+          ops::checked_grouping(name, grouping, element_count(index.shape()),
+                                element_count(x.shape()))};
 }
 
 // The terms of index_add, in the shape of `x` but for `count` of them along `dim`.
@@ -143,7 +141,8 @@ Reducer integer_mean(const std::function<Expr(const Expr& position)>& old) {
 }
 
 Tensor scatter_integer_mean(const Tensor& x, Entries entries, bool include_self) {
-  const Grouping grouping = group_entries("scatter_reduce", x.shape(), entries);
+  const Grouping grouping =
+      entries.grouping ? *entries.grouping : group_entries("scatter_reduce", x.shape(), entries);
   entries.grouping = grouping;
   // A kernel of its own reads them, so that the means may overwrite `x` in place.
   const Tensor olds =
@@ -189,7 +188,7 @@ Tensor gather(const Tensor& given_x, int dim, const Tensor& index) {
 }
 
 Tensor index_add(const Tensor& x, int dim, const Tensor& given_index, const Tensor& source,
-                 const Expr& alpha, Sum sum) {
+                 const Expr& alpha, Sum sum, const std::optional<Grouping>& grouping) {
   dim = checked_dim("index_add", dim, x);
   check_list("index_add", given_index);
   const Tensor index = with_an_axis(given_index);
@@ -197,31 +196,48 @@ Tensor index_add(const Tensor& x, int dim, const Tensor& given_index, const Tens
   const auto entry = [&](const Index& i) {
     return entry_into("index_add", x, dim, i, index, {i[dim]}, terms(i));
   };
-  return accumulate("index_add", x, {terms.shape(), entry}, sum);
+  return accumulate(
+      "index_add", x,
+      {terms.shape(),
+       entry,
+       {},
+       ops::checked_grouping("index_add", grouping, index.size(0), with_an_axis(x).size(dim))},
+      sum);
 }
 
 Tensor index_add(const Tensor& x, int dim, const Grouping& grouping, const Tensor& source,
                  const Expr& alpha) {
-  dim = checked_dim("index_add", dim, x);
-  const Tensor terms = scaled_rows(x, dim, grouping.order.size(0), source, alpha);
-  const auto entry = [&](const Index& i) {
-    return entry_into("index_add", x, dim, i, grouping.keys, {i[dim]}, terms(i));
-  };
-  return accumulate("index_add", x, {terms.shape(), entry, {}, grouping});
+  return index_add(x, dim, grouping.keys, source, alpha, Sum::deterministic, grouping);
 }
 
-Tensor scatter(const Tensor& x, int dim, const Tensor& index, const Tensor& source) {
-  return combine_into("scatter", x, scattered("scatter", x, dim, index, source), last_term(),
-                      [](const Expr&, const Expr& last, const Expr&) { return last; });
+Grouping group_scatter(const std::string& name, const Tensor& x, int dim, const Tensor& given) {
+  const char* subject = name.c_str();
+  dim = checked_dim(name, dim, x);
+  check_index_type(name, given);
+  check_rank(subject, x, given);
+  const Tensor whole = with_an_axis(given);
+  std::vector<Requirement> requirements;
+  require_within(subject, whole, with_an_axis(x), dim, requirements);
+  const Tensor index = ops::requiring(whole, whole.shape(), requirements);
+  const auto entry = [&](const Index& i) { return entry_into(subject, x, dim, i, index, i, 0); };
+  return group_entries(name, x.shape(), {index.shape(), entry});
 }
 
-Tensor scatter_add(const Tensor& x, int dim, const Tensor& index, const Tensor& source, Sum sum) {
-  return accumulate("scatter_add", x, scattered("scatter_add", x, dim, index, source), sum);
+Tensor scatter(const Tensor& x, int dim, const Tensor& index, const Tensor& source,
+               const std::optional<Grouping>& grouping) {
+  return combine_into("scatter", x, scattered("scatter", x, dim, index, source, grouping),
+                      last_term(), [](const Expr&, const Expr& last, const Expr&) { return last; });
+}
+
+Tensor scatter_add(const Tensor& x, int dim, const Tensor& index, const Tensor& source, Sum sum,
+                   const std::optional<Grouping>& grouping) {
+  return accumulate("scatter_add", x, scattered("scatter_add", x, dim, index, source, grouping),
+                    sum);
 }
 
 Tensor scatter_reduce(const Tensor& x, int dim, const Tensor& index, const Tensor& source,
-                      Reduce reduce, bool include_self) {
-  const Entries entries = scattered("scatter_reduce", x, dim, index, source);
+                      Reduce reduce, bool include_self, const std::optional<Grouping>& grouping) {
+  const Entries entries = scattered("scatter_reduce", x, dim, index, source, grouping);
   if (reduce == Reduce::mean && !x.type().is_float())
     return scatter_integer_mean(x, entries, include_self);
   const Reducer reducer = reducer_for(reduce);

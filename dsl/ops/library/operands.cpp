@@ -14,6 +14,12 @@ void check_index_type(const std::string& name, const Tensor& index) {
     refuse(name, ": ", index.name(), " must have dtype i32 or i64, not ", type_name(index.type()));
 }
 
+void check_list(const std::string& name, const Tensor& index) {
+  check_index_type(name, index);
+  if (index.rank() > 1)
+    refuse(name, ": ", index.name(), " must have rank 0 or 1, not ", index.rank());
+}
+
 void check_same_type(const std::string& name, const Tensor& x, const Tensor& other) {
   if (other.type() != x.type()) {
     refuse(name, ": ", other.name(), " has dtype ", type_name(other.type()), ", but ", x.name(),
@@ -38,6 +44,38 @@ Tensor with_shape(const std::string& name, const Tensor& x, const Shape& shape) 
          {shape[axis], x.size(axis)}});
   }
   return requiring(x, shape, requirements);
+}
+
+std::optional<Grouping> checked_grouping(const std::string& name,
+                                         const std::optional<Grouping>& given, const Expr& entries,
+                                         const Expr& key_count) {
+  if (!given) return std::nullopt;
+  for (const auto& [part, rank] :
+       {std::pair{given->keys, 1}, {given->order, 1}, {given->starts, 1}, {given->count, 0}}) {
+    if (part.type() != i32 || part.rank() != rank)
+      refuse(name, ": ", part.name(), " must be i32 of rank ", rank, ", not ",
+             type_name(part.type()), " of rank ", part.rank());
+  }
+  const auto is = [](const Expr& a, const Expr& b) {
+    return Halide::cast(i64, a) == Halide::cast(i64, b);
+  };
+  const Expr positions = given->keys.size(0);
+  const Expr boundaries = Halide::min(positions, given->key_count) + 1;
+  const std::vector<Requirement> requirements{
+      {is(positions, entries) && is(given->key_count, key_count),
+       cat(name,
+           ": the grouping is of {} entries by {} keys, but there are {} entries and {} keys"),
+       {positions, given->key_count, entries, key_count}},
+      {is(given->order.size(0), positions) && is(given->starts.size(0), boundaries),
+       cat(name, ": ", given->order.name(), " and ", given->starts.name(),
+           " must have sizes {} and {}, not {} and {}"),
+       {positions, boundaries, given->order.size(0), given->starts.size(0)}}};
+  // In the operator's own sizes, of which more may be known.
+  const Shape shape{Halide::cast(i32, entries)};
+  Grouping own{Halide::cast(i32, key_count), requiring(given->keys, shape, requirements),
+               requiring(given->order, shape, requirements), given->starts, given->count};
+  own.starts = requiring(given->starts, {own.segments().size + 1}, requirements);
+  return own;
 }
 
 }  // namespace heddle::ops

@@ -15,31 +15,25 @@ class RowGradients {
   RowGradients(const std::string& name, const Tensor& table, const Bags& given, const Tensor& grad)
       : bags_(name, table, given),
         grad_(bags_.checked_gradient(grad)),
-        owners_(owners()),
-        grouping(group_by(name, bags_.segments.positions, table.size(0),
-                          [&](const Expr& entry) { return keyed(entry); })) {}
+        owners_(bags_.owners(!carries_bags())),
+        grouping(bags_.grouping ? *bags_.grouping : sorted(name, table)) {}
 
   Expr term(const Expr& position, const Expr& column) const {
-    const Expr last = bags_.segments.size - 1;
-    const Expr entry = bags_.has_weights ? grouping.entry(position) : Expr();
-    const Expr bag = bags_.has_weights ? owners_(entry) : grouping.order(position);
-    return cast(f32,
-                bags_.weighted(entry, grad_(Halide::unsafe_promise_clamped(bag, 0, last), column)));
+    const Expr entry = carries_bags() ? Expr() : grouping.entry(position);
+    const Expr bag = carries_bags() ? grouping.order(position) : owners_(entry);
+    return cast(f32, bags_.weighted(entry, bags_.of_bag(grad_, bag, {column})));
   }
 
  private:
-  Tensor owners() const {
-    const auto owner = [&](const Expr& entry) { return bags_.segments.owner(entry); };
-    return bags_.has_weights ? materialize("bag_of", {bags_.segments.positions}, owner)
-                             : compute("bag_of", {bags_.segments.positions}, owner);
-  }
+  // Without weights, all that is needed of an entry after its own sort is its bag.
+  bool carries_bags() const { return !bags_.has_weights && !bags_.grouping; }
 
-  // Without weights, all that is needed of an entry later is its bag.
-  Keyed keyed(const Expr& entry) const {
-    const Expr counts =
-        owners_(entry) >= 0 && owners_(entry) < bags_.segments.size && !bags_.is_padding(entry);
-    return {if_then_else(counts, bags_.names_a_row(entry), cast(boolean, 0)), bags_.row(entry),
-            bags_.has_weights ? Expr() : owners_(entry)};
+  Grouping sorted(const std::string& name, const Tensor& table) const {
+    return group_by(name, bags_.segments.positions, table.size(0), [&](const Expr& entry) {
+      Keyed keyed = bags_.keyed(entry, owners_(entry));
+      if (carries_bags()) keyed.value = owners_(entry);
+      return keyed;
+    });
   }
 
   ops::CheckedBags bags_;

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "dsl/ops/registry/families.h"
+#include "dsl/ops/registry/stored_grouping.h"
 
 namespace heddle::registry {
 namespace {
@@ -18,6 +19,7 @@ Bags bags_of(const Tensors& in, const Options& options) {
   Bags bags{named(in, "index"), find_named(in, "offsets"), find_named(in, "weights"),
             options.flag("include_last_offset", false)};
   if (options.has("padding_idx")) bags.padding_idx = options.integer("padding_idx");
+  bags.grouping = grouping_in(in);
   return bags;
 }
 
@@ -78,6 +80,10 @@ Applied define_bag(const Tensors& in, const Options& options) {
   return {{}, {{"out", embedding_bag(in[0], bags_of(in, options), mode_option(options))}}};
 }
 
+Applied define_group_bags(const Tensors& in, const Options& options) {
+  return storing(group_bags("group_bags", in[0], bags_of(in, options)));
+}
+
 Applied define_bag_backward(const Tensors& in, const Options& options) {
   return {{},
           {{"out", embedding_bag_backward(in[0], bags_of(in, options), named(in, "grad"),
@@ -136,33 +142,43 @@ Entries embedding_operators() {
        define_bag,
        !kOnlyMovesData,
        optional},
-      {"embedding_bag_backward",
-       "The dense gradient of embedding_bag, for the table.",
-       {"table", "index", "offsets", "grad", "weights"},
-       pooling,
-       define_bag_backward,
+      taking_a_grouping({"embedding_bag_backward",
+                         "The dense gradient of embedding_bag, for the table.",
+                         {"table", "index", "offsets", "grad", "weights"},
+                         pooling,
+                         define_bag_backward,
+                         !kOnlyMovesData,
+                         optional}),
+      taking_a_grouping(
+          {"rowwise_adagrad",
+           "One step of Adagrad, with one moment for each row, on the rows that the bags name.",
+           {"table", "moment", "index", "offsets", "grad", "weights"},
+           joined(stepping,
+                  {{"decay", "none (default), l2 or decoupled"}, {"weight_decay", "default 0"}}),
+           define_adagrad,
+           !kOnlyMovesData,
+           optional}),
+      taking_a_grouping(
+          {"ensemble_rowwise_adagrad",
+           "One step of rowwise_adagrad that also keeps a moving average of each row.",
+           {"table", "moment", "average", "row_counter", "prev_iter", "index", "offsets", "grad",
+            "weights"},
+           joined(stepping, {{"momentum", "default 0.9"},
+                             {"step_ema", "default 10000"},
+                             {"step_swap", "default 10000"},
+                             {"step_start", "default 0"},
+                             {"step_mode", "none, counter or iter (default)"}}),
+           define_ensemble,
+           !kOnlyMovesData,
+           optional}),
+      {"group_bags",
+       "Sorts the entries of bags once, for later calls of embedding_bag_backward and the "
+       "optimizers.",
+       {"table", "index", "offsets"},
+       bags,
+       define_group_bags,
        !kOnlyMovesData,
-       optional},
-      {"rowwise_adagrad",
-       "One step of Adagrad, with one moment for each row, on the rows that the bags name.",
-       {"table", "moment", "index", "offsets", "grad", "weights"},
-       joined(stepping,
-              {{"decay", "none (default), l2 or decoupled"}, {"weight_decay", "default 0"}}),
-       define_adagrad,
-       !kOnlyMovesData,
-       optional},
-      {"ensemble_rowwise_adagrad",
-       "One step of rowwise_adagrad that also keeps a moving average of each row.",
-       {"table", "moment", "average", "row_counter", "prev_iter", "index", "offsets", "grad",
-        "weights"},
-       joined(stepping, {{"momentum", "default 0.9"},
-                         {"step_ema", "default 10000"},
-                         {"step_swap", "default 10000"},
-                         {"step_start", "default 0"},
-                         {"step_mode", "none, counter or iter (default)"}}),
-       define_ensemble,
-       !kOnlyMovesData,
-       optional},
+       {"offsets"}},
   };
 }
 

@@ -1,7 +1,9 @@
 #include <heddle/math.h>
 #include <heddle/ops.h>
 
+#include "dsl/ops/library/operands.h"
 #include "dsl/ops/registry/families.h"
+#include "dsl/ops/registry/stored_grouping.h"
 
 namespace heddle::registry {
 namespace {
@@ -25,19 +27,21 @@ Sum sum_option(const Options& options) {
 
 Applied define_index_add(const Tensors& in, const Options& options) {
   Applied applied;
-  const Tensor out = index_add(in[0], options.integer("dim"), in[1], in[2],
-                               alpha_option(options, in[0].type(), applied), sum_option(options));
+  const Tensor out =
+      index_add(in[0], options.integer("dim"), in[1], in[2],
+                alpha_option(options, in[0].type(), applied), sum_option(options), grouping_in(in));
   applied.outputs = {out_or_in_place(in[0], out, options)};
   return applied;
 }
 
 Applied define_scatter(const Tensors& in, const Options& options) {
-  return {{},
-          {out_or_in_place(in[0], scatter(in[0], options.integer("dim"), in[1], in[2]), options)}};
+  const Tensor out = scatter(in[0], options.integer("dim"), in[1], in[2], grouping_in(in));
+  return {{}, {out_or_in_place(in[0], out, options)}};
 }
 
 Applied define_scatter_add(const Tensors& in, const Options& options) {
-  const Tensor out = scatter_add(in[0], options.integer("dim"), in[1], in[2], sum_option(options));
+  const Tensor out = scatter_add(in[0], options.integer("dim"), in[1], in[2], sum_option(options),
+                                 grouping_in(in));
   return {{}, {out_or_in_place(in[0], out, options)}};
 }
 
@@ -46,8 +50,19 @@ Applied define_scatter_reduce(const Tensors& in, const Options& options) {
   const auto reduce =
       static_cast<Reduce>(options.choice("reduce", {"sum", "prod", "mean", "amax", "amin"}));
   const Tensor out = scatter_reduce(in[0], options.integer("dim"), in[1], in[2], reduce,
-                                    options.flag("include_self", true));
+                                    options.flag("include_self", true), grouping_in(in));
   return {{}, {out_or_in_place(in[0], out, options)}};
+}
+
+Applied define_group_index_add(const Tensors& in, const Options& options) {
+  const std::string name = "group_index_add";
+  const int dim = ops::checked_dim(name, options.integer("dim"), in[0]);
+  ops::check_list(name, in[1]);
+  return storing(group_by(name, in[1], in[0].rank() > 0 ? in[0].size(dim) : 1));
+}
+
+Applied define_group_scatter(const Tensors& in, const Options& options) {
+  return storing(group_scatter("group_scatter", in[0], options.integer("dim"), in[1]));
 }
 
 template <Tensor (*kSelect)(const Tensor&, int, const Tensor&)>
@@ -74,30 +89,44 @@ Entries index_operators() {
        {dim},
        define_selection<gather>,
        kOnlyMovesData},
-      {"index_add",
-       "Adds each slice of source to the slice of x that index names.",
-       three,
-       {dim, {"alpha", "multiplies source (default 1); may be a name"}, sum, in_place_option()},
-       define_index_add},
-      {"scatter",
-       "Writes each element of source at the position that index gives; the last one wins.",
-       three,
-       {dim, in_place_option()},
-       define_scatter,
+      taking_a_grouping(
+          {"index_add",
+           "Adds each slice of source to the slice of x that index names.",
+           three,
+           {dim, {"alpha", "multiplies source (default 1); may be a name"}, sum, in_place_option()},
+           define_index_add}),
+      taking_a_grouping(
+          {"scatter",
+           "Writes each element of source at the position that index gives; the last one wins.",
+           three,
+           {dim, in_place_option()},
+           define_scatter,
+           kOnlyMovesData}),
+      taking_a_grouping({"scatter_add",
+                         "Adds each element of source at the position that index gives.",
+                         three,
+                         {dim, sum, in_place_option()},
+                         define_scatter_add}),
+      taking_a_grouping({"scatter_reduce",
+                         "Reduces the elements of source that index sends to the same position.",
+                         three,
+                         {dim,
+                          {"reduce", "sum, prod, mean, amax or amin"},
+                          {"include_self", "whether x takes part (default true)"},
+                          in_place_option()},
+                         define_scatter_reduce}),
+      {"group_index_add",
+       "Sorts an index once, for later calls of index_add.",
+       {"x", "index"},
+       {dim},
+       define_group_index_add,
        kOnlyMovesData},
-      {"scatter_add",
-       "Adds each element of source at the position that index gives.",
-       three,
-       {dim, sum, in_place_option()},
-       define_scatter_add},
-      {"scatter_reduce",
-       "Reduces the elements of source that index sends to the same position.",
-       three,
-       {dim,
-        {"reduce", "sum, prod, mean, amax or amin"},
-        {"include_self", "whether x takes part (default true)"},
-        in_place_option()},
-       define_scatter_reduce},
+      {"group_scatter",
+       "Sorts an index once, for later calls of scatter, scatter_add and scatter_reduce.",
+       {"x", "index"},
+       {dim},
+       define_group_scatter,
+       kOnlyMovesData},
   };
 }
 

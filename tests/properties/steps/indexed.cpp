@@ -1,4 +1,5 @@
 // Steps that read or store at coordinates from the data.
+#include "tests/properties/steps/groupings.h"
 #include "tests/properties/steps/steps.h"
 #include "tests/properties/steps/tuples.h"
 
@@ -46,6 +47,23 @@ struct Scattering {
       to[axis] = index.rank() == 1 ? index(i[axis]) : index(i);
       return Placed{to[axis] >= 0, to, source(i)};
     }));
+  }
+
+  // For the library's scatters, whose keys are the elements of `into`.
+  MaybeGrouping draw_grouping(Pipeline& p, Dice& dice) const {
+    const auto groups = [*this](const Case& call) {
+      Sizes keys;
+      call[index].for_each([&](const Sizes& i) {
+        keys.push_back(call[into].position(with(i, axis, call[index][i].integer())));
+      });
+      return Groups(array_of(keys), call[into].count());
+    };
+    const Named<Expr> keys(element_count(into.shape()),
+                           cat("element_count(", into.code, ".shape())"));
+    return random_grouping(p, dice, index, keys, groups, [&](const std::string& name) {
+      return p.listing.declare(
+          HEDDLE_WRITTEN((name, into, axis, index), group_scatter(name, into, axis, index)));
+    });
   }
 
   Node into, source, index;
@@ -140,8 +158,10 @@ void add_indexed_sum(Pipeline& p, Dice& dice, const Node& x, int axis) {
     p.add(kind_of(sum, type), {into, source}, definition, entries.reference(combine));
   };
   if (!has_rows) {
-    add(HEDDLE_WRITTEN((into, axis, index, source, sum),
-                       scatter_add(into, axis, index, source, sum)),
+    const MaybeGrouping grouping =
+        sum == Sum::deterministic ? entries.draw_grouping(p, dice) : MaybeGrouping({}, "{}");
+    add(HEDDLE_WRITTEN((into, axis, index, source, sum, grouping),
+                       scatter_add(into, axis, index, source, sum, grouping)),
         adding(sum, type));
   } else if (dice.one_in(3) && type.is_float() && sum != Sum::bf16_atomic) {
     const Named<Scalar> alpha = p.scalar(f32);
@@ -175,9 +195,11 @@ void add_accumulation(Pipeline& p, Dice& dice, const Node& x, int axis) {
 void add_scatter(Pipeline& p, Dice& dice, const Node& x, int axis) {
   const Scattering entries = Scattering::random(p, dice, x, axis, false);
   const Node &into = entries.into, &index = entries.index, &source = entries.source;
+  const MaybeGrouping grouping = entries.draw_grouping(p, dice);
   if (!dice.all_but_one_in(4)) {
     p.add(Kind::placement, {into, source},
-          HEDDLE_WRITTEN((into, axis, index, source), scatter(into, axis, index, source)),
+          HEDDLE_WRITTEN((into, axis, index, source, grouping),
+                         scatter(into, axis, index, source, grouping)),
           entries.reference(
               [](const Case&, const Number&, const Terms& terms) { return terms.back().value; }));
     return;
@@ -188,8 +210,8 @@ void add_scatter(Pipeline& p, Dice& dice, const Node& x, int axis) {
                          x.type().is_float() ? Reduce::sum : Reduce::prod});
   const bool includes_self = dice.one_in(2);
   p.add(Kind::placement, {into, source},
-        HEDDLE_WRITTEN((into, axis, index, source, how, includes_self),
-                       scatter_reduce(into, axis, index, source, how, includes_self)),
+        HEDDLE_WRITTEN((into, axis, index, source, how, includes_self, grouping),
+                       scatter_reduce(into, axis, index, source, how, includes_self, grouping)),
         entries.reference([=](const Case&, const Number& old, const Terms& terms) {
           std::vector<Number> values(includes_self ? 1 : 0, old);
           for (const Term& term : terms) values.push_back(term.value);

@@ -1,6 +1,7 @@
 // Steps on runs of rows: segments, groups, bags and the update of the rows that bags name.
 #include <numeric>
 
+#include "tests/properties/steps/groupings.h"
 #include "tests/properties/steps/steps.h"
 #include "tests/properties/steps/tuples.h"
 
@@ -53,32 +54,6 @@ struct Offsets {
   Node starts;
 };
 
-// What group_by makes of an index, in which -1 drops an entry.
-struct Groups {
-  Groups(const Exact& index, int64_t key_count) {
-    std::map<int64_t, Sizes> entries;
-    for (int64_t key = 0; key < key_count && key_count <= index.count(); ++key) entries[key] = {};
-    for (int64_t at = 0; at < index.count(); ++at)
-      entries[index.values[at].integer()].push_back(at);
-    entries.erase(-1);
-    for (const auto& [key, members] : entries) {
-      starts.push_back(static_cast<int64_t>(order.size()));
-      keys.insert(keys.end(), members.size(), key);
-      order.insert(order.end(), members.begin(), members.end());
-    }
-    count = static_cast<int64_t>(entries.size());
-    starts.resize(std::min(key_count, index.count()) + 1, static_cast<int64_t>(order.size()));
-    keys.resize(index.count(), -1);
-  }
-
-  Sizes keys, order, starts;
-  int64_t count;
-};
-
-Exact array_of(const Sizes& values) {
-  return {{static_cast<int64_t>(values.size())}, [&](const Sizes& i) { return values[i[0]]; }};
-}
-
 Exact marked(int64_t positions, const Sizes& places) {
   Exact marks({positions});
   for (const int64_t place : places) {
@@ -112,6 +87,27 @@ struct RandomBags {
     bags.emplace(all, cat("Bags{", index->code, ", ", offsets ? offsets->starts.code : "{}", ", ",
                           weights ? weights->code : "{}", ", ", spelling(all.include_last_offset),
                           ", ", skips_row_0 ? "0" : "{}", "}"));
+  }
+
+  // The bags of a backward pass, now and then with a grouping.
+  Named<Bags> backward(Pipeline& p, Dice& dice, const Node& table) const {
+    const Extent rows = extents_of(table)[0];
+    const auto groups = [*this, rows](const Case& call) {
+      Sizes keys(call[*index].count(), -1);
+      for (const Sizes& bag : runs(call, rows.in(call))) {
+        for (const int64_t entry : bag) keys[entry] = row(call, entry);
+      }
+      return Groups(array_of(keys), rows.in(call));
+    };
+    const Named<Bags>& plain = *bags;
+    const MaybeGrouping grouping =
+        random_grouping(p, dice, *index, rows, groups, [&](const std::string& name) {
+          return p.listing.declare(
+              HEDDLE_WRITTEN((name, table, plain), group_bags(name, table, plain)));
+        });
+    Bags grouped = plain;
+    grouped.grouping = grouping;
+    return {grouped, cat(plain.code.substr(0, plain.code.size() - 1), ", ", grouping.code, "}")};
   }
 
   Runs runs(const Case& call, int64_t rows) const {
@@ -276,25 +272,12 @@ void add_grouped_sum(Pipeline& p, Dice& dice, const Node& x, int axis) {
   const Extent entries = p.random_extent(dice, most_beside(x)), keys = extents_of(x)[axis];
   const Node source = p.data_input(dice, with(extents_of(x), axis, entries), x.type());
   const Node index = p.index_input(dice, {entries}, keys);
-  const bool is_stored = dice.all_but_one_in(3);
   const std::string name = p.listing.next_name();
+  const auto groups = [=](const Case& call) { return Groups(call[index], keys.in(call)); };
   const Named<Grouping> grouping =
-      is_stored
-          ? p.listing.declare(
-                HEDDLE_WRITTEN((name, entries, keys), grouping_placeholder(name, entries, keys)))
+      dice.all_but_one_in(3)
+          ? stored_grouping(p, entries, keys, groups)
           : p.listing.declare(HEDDLE_WRITTEN((name, index, keys), group_by(name, index, keys)));
-  if (is_stored) {
-    const auto groups = [=](const Case& call) { return Groups(call[index], keys.in(call)); };
-    p.add_input({grouping.keys, name + ".keys"},
-                [=](const Case& call) { return array_of(groups(call).keys); });
-    p.add_input({grouping.order, name + ".order"},
-                [=](const Case& call) { return array_of(groups(call).order); });
-    p.add_input({grouping.starts, name + ".starts"},
-                [=](const Case& call) { return array_of(groups(call).starts); });
-    p.add_input({grouping.count, name + ".count"}, [=](const Case& call) {
-      return Exact({}, [&](const Sizes&) { return groups(call).count; });
-    });
-  }
   p.add(Kind::placement, {x},
         HEDDLE_WRITTEN((x, axis, grouping, source), index_add(x, axis, grouping, source)),
         [=](const Case& call) {
@@ -337,7 +320,7 @@ void add_bags_backward(Pipeline& p, Dice& dice, const Node& grad, int /*axis*/) 
   const Extent rows = p.random_extent(dice, 257);
   const Node table = p.data_input(dice, with(extents_of(grad), 0, rows), grad.type());
   const RandomBags random(p, dice, extents_of(grad)[0], rows, mode == BagMode::sum);
-  const Named<Bags>& bags = *random.bags;
+  const Named<Bags> bags = random.backward(p, dice, table);
   p.add(Kind::fold, {grad},
         HEDDLE_WRITTEN((table, bags, grad, mode), embedding_bag_backward(table, bags, grad, mode)),
         [=](const Case& call) {
@@ -355,7 +338,7 @@ void add_row_update(Pipeline& p, Dice& dice, const Node& grad, int /*axis*/) {
   const Node table = p.data_input(dice, shape, dice.one_in(2) ? bf16 : f32);
   const Node moment = p.data_input(dice, {shape[0]}, dice.one_in(4) ? bf16 : f32);
   const RandomBags random(p, dice, extents_of(grad)[0], shape[0], true);
-  const Named<Bags>& bags = *random.bags;
+  const Named<Bags> bags = random.backward(p, dice, table);
 
   const Named<Scalar> rate = p.scalar(f32);
   const Combiner combiner = random_combiner(p, dice, f32, Promise::positions);
