@@ -159,11 +159,14 @@ class Compiler {
   bool is_one_of_many(const Specialization& graph) const {
     constexpr size_t kFewClasses = 6, kFewWithSeveralKernels = 12, kLongCode = 24'000;
     const std::vector<Stage>& stages = graph.graph.stages;
+    const auto has_folds = [](const Stage& stage) {
+      return ir::calls(stage.definition->body, ir::Intrinsic::pieces);
+    };
     const bool has_several =
         std::count_if(stages.begin(), stages.end(), std::mem_fn(&Stage::has_kernel)) > 1;
     return graph.is_optional &&
            (graphs_.size() > (has_several ? kFewWithSeveralKernels : kFewClasses) ||
-            longest_kernel_ > kLongCode);
+            longest_kernel_ > kLongCode || std::any_of(stages.begin(), stages.end(), has_folds));
   }
 
   // Whether calls are left for other variants.

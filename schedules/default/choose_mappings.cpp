@@ -328,7 +328,7 @@ class Mapper : schedules::StageReads {
     const int bytes = operations > kHeavyStep ? 64 : state_bytes <= 2 && is_wide ? 256 : 128;
     schedules::map_folds(s_, y,
                          {is_along_rows ? pattern(y).most_lanes_along(axis) : 1, bytes,
-                          node.is<graph::Placement>(), known_value(ir::sharing_among(folds)) == 1});
+                          node.is<graph::Placement>(), sizes_.when_it_is_cheap(ir::sharing_among(folds))});
   }
 
   bool map_sort(const Tensor& y) {

@@ -28,11 +28,11 @@ class Placer : schedules::StageReads {
   Placer(Schedule& schedule, const stages::StageGraph& graph)
       : StageReads(graph), s_(schedule), graph_(graph) {}
 
-  void map_row_updates() {
+  void map_row_updates(schedules::SizeClass& widths) {
     for (const Tensor& y : tensors()) {
       const auto update = schedules::find_row_update(graph_, stage(y));
       if (!update) continue;
-      schedules::map_row_update(s_, y, *update);
+      schedules::map_row_update(s_, y, *update, widths);
       ScheduleAccess::state(s_).graph.find(y)->reason =
           "threads to each row, which they update at once";
       for (const auto* parts : {&update->shared, &update->inlined}) {
@@ -181,24 +181,14 @@ std::optional<Schedule> in_classes(const Schedule& placed, int ratio, bool asks_
   }
 }
 
-}  // namespace
-
-bool is_batch_invariant(Schedule& schedule) {
-  const Knobs& knobs = ScheduleAccess::state(schedule).knobs;
-  const auto given = knobs.find("batch_invariant");
-  if (given == knobs.end()) return false;
-  const std::string& value = given->second.text;
-  if (value != "0" && value != "1") refuse("batch_invariant is 0 or 1, not ", value);
-  return schedule.choice(given->first, {value}) == "1";
-}
-
-Schedule default_schedule(const std::vector<Tensor>& outputs, const Knobs& knobs) {
+Schedule placed_and_mapped(const std::vector<Tensor>& outputs, const Knobs& knobs,
+ schedules::SizeClass& widths) {
   Schedule schedule(outputs, knobs);
   stages::StageGraph& graph = ScheduleAccess::state(schedule).graph;
   Placer placer(schedule, graph);
   stages::limit_inlining(graph, stages::kInliningThatPays);
   schedules::Turns(schedule).copy_strided_rows();
-  placer.map_row_updates();
+  placer.map_row_updates(widths);
   placer.store_reused_folds();
   placer.inline_short_reductions();
   // What reads a reduction that is now written out repeats its producers too.
@@ -212,6 +202,34 @@ Schedule default_schedule(const std::vector<Tensor>& outputs, const Knobs& knobs
     if (auto classes = in_classes(schedule, ratio, false, is_invariant)) return *classes;
   }
   return in_classes(schedule, 0, false, false).value();
+}
+
+}  // namespace
+
+bool is_batch_invariant(Schedule& schedule) {
+  const Knobs& knobs = ScheduleAccess::state(schedule).knobs;
+  const auto given = knobs.find("batch_invariant");
+  if (given == knobs.end()) return false;
+  const std::string& value = given->second.text;
+  if (value != "0" && value != "1") refuse("batch_invariant is 0 or 1, not ", value);
+  return schedule.choice(given->first, {value}) == "1";
+}
+
+// The width of a row update decides where its stages lie, so it has classes around all the others.
+Schedule default_schedule(const std::vector<Tensor>& outputs, const Knobs& knobs) {
+  schedules::SizeClass widths(2, true, graph::SizeFacts(stages::StageGraph(outputs).inputs));
+  for (std::list<std::pair<Expr, Schedule>> classes;;) {
+    Schedule schedule = placed_and_mapped(outputs, knobs, widths);
+    auto& state = ScheduleAccess::state(schedule);
+    const Expr condition = widths.condition();
+    if (!widths.advance()) {
+      state.specializations.splice(state.specializations.begin(), classes);
+      return schedule;
+    }
+    state.is_optional = true;
+    for (auto& inner : state.specializations) ScheduleAccess::state(inner.second).is_optional = true;
+    classes.emplace_back(condition, schedule);
+  }
 }
 
 Schedule default_schedule(const Tensor& output, const Knobs& knobs) {

@@ -36,9 +36,11 @@ void map_scan_rows(Schedule& s, const Tensor& y, const ScanShape& scan) {
   const int block_threads = scan.longest ? 128 : s.knob("threads", choices);
   // A second vector's gather would have to wait for the first one's store.
   const int vectors = s.knob("vectors", scan.gathers ? std::vector{1, 2, 4} : std::vector{2, 1, 4});
+  // So does a longer vector, where no store needs the threads' vectors to lie side by side.
+  const int lanes = scan.lanes * experiment("scan_lanes", scan.compacts && scan.across_blocks ? 2 : 1);
   const int threads =
-      threads_for(scan.longest ? *scan.longest / vectors : length, scan.lanes, block_threads);
-  const auto [rest, vector] = stage.split(terms, scan.lanes);
+      threads_for(scan.longest ? *scan.longest / vectors : length, lanes, block_threads);
+  const auto [rest, vector] = stage.split(terms, lanes);
   const auto [steps, thread] = stage.split(rest, threads);
   const auto [rounds, step] =
       stage.split(steps, known_value(stage.extent(steps)) == 1 ? 1 : vectors);
@@ -47,15 +49,16 @@ void map_scan_rows(Schedule& s, const Tensor& y, const ScanShape& scan) {
   // streams there are registers for a full multiprocessor.
   constexpr int kThreadsPerMultiprocessor = 2048;
   if (scan.gathers && scan.across_blocks && vectors == 1 && scan.streams.size() <= 2 &&
-      threads == 512)
+      threads == 512 && experiment("bounds", 1))
     stage.launch_bounds(kThreadsPerMultiprocessor / threads);
+  if (experiment("min_blocks", 0)) stage.launch_bounds(experiment("min_blocks", 0));
   if (rows) {
     const auto [block, row] = stage.split(*rows, scan.across_blocks ? 1 : block_threads / threads);
     stage.reorder({block, rounds, row}).bind(block, block_y).bind(row, thread_y);
   }
   if (scan.across_blocks) {
     stage.bind(rounds, block_x);
-    prefetch_streams(s, rounds, scan.streams, int64_t{vectors} * threads * scan.lanes);
+    prefetch_streams(s, rounds, scan.streams, int64_t{vectors} * threads * lanes);
   } else if (s.knob("prefetch_rounds", {1, 0}) > 0) {
     for (const Tensor& stream : scan.streams) stage.prefetch(stream, rounds, 1);
   }

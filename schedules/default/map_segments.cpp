@@ -72,23 +72,27 @@ void map_folds(Schedule& s, const Tensor& y, const Folds& folds) {
   bind_blocks(s, stage, tiles, folds.may_be_idle);
 }
 
-void map_row_update(Schedule& s, const Tensor& y, const RowUpdate& update) {
+void map_row_update(Schedule& s, const Tensor& y, const RowUpdate& update, SizeClass& sizes) {
   constexpr int kWarp = 32;
   constexpr int kMostRounds = 4;
   Stage stage = s[y];
-  const std::optional<int64_t> width = known_value(stage.extent(stage.axis(1)));
   const int lanes = fold_lanes(s, stage, update.lanes, 128, update.shares_pieces);
+  const Expr columns = stage.extent(stage.axis(1));
+  const bool is_known = known_value(columns).has_value();
+  const std::optional<int64_t> width = is_known ? known_value(columns) : sizes.bound_on(columns, 128, 512);
   // Threads past the end of a row would idle, while too few only take more rounds.
   const int most = s.knob("row_threads",
                           width ? std::vector{512, 4, 8, 16, 32, 128} : std::vector{8, 4, 16, 32});
   int threads = width ? threads_for(width, lanes, std::min(most, kWarp)) : most;
   while (threads < most && int64_t{threads} * lanes < width.value_or(0)) threads += kWarp;
   const bool is_short = width && *width <= int64_t{kMostRounds} * threads * lanes;
-  const auto spread = [&](Stage part, const Loop& columns) {
-    const auto [rest, vector] = part.split(columns, lanes);
+  const auto spread = [&](Stage part, const Loop& along) {
+    const auto [rest, vector] = part.split(along, lanes);
     const auto [round, thread] = part.split(rest, threads);
     part.bind(thread, thread_x).vectorize(vector);
-    if (is_short) part.unroll(round);
+    if (!is_short) return;
+    const auto rounds = static_cast<int>((*width - 1) / (threads * lanes) + 1);
+    part.unroll(is_known ? round : part.split(round, rounds, Tail::one_tile).inner);
   };
 
   const int block_threads = fold_threads(s, update.shares_pieces);

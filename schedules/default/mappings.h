@@ -88,7 +88,7 @@ struct RowUpdate {
   bool shares_pieces = false;
 };
 /// Part of a warp, a warp or a block to a row.
-void map_row_update(Schedule& s, const Tensor& y, const RowUpdate& update);
+void map_row_update(Schedule& s, const Tensor& y, const RowUpdate& update, SizeClass& sizes);
 
 /// Nothing is prefetched: L2 is what these wait for, and is better spent on their target.
 void map_atomic_adds(Schedule& s, const Tensor& y, int lanes);

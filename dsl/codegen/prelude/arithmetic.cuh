@@ -288,6 +288,24 @@ HEDDLE_LANES(popcount)
 HEDDLE_LANES(count_leading_zeros)
 HEDDLE_LANES(count_trailing_zeros)
 
+namespace flags {
+// The bytes that are not 0.
+template <typename Byte, int N>
+HEDDLE_FUNCTION int count(const Vec<Byte, N>& bytes) {
+  constexpr u32 kLowBits = 0x7F7F7F7F;
+  u32 marks = 0;
+  int total = 0;
+  HEDDLE_EACH(i, N / 4) {
+    const u32 word = bytes.data[i];
+    marks = marks >> 1 | ((word & kLowBits) + kLowBits | word) & ~kLowBits;
+    if (i % 8 < 7 && i + 1 < N / 4) continue;
+    total += count_ones(marks);
+    marks = 0;
+  }
+  return total;
+}
+}  // namespace flags
+
 #define HEDDLE_MATH(name, libm)                                           \
   template <typename T, typename... More,                                 \
             typename Only<(kLanes<T> | ... | kLanes<More>) == 0>::If = 0> \

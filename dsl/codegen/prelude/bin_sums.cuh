@@ -78,10 +78,10 @@ HEDDLE_FUNCTION void order_tile(const Vec<int, kItems>& keys, const Vec<u32, kIt
     add_to(totals + b, count, count > 0);
   }
   sync_block();
+  const int kept = int(load(counters + buckets));
   HEDDLE_EACH(i, kItems / kPerChunk) {
     const int at = (i * kTileThreads + thread_index()) * kPerChunk;
-    store<kPerChunk, kPerChunk>(entries + i64{block_index()} * kTile + at,
-                                load<kPerChunk, kPerChunk>(tile + at));
+    copy_out(entries + i64{block_index()} * kTile + at, tile + at, at < kept);
   }
 }
 
@@ -254,7 +254,7 @@ HEDDLE_FUNCTION bool merge_pieces(const Sums<Term>& sums, const Share& share, u3
     for (int v = thread_index(), bit = 0; v < sums.vectors(); v += kSumThreads, ++bit) {
       const Vec<u32, 4> words = load<4, 4>(sums.at(0, 4 * v));
       const bool has_any = (words[0] | words[1] | words[2] | words[3]) != 0;
-      store<4, 4>(own + kSumThreads + 4 * v, words, has_any);
+      copy_out(own + kSumThreads + 4 * v, sums.at(0, 4 * v), has_any);
       stored |= u32{has_any} << bit;
     }
     store(own + thread_index(), stored);

@@ -112,6 +112,15 @@ HEDDLE_FUNCTION void store_chunk(void* address, Chunk<kBytes> chunk, bool active
   if (active) *static_cast<Chunk<kBytes>*>(address) = chunk;
 }
 
+// NVRTC takes a plain store of what was just loaded from shared memory apart, a word at a time.
+HEDDLE_FUNCTION void copy_out(void* global, void* shared, bool active) {
+  if (!active) return;
+  const Chunk<16> chunk = *static_cast<Chunk<16>*>(shared);
+  asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(global), "r"(chunk.words[0]),
+               "r"(chunk.words[1]), "r"(chunk.words[2]), "r"(chunk.words[3])
+               : "memory");
+}
+
 HEDDLE_FUNCTION void prefetch(const void* address, bool active) {
   if (active) asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }

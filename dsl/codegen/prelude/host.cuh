@@ -56,6 +56,10 @@ HEDDLE_FUNCTION void store_chunk(void* address, Chunk<kBytes> chunk, bool active
   if (active) copy_bytes(address, &chunk, kBytes);
 }
 
+HEDDLE_FUNCTION void copy_out(void* global, void* shared, bool active) {
+  store_chunk(global, load_chunk<16>(shared, active), active);
+}
+
 HEDDLE_FUNCTION void prefetch(const void* address, bool active) {
   machine->access(machine, address, 1, active, Machine::Access::prefetch);
 }

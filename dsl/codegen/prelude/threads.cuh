@@ -26,6 +26,38 @@ HEDDLE_FUNCTION T sum_before(T value, T* warp_sums, T& total) {
   return (warp > 0 ? earlier_warps : 0) + in_warp - value;
 }
 
+// Stores the lanes that `mask` keeps side by side, up to `size`. `place` is where the thread's first
+// would go, and the warp's threads follow each other. They pack their elements in shared memory, at
+// the alignment that these will have, and then store whole chunks of 16 bytes.
+template <typename T, int N, typename Mask, typename Offset>
+HEDDLE_FUNCTION void store_compacted(T* out, Offset size, T* packed, Offset place,
+                                     const Vec<T, N>& values, const Mask& mask) {
+  constexpr int kChunk = 16 / sizeof(T), kRoom = (32 * N + 2 * kChunk - 1) / kChunk * kChunk;
+  const int lane = thread_index() & 31;
+  const Offset first = shuffle<32>(place, 0);
+  const int lead = int(reinterpret_cast<u64>(out + first) % 16 / sizeof(T));
+  packed += (thread_index() >> 5) * kRoom;
+  out += first - lead;
+  // In bytes, and hidden, or NVRTC would count the lanes a second time.
+  const int start = int(reinterpret_cast<u8*>(packed) - shared_memory());
+  int next = start + (lead + int(place - first)) * int{sizeof(T)};
+  HEDDLE_EACH(i, N) {
+    store(shared_at<T>(next), values[i], lane_of(mask, i));
+    next = opaque(lane_of(mask, i) ? next + int{sizeof(T)} : next);
+  }
+  const int room = int(min(max(size - first, Offset{0}), Offset{32 * N}));
+  const int end = min(int(u32(shuffle<32>(next, 31) - start) / sizeof(T)), lead + room);
+  sync_group<32>();
+  const int body = lead > 0 ? kChunk : 0;
+  HEDDLE_EACH(i, (N + kChunk - 1) / kChunk) {
+    const int at = body + (i * 32 + lane) * kChunk;
+    copy_out(out + at, packed + at, at + kChunk <= end);
+  }
+  const int at = lane < kChunk ? lane : max(end & -kChunk, body) + lane - kChunk;
+  if (at >= lead && at < (lane < kChunk ? min(body, end) : end)) store(out + at, load(packed + at));
+  sync_group<32>();
+}
+
 // Whether a thread must enter a branch. Where threads help each other, all do if one does.
 HEDDLE_FUNCTION bool is_busy(bool has_work, bool may_help) {
   return may_help ? sync_block_any(has_work) : has_work;

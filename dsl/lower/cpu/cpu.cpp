@@ -4,7 +4,7 @@
 #include "dsl/lower/halide/hand_written.h"
 #include "dsl/lower/halide/primitives.h"
 #include "dsl/lower/halide/seam.h"
-#include "dsl/lower/passes/expand_folds.h"
+#include "dsl/lower/passes/folds/expand_folds.h"
 #include "dsl/lower/passes/passes.h"
 #include "dsl/stages/in_place.h"
 #include "dsl/stages/limit_inlining.h"

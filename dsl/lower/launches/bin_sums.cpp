@@ -65,7 +65,7 @@ class BinSumPlan {
     const auto own = [&](const char* name) { return cat(sums_.name, ".", name); };
     totals_ = variant.allocate_cleared(own("totals"), 4 * buckets_);
     arrivals_ = variant.allocate_cleared(own("arrivals"), 4 * slots_ * units_);
-    ordered_ = variant.allocate(own("ordered"), tiles_ * (items_ * kTileThreads * word_.bytes()));
+    ordered_ = variant.allocate(own("ordered"), count * word_.bytes());
     starts_ = variant.allocate(own("starts"), 2 * tiles_ * (buckets_ + 1));
     partial_ = variant.allocate(own("partial"), slots_ * units_ * (4 * kSumThreads + sum_bytes()));
   }

@@ -5,6 +5,7 @@
 // additions are those of the three stages, so timing cannot change them.
 #include <algorithm>
 
+#include "dsl/lower/facts/flag_counts.h"
 #include "dsl/lower/generate.h"
 #include "dsl/lower/launches/launches.h"
 #include "dsl/lower/launches/parts.h"
@@ -178,8 +179,34 @@ class OnePass {
     });
   }
 
+  // The lanes of a sum are added up in the end, so one of them may take the count of all.
+  Stmt with_flags_counted(const Stmt& s) const {
+    const Node& node = *totals_.definition;
+    Expr term = written_out(variant_.graph(), node.body);
+    if (const Call* tail = Call::as_intrinsic(term, {Call::if_then_else})) term = Expr(tail->args[1]);
+
+    const Expr combined = node.reducer()->combining()[0];
+    const auto* sum = node.outputs.size() == 1 ? combined.as<Add>() : nullptr;
+    while (term.as<Cast>() != nullptr && term.type().is_int()) term = operands_of(term)[0];
+    if (!term.type().is_bool()) return s;
+    if (term.as<Cast>() != nullptr || term.as<NE>() != nullptr) term = operands_of(term)[0];
+    if (sum == nullptr || sum->a.as<Variable>() == nullptr || sum->b.as<Variable>() == nullptr ||
+        !sum->type.is_int() || !as_read(term))
+      return s;
+    Substitution lets;
+    for_each<LetStmt>(s, [&](const LetStmt* let) { lets[let->name] = let->value; });
+    const auto in_first_lane = [&](const Expr& e) {
+      const Expr count = e.as<Variable>() == nullptr ? count_of_flags(e, lets) : Expr();
+      if (!count.defined()) return Expr();
+      Values lanes(e.type().lanes(), make_zero(count.type()));
+      lanes[0] = count;
+      return from_lanes(lanes);
+    };
+    return replace(s, in_first_lane);
+  }
+
   Stmt joined(const Stmt& own, Kernel& k) {
-    const auto sum_tiles = [&](const Stmt& s, Kernel& part) { return publishing(s, part, totals_); };
+    const auto sum_tiles = [&](const Stmt& s, Kernel& part) { return publishing(with_flags_counted(s), part, totals_); };
     const auto scan_totals = [&](const Stmt& s, Kernel& part) {
       return publishing(awaiting(s, part, totals_), part, prefix_);
     };

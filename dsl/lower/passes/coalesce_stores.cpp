@@ -6,6 +6,7 @@
 #include "dsl/ir/sealed.h"
 #include "dsl/ir/steps.h"
 #include "dsl/lower/facts/index_facts.h"
+#include "dsl/lower/launches/parts.h"
 #include "dsl/lower/passes/passes.h"
 #include "dsl/stages/scans.h"
 
@@ -45,19 +46,16 @@ Stmt with_packed_compaction(const Stmt& s, Kernel& k, const Storage& output) {
   }
   return rewrite_statements(s, [&](const Stmt& statement) {
     const auto* store = statement.as<Store>();
-    if (store == nullptr || store->name != output.buffer() || store->index.type().is_scalar())
+    if (store == nullptr || store->name != output.buffer() || store->index.type().is_scalar() ||
+        store->value.as<Broadcast>() != nullptr)
       return Stmt();
     const int lanes = store->index.type().lanes();
     const Type element = store->value.type().element_of();
+    const int chunk = kWidestAccess / element.bytes();
+    const int room = (kWarpSize * lanes + 2 * chunk - 1) / chunk * chunk;
     const std::string packed = k.fresh("packed");
-    k.shared.push_back({packed, element, wide(threads * lanes)});
-
-    Steps steps;
-    const auto named = [&](const char* hint, const Expr& value) {
-      return steps.let(k.fresh(hint), value);
-    };
-    const Expr places = named("places", store->index);
-    // The ends of the output are tested once for the warp, below, instead of for each lane.
+    k.shared.push_back({packed, element, wide(threads / kWarpSize * room)});
+    // The ends of the output are tested once for the warp, instead of for each lane.
     Expr condition = const_true(lanes);
     for (const Expr& part : conjuncts(store->predicate)) {
       const Expr test = opened(part);
@@ -65,17 +63,12 @@ Stmt with_packed_compaction(const Stmt& s, Kernel& k, const Storage& output) {
                             (test.as<LT>() != nullptr && equal(test.as<LT>()->a, store->index));
       if (!is_bound) condition = both(condition, part);
     }
-    const Expr kept = named("kept", condition);
-    const Type offset = places.type().element_of();
-    const Expr first = named("first", shuffle_call(lane_of(places, 0), 0, kWarpSize));
-    const Expr own_end = lane_of(places, lanes - 1) + cast(offset, lane_of(kept, lanes - 1));
-    const Expr end = named("end", shuffle_call(own_end, kWarpSize - 1, kWarpSize));
-    const Expr count =
-        named("count", cast(i32, max(min(end, cast(offset, output.shape[0])) - first, 0)));
-    steps.add(
-        make_store(packed, store->value, as(i32, places - first) + slice_of_warp(lanes), kept));
-    store_side_by_side(*store, packed, first, count, steps);
-    return steps.nested();
+    const Expr place = lane_of(store->index, 0);
+    return Evaluate::make(call_to(
+        Intrinsic::prelude, i32,
+        {buffer_of(k, hint_of(store->name), element, variable(store->name, i64)), folded(cast(place.type(), output.shape[0])),
+         variable(packed, i64), place, store->value, condition},
+        {Expr("threads::store_compacted")}));
   });
 }
 

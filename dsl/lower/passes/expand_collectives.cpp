@@ -6,7 +6,9 @@
 #include "dsl/graph/definitions.h"
 #include "dsl/ir/intrinsics.h"
 #include "dsl/ir/steps.h"
+#include "dsl/lower/facts/flag_counts.h"
 #include "dsl/lower/passes/passes.h"
+#include "dsl/stages/scans.h"
 
 namespace heddle::lower {
 namespace {
@@ -80,7 +82,8 @@ class Expansion {
   }
 
   // Lanes of a vector, then threads, then the calls before: each level starts from the one above.
-  Values scan(const Call& call) {
+  // `counted` is the sum of the thread's terms, if there is a quicker way to that.
+  Values scan(const Call& call, const Expr& counted) {
     auto [is_first, seed, term] = scan_operands(call);
     const int lanes = collective_.is_along_vector ? call.type.lanes() : 1;
     const State identity = identity_like(term);
@@ -109,7 +112,7 @@ class Expansion {
           select(lane_of(is_first, 0), start[i], make_load(type, carries[i], all_lanes(type)));
     }
     start = named("start", start);
-    const auto [before, total] = scan_threads(running.back());
+    const auto [before, total] = scan_threads(counted.defined() ? named("partial", {counted}) : running.back());
     const State base = before.empty() ? start : combined(start, before);
     const State next = collective_.has_carry ? combined(start, total) : State();
     for (size_t i = 0; i < carries.size(); ++i)
@@ -339,8 +342,10 @@ class ExpandCollectives : public IRMutator {
 
   Stmt visit(const LetStmt* op) override {
     const std::optional<Intrinsic> which = intrinsic_of(op->value);
-    if (which < Intrinsic::all_reduce || which > Intrinsic::other_result)
+    if (which < Intrinsic::all_reduce || which > Intrinsic::other_result) {
+      lets_[op->name] = op->value;
       return IRMutator::visit(op);
+    }
     const Call& call = *op->value.as<Call>();
     Values& results = results_[number_of(&call)];
     Steps steps;
@@ -356,12 +361,17 @@ class ExpandCollectives : public IRMutator {
   Values combined(const Call& call, Steps& steps) {
     Expansion expansion(k_, k_.collectives.at(number_of(&call)), is_in_loop_, has_met_cluster_,
                         steps);
-    return intrinsic_of(&call) == Intrinsic::scan ? expansion.scan(call)
-                                                  : expansion.all_reduce(operands_of(&call));
+    if (intrinsic_of(&call) != Intrinsic::scan) return expansion.all_reduce(operands_of(&call));
+    // A compaction needs only the first of a thread's places, and its loops have all the threads.
+    const Collective& ranks = k_.collectives.at(number_of(&call));
+    const bool counts = is_compaction(k_.variant.graph(), k_.root) && k_.collectives.size() == 1 &&
+                        ranks.is_along_vector && ranks.extents == std::vector{k_.block.threads()};
+    return expansion.scan(call, counts ? count_of_flags(scan_operands(call).term[0], lets_) : Expr());
   }
 
   Kernel& k_;
   bool is_in_loop_ = false, has_met_cluster_ = false;
+  Substitution lets_;
   std::map<int64_t, Values> results_;  // of the latest call of each collective
 };
 

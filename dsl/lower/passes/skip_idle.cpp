@@ -6,7 +6,7 @@
 #include "dsl/ir/folds.h"
 #include "dsl/ir/steps.h"
 #include "dsl/lower/passes/passes.h"
-#include "dsl/lower/passes/share_pieces.h"
+#include "dsl/lower/passes/folds/share_pieces.h"
 
 namespace heddle::lower {
 namespace {
@@ -121,7 +121,10 @@ Stmt skip_idle(const Stmt& s, Kernel& k) {
   const int64_t together = widest_meeting(s, k);
   std::vector<Expr> conditions;
   for (const Expr& condition : found.shared.value_or(std::vector<Expr>())) {
-    if (contains<Load>(condition, [](const Load*) { return true; }) == has_folds &&
+    // After a fault speed is nothing, and all other loads would wait for that flag's.
+    const auto is_of_data = [](const Load* load) { return load->name != kFaultFlag; };
+    const bool has_loads = contains<Load>(condition, [](const Load*) { return true; });
+    if ((has_folds ? contains<Load>(condition, is_of_data) : !has_loads) &&
         !contains<Load>(condition, [&](const Load* load) { return !k.is_global(load->name); }) &&
         !contains<Call>(condition, is_collective) && grain_of(condition, k, {}) % together == 0) {
       conditions.push_back(condition);

@@ -21,7 +21,7 @@ class CheckedBags {
   /// For each entry, its bag: -1 before the first, and their number after the last.
   Tensor owners(bool is_stored) const;
   /// An entry's row as its key, unless it is padding or outside the bags.
-  Keyed keyed(const Expr& entry, const Expr& owner) const;
+  Keyed keyed(const Expr& entry) const;
   /// An element of a tensor with a row for each bag. A stored grouping may hold anything, so then
   /// any bag is safe.
   Expr of_bag(const Tensor& rows, const Expr& bag, const Index& rest = {}) const;

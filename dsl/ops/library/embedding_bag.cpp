@@ -45,9 +45,8 @@ Tensor stored(const Tensor& x) {
 
 Grouping group_bags(const std::string& name, const Tensor& table, const Bags& given) {
   const CheckedBags bags(name, table, given);
-  const Tensor owners = bags.owners(false);
   return group_by(name, bags.segments.positions, table.size(0),
-                  [&](const Expr& entry) { return bags.keyed(entry, owners(entry)); });
+                  [&](const Expr& entry) { return bags.keyed(entry); });
 }
 
 Tensor embedding_bag(const Tensor& table, const Bags& given, BagMode mode) {

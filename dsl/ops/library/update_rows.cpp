@@ -30,7 +30,7 @@ class RowGradients {
 
   Grouping sorted(const std::string& name, const Tensor& table) const {
     return group_by(name, bags_.segments.positions, table.size(0), [&](const Expr& entry) {
-      Keyed keyed = bags_.keyed(entry, owners_(entry));
+      Keyed keyed = bags_.keyed(entry);
       if (carries_bags()) keyed.value = owners_(entry);
       return keyed;
     });

@@ -86,8 +86,12 @@ Case pad_case() {
 
 std::vector<Case> default_cases() {
   return {pad_case(),
-          {library("cumsum", {"dim=1"}), {placeholder("x", {512, 8192}, f32)}, "(threads=128,"},
-          {library("scatter_reduce", {"dim=0", "reduce=mean"}),
+          {library("cumsum", {"dim=1"}), {placeholder("x", {512, 8192}, f32)}, "(threads=128,"}};
+}
+
+// These are small calls, which the first release gave kernels for long segments.
+std::vector<Case> cases_with_fewer_kernels() {
+  return {{library("scatter_reduce", {"dim=0", "reduce=mean"}),
            {placeholder("x", {100}, f32), placeholder("index", {500}, i64),
             placeholder("source", {500}, f32)},
            "(fold_threads=64,"},
@@ -128,6 +132,13 @@ TEST(ReleasedRecords, OfDefaultSchedulesAreChosenWhileTheirLoopsAreTheSame) {
   for (const Case& each : default_cases()) {
     each.expect_chosen(records);
     each.expect_chosen(with_lost_hashes(records));
+  }
+}
+
+TEST(ReleasedRecords, OfDefaultSchedulesThatHaveLostKernelsOpenAndAreOutdated) {
+  const Records records = Records::load(path_of("default_schedules"));
+  for (const Case& each : cases_with_fewer_kernels()) {
+    EXPECT_THAT(each.chosen(records).origin, AllOf(HasSubstr(each.knobs), HasSubstr("is outdated")));
   }
 }
 
@@ -218,7 +229,10 @@ TEST(ReleasedKnobs, AreStillAccepted) {
        {{"fold_threads", {32, 64, 128, 256, 512}},
         {"fold_vectors", {1, 2, 4}},
         {"bytes_in_flight", {32, 64, 128, 256}},
-        {"blocks", {4096, 16'384, 65'536}}}},
+        {"blocks", {4096, 16'384, 65'536}},
+        {"threads", {128}},
+        {"prefetch_kb", {0}}}},
+      {{index_add(bins, 0, index, weights)}, {{"fold_threads", {64}}, {"fold_vectors", {2}}, {"vectors", {4}}}},
       {{index_add(bins, 0, index, weights, 1, Sum::fp32_atomic)},
        {{"combine_in_warps", {0, 1}}, {"privatize", {0, 1}}}},
       {update_rows("step", {table, moment}, bags, grad, rowwise_adagrad({0.1F, 1e-8F})),

@@ -176,7 +176,7 @@ TEST_P(Grouped, ManyTilesWithFewKeysScanTheirCounts) {
 
 TEST(Grouping, SortsOnlyTheBitsThatItsKeysHave) {
   const auto passes = [](int key_count) {
-    const Tensor index = placeholder("index", {100}, i32);
+    const Tensor index = placeholder("index", {300'000}, i32);
     const Tensor order = group_by("g", index, key_count).order;
     const std::string text = build(Schedule(order), {index, order}, Target::sim()).describe();
     return count_of(text, "kernel g_sort_move_dense:");

@@ -1,13 +1,13 @@
 // A let that depends on a fold's index or state is taken out of the code and written into the
 // steps that use it. What does not depend on them stays where it is, outside the loop.
-#include "dsl/lower/passes/expand_folds.h"
+#include "dsl/lower/passes/folds/expand_folds.h"
 
 #include <algorithm>
 
 #include "dsl/ir/folds.h"
 #include "dsl/ir/steps.h"
 #include "dsl/lower/passes/passes.h"
-#include "dsl/lower/passes/share_pieces.h"
+#include "dsl/lower/passes/folds/share_pieces.h"
 
 namespace heddle::lower {
 namespace {
@@ -121,7 +121,7 @@ class ExpandFolds : public IRMutator {
 
   Stmt visit(const IfThenElse* op) override {
     return with_expanded({op->condition}, [&](const Values& v) {
-      const ScopedValue<bool> inside(is_converged_, is_converged_ && is_entered_together(v[0]));
+      const ScopedValue<bool> inside(is_converged_, is_converged_ && sharing_ != nullptr && sharing_->note_branch(v[0]));
       const Stmt then_case = mutate(op->then_case);
       return IfThenElse::make(v[0], then_case, mutate(op->else_case));
     });

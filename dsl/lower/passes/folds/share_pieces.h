@@ -14,7 +14,6 @@ Expr sharing_of(const Fold& fold, const Kernel& k);
 
 /// The function of the prelude for a branch that helpers enter too.
 constexpr const char* kIsBusy = "threads::is_busy";
-bool is_entered_together(const Expr& condition);
 
 class PieceSharing {
  public:
@@ -29,7 +28,8 @@ class PieceSharing {
   explicit PieceSharing(Kernel& kernel) : k_(kernel) {}
 
   void note_let(const std::string& name, const Expr& value) { lets_[name] = value; }
-  /// Returns whether all threads run it alike.
+  /// These return whether all threads run it alike.
+  bool note_branch(const Expr& condition) const;
   bool note_loop(const For& loop);
 
   /// The loop of `fold`, at a place that the whole block reaches. Undefined if it is not shared.

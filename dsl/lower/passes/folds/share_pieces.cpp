@@ -1,4 +1,4 @@
-#include "dsl/lower/passes/share_pieces.h"
+#include "dsl/lower/passes/folds/share_pieces.h"
 
 namespace heddle::lower {
 namespace {
@@ -39,9 +39,9 @@ Expr sharing_of(const Fold& fold, const Kernel& k) {
   return can ? found->second : Expr();
 }
 
-bool is_entered_together(const Expr& condition) {
+bool PieceSharing::note_branch(const Expr& condition) const {
   const Call* call = as_call(condition, Intrinsic::prelude);
-  return call != nullptr && text_of(call) == kIsBusy;
+  return (call != nullptr && text_of(call) == kIsBusy) || k_.variant.host().can_evaluate(condition);
 }
 
 bool PieceSharing::note_loop(const For& loop) {
