@@ -7,7 +7,6 @@ namespace heddle {
 namespace {
 
 using ops::check_index_type;
-using ops::check_list;
 using ops::checked_dim;
 
 // Where a dim is needed, rank 0 counts as one element.
@@ -28,6 +27,12 @@ Expr selected(const char* name, const Tensor& x, int dim, const Index& at, const
                                     row_major_position(in_index, index.shape()), size);
   const Expr coordinate = Halide::unsafe_promise_clamped(Halide::cast(i32, value), 0, size - 1);
   return if_then_else(is_valid, x(with_coordinate(at, dim, coordinate)), Halide::cast(x.type(), 0));
+}
+
+void check_list(const char* name, const Tensor& index) {
+  check_index_type(name, index);
+  if (index.rank() > 1)
+    refuse(name, ": ", index.name(), " must have rank 0 or 1, not ", index.rank());
 }
 
 void check_rank(const char* name, const Tensor& x, const Tensor& other) {

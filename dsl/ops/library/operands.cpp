@@ -14,12 +14,6 @@ void check_index_type(const std::string& name, const Tensor& index) {
     refuse(name, ": ", index.name(), " must have dtype i32 or i64, not ", type_name(index.type()));
 }
 
-void check_list(const std::string& name, const Tensor& index) {
-  check_index_type(name, index);
-  if (index.rank() > 1)
-    refuse(name, ": ", index.name(), " must have rank 0 or 1, not ", index.rank());
-}
-
 void check_same_type(const std::string& name, const Tensor& x, const Tensor& other) {
   if (other.type() != x.type()) {
     refuse(name, ": ", other.name(), " has dtype ", type_name(other.type()), ", but ", x.name(),

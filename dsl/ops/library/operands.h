@@ -10,8 +10,6 @@ namespace heddle::ops {
 /// The axis that `dim` names, where rank 0 counts as one element.
 int checked_dim(const std::string& name, int dim, const Tensor& x);
 void check_index_type(const std::string& name, const Tensor& index);
-/// An index of rank 0 or 1.
-void check_list(const std::string& name, const Tensor& index);
 void check_same_type(const std::string& name, const Tensor& x, const Tensor& other);
 
 /// The first elements of `x` along each axis, for calls that meet the requirements.

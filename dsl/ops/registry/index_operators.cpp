@@ -1,7 +1,6 @@
 #include <heddle/math.h>
 #include <heddle/ops.h>
 
-#include "dsl/ops/library/operands.h"
 #include "dsl/ops/registry/families.h"
 #include "dsl/ops/registry/stored_grouping.h"
 
@@ -55,10 +54,16 @@ Applied define_scatter_reduce(const Tensors& in, const Options& options) {
 }
 
 Applied define_group_index_add(const Tensors& in, const Options& options) {
-  const std::string name = "group_index_add";
-  const int dim = ops::checked_dim(name, options.integer("dim"), in[0]);
-  ops::check_list(name, in[1]);
-  return storing(group_by(name, in[1], in[0].rank() > 0 ? in[0].size(dim) : 1));
+  const char* name = "group_index_add";
+  const Tensor &x = in[0], &index = in[1];
+  const int dim = options.integer("dim"), rank = std::max(x.rank(), 1);
+  if (dim < -rank || dim >= rank)
+    refuse_value(name, ": dim ", dim, " is out of range for rank ", x.rank());
+  if (index.rank() > 1 || (index.type() != i32 && index.type() != i64)) {
+    refuse_value(name, ": index must be i32 or i64 of rank 0 or 1, not ", type_name(index.type()),
+                 " of rank ", index.rank());
+  }
+  return storing(group_by(name, index, x.rank() > 0 ? x.size(dim) : 1));
 }
 
 Applied define_group_scatter(const Tensors& in, const Options& options) {

@@ -216,6 +216,10 @@ TEST(StoredGroupingErrors, NameTheirCause) {
   const auto defining = [](const Operator& op, const Arrays& arrays) {
     return [=] { return Call(op, arrays); };
   };
+  EXPECT_THAT(defining({"group_index_add", {"dim=1"}}, sum),
+              refuses("group_index_add: dim 1 is out of range for rank 1"));
+  EXPECT_THAT(defining({"group_index_add", {"dim=0"}}, joined({{"index", Array(f32, {9})}}, sum)),
+              refuses("index must be i32 or i64 of rank 0 or 1, not f32 of rank 1"));
   const Operator scatter{"scatter", {"dim=0"}};
   EXPECT_THAT(defining(scatter, joined(sum, {*grouping.find("grouping_keys"),
                                              *grouping.find("grouping_range")})),
