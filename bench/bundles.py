@@ -49,7 +49,8 @@ def placeholder_text(name: str, tensor: torch.Tensor, symbolic: bool) -> str:
         for axis, size in enumerate(tensor.shape)
     ]
     inner = sorted(range(1, tensor.dim()), key=lambda axis: -tensor.stride(axis))
-    return f"{name}={_DTYPES[tensor.dtype]}[{','.join(sizes)}]:{','.join(map(str, [0, *inner]))}"
+    layout = f":{','.join(map(str, [0, *inner]))}" if sizes else ""
+    return f"{name}={_DTYPES[tensor.dtype]}[{','.join(sizes)}]{layout}"
 
 
 def _run(command: Sequence[str]) -> None:

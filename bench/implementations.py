@@ -40,6 +40,28 @@ def ensemble_state(case: Case) -> dict[str, torch.Tensor]:
     return equal_bags(case) | counters | {"average": table.clone()}
 
 
+def index_grouping(case: Case) -> dict[str, torch.Tensor]:
+    rows, entries = len(case.args[0]), len(case.args[1])
+    shapes = {
+        "keys": [entries],
+        "order": [entries],
+        "starts": [min(rows, entries) + 1],
+        "count": [],
+        "range": [rows, 0],
+    }
+    return {
+        f"grouping_{part}": torch.empty(shape, dtype=torch.int32, device="cuda")
+        for part, shape in shapes.items()
+    }
+
+
+def grouped_edges(case: Case) -> dict[str, torch.Tensor]:
+    x, weight = case.args[:2]
+    sizes = {"offsets": len(x) + 1, "heads": len(weight), "tails": len(weight)}
+    numbers = {name: x.new_empty(size, dtype=torch.int32) for name, size in sizes.items()}
+    return numbers | {"weights": torch.empty_like(weight)}
+
+
 @dataclass(frozen=True)
 class Implementation:
     operator: str
@@ -51,6 +73,8 @@ class Implementation:
     more_tensors: Callable[[Case], dict[str, torch.Tensor]] = lambda _: {}
     scalars: dict[str, float] = field(default_factory=dict)
     result: str = "out"
+    # An earlier call, which is not timed, whose outputs take the place of `more_tensors`.
+    stored_by: Implementation | None = None
 
     def inputs(self, case: Case) -> dict[str, torch.Tensor]:
         return dict(zip(self.tensors, case.args, strict=False)) | self.more_tensors(case)
@@ -140,6 +164,17 @@ IMPLEMENTATIONS = {
     ),
     "fused.moe_combine": Implementation(
         "moe_combine", {"tokens": "16384"}, ("source", "weight", "token"), moe_in_fp64
+    ),
+    "stored.index_add_graph": replace(
+        adding("index_add"),
+        more_tensors=index_grouping,
+        stored_by=Implementation("group_index_add", {"dim": "0"}, ("x", "index")),
+    ),
+    "stored.message_passing": Implementation(
+        "grouped_message_passing",
+        exact=peer_in_fp64,
+        more_tensors=grouped_edges,
+        stored_by=Implementation("group_edges", tensors=("x", "weight", "tail", "head")),
     ),
     "density.masked_flat_0.001": MASKED_SCATTER,
     "density.masked_flat_0.999": MASKED_SCATTER,

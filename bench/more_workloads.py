@@ -107,4 +107,6 @@ MORE_WORKLOADS: dict[str, Callable[[], Case]] = {
     "skew.scatter_add_bins_zipf": partial(uneven_bins, draw_zipf),
     "skew.scatter_add_bins_one": partial(uneven_bins, name_one_bin),
     "skew.scatter_add_bins_spread": partial(uneven_bins, spread_terms),
+    "stored.index_add_graph": WORKLOADS["accumulate.index_add_graph"],
+    "stored.message_passing": WORKLOADS["fused.message_passing"],
 }

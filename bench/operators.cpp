@@ -40,6 +40,19 @@ Instance message_passing(const Tensors& in, const Options& /*options*/) {
   return result(user::message_passing(in[0], in[1], in[2], in[3]));
 }
 
+Instance group_edges(const Tensors& in, const Options& /*options*/) {
+  const user::GroupedEdges edges = user::group_edges(in[0].size(0), in[1], in[2], in[3]);
+  return {{},
+          {{"offsets", edges.offsets},
+           {"heads", edges.heads},
+           {"tails", edges.tails},
+           {"weights", edges.weights}}};
+}
+
+Instance grouped_message_passing(const Tensors& in, const Options& /*options*/) {
+  return result(user::message_passing(in[0], {in[1], in[2], in[3], in[4]}));
+}
+
 Instance moe_combine(const Tensors& in, const Options& options) {
   return result(user::moe_combine(in[0], in[1], in[2], options.integer("tokens")));
 }
@@ -58,6 +71,12 @@ void heddle_add_operators(std::vector<heddle::cli::Operator>& operators) {
        {"softmax", {"x"}, {}, false, softmax},
        {"transpose", {"x"}, {}, true, transpose},
        {"message_passing", {"x", "weight", "tail", "head"}, {}, false, message_passing},
+       {"group_edges", {"x", "weight", "tail", "head"}, {}, false, group_edges},
+       {"grouped_message_passing",
+        {"x", "offsets", "heads", "tails", "weights"},
+        {},
+        false,
+        grouped_message_passing},
        {"moe_combine",
         {"source", "weight", "token"},
         {{"tokens", "the rows of out"}},

@@ -12,6 +12,7 @@ PEERS = {
     "scatter_add": "`scatter_add_`",
     "scatter_add_deterministic": "`scatter_add_`, deterministic",
     "cub": "CUB",
+    "cusparse": "cuSPARSE",
     "triton": "Triton",
     "triton_fp32_atomic": "Triton, fp32 atomics",
     "triton_bf16_atomic": "Triton, bf16 atomics",

@@ -14,6 +14,7 @@ from accuracy import at_most, error_over_one_rounding
 from cub_peers import cub_peer
 from implementations import Implementation
 from jobs import Job
+from stored_peers import stored_peers
 from torch_peers import torch_peers
 from triton_peers import triton_peers
 from workloads import Case, median_us
@@ -27,6 +28,8 @@ SLOW_US, VERY_SLOW_US, SURELY_SLOW_US = 2_000, 50_000, 400_000
 def _made(job: Job) -> tuple[Case, Implementation, dict[str, list[AnyPeer]]]:
     """With the configurations of each peer. Eager comes first."""
     case, how = job.make()
+    if how.stored_by:
+        return case, how, {"eager": [case.peer], **stored_peers(case, how)}
     # A skewed workload would be tuned to the same kernels, and each trial may take seconds.
     autotunes = not job.name.startswith(("skew.", "density."))
     peers: dict[str, list[AnyPeer]] = {k: [p] for k, p in torch_peers(case, how, autotunes).items()}

@@ -13,6 +13,7 @@ import json
 import sys
 import time
 from contextlib import closing, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -73,17 +74,37 @@ def commands_of(case: Case, how: Implementation, args: argparse.Namespace) -> di
     return commands
 
 
+def storing_command(case: Case, earlier: Implementation) -> Command:
+    return compile_command(earlier, earlier.inputs(case), False, {})
+
+
+def stored_tensors(
+    case: Case, earlier: Implementation, bundles: Bundles
+) -> dict[str, torch.Tensor]:
+    module = bundles.load(storing_command(case, earlier))
+    outputs = module(**earlier.inputs(case))
+    module.check()
+    return dict(
+        zip((p.name for p in module.parameters if p.role == "output"), outputs, strict=True)
+    )
+
+
 def start_compiling(job: Job, bundles: Bundles, args: argparse.Namespace) -> int:
     """Returns about how much of the GPU's memory the job's peers take while they compile."""
     case, how = job.make()
     for command in commands_of(case, how, args).values():
         bundles.start(command)
+    if how.stored_by:
+        bundles.start(storing_command(case, how.stored_by))
     return 2 * nbytes(*case.args) + case.least_bytes
 
 
 def run_heddle(job: Job, bundles: Bundles, bandwidth: float, args: argparse.Namespace) -> Row:
     case, how = job.make()
     commands = commands_of(case, how, args)
+    if how.stored_by:
+        stored = stored_tensors(case, how.stored_by, bundles)
+        how = replace(how, more_tensors=lambda _: stored)
     own = bundles.load(commands.pop("heddle"))
     row = {"floor": case.least_bytes / bandwidth, **measure(case, how, own, args)}
     times = {key: measure(case, how, bundles.load(c))["heddle"] for key, c in commands.items()}

@@ -16,6 +16,7 @@ MOST_TIMES_FLOOR = {
     **dict.fromkeys(("user.rms_norm", "user.softmax", "user.transpose"), 1.2),
     **dict.fromkeys(("large.silu_pad3d", "large.silu_pad3d_ndhwc"), 1.25 * 1.15),
 }
+MOST_US = {"stored.index_add_graph": 175, "stored.message_passing": 190}
 MOST_SYMBOLIC = 1.08  # times the time with constant sizes
 EVEN_BINS, MOST_TIMES_EVEN_BINS = "accumulate.scatter_add_bins", 2
 
@@ -31,6 +32,8 @@ def aims(name: str, scale: float, earlier: Rows) -> Row:
         return {"target": float(line["most_times_floor"]), **symbolic}
     if name.startswith("skew.scatter_add_bins") and EVEN_BINS in earlier:
         return {"most_us": MOST_TIMES_EVEN_BINS * earlier[EVEN_BINS]["heddle"]}
+    if name in MOST_US:
+        return {"most_us": MOST_US[name]}
     return {"target": MOST_TIMES_FLOOR[name]} if name in MOST_TIMES_FLOOR else {}
 
 

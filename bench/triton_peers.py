@@ -90,9 +90,7 @@ def embedding_bag(step: int, index: Tensor, table: Tensor, offsets: Tensor) -> T
 
 def sum_after_sorting(how: Implementation, step: int, *args: Tensor) -> Tensor:
     parts = IndexedSum.of(how, args)
-    keys, order = parts.keys.int().sort(stable=True)
-    starts = torch._convert_indices_from_coo_to_csr(keys, parts.key_count, out_int32=True)
-    return sum_segments(parts, order, starts, step)
+    return sum_segments(parts, *parts.grouped(), step)
 
 
 def sum_by_lists(how: Implementation, columns: int, warps: int, *args: Tensor) -> Tensor:

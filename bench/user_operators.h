@@ -89,6 +89,38 @@ inline Tensor message_passing(const Tensor& x, const Tensor& weight, const Tenso
   return accumulate("received", zeros(x.shape(), x.type()), {sent.shape(), message});
 }
 
+/// A graph's edges in the order of their heads, as a CSR matrix has them.
+struct GroupedEdges {
+  Tensor offsets;  // for each node and one more, the position of its first edge
+  Tensor heads, tails, weights;
+};
+
+/// Computed once for a graph, and stored.
+inline GroupedEdges group_edges(const Expr& nodes, const Tensor& weight, const Tensor& tail,
+                                const Tensor& head) {
+  const Grouping by_head = group_by("by_head", head, nodes);
+  const Tensor tails = compute("tails", head.shape(), [&](const Expr& position) {
+    const Expr edge = by_head.entry(position);
+    const Expr is_node = check_index("group_edges: tail", tail(edge), edge, nodes);
+    return Halide::cast(i32, Halide::select(is_node, tail(edge), -1));
+  });
+  const Tensor weights = compute("weights", head.shape(), [&](const Expr& position) {
+    return weight(by_head.entry(position));
+  });
+  return {by_head.offsets(), by_head.keys, tails, weights};
+}
+
+/// The same sums in the same order, with no sort and no load that waits for an edge's number.
+inline Tensor message_passing(const Tensor& x, const GroupedEdges& edges) {
+  Segments nodes{x.size(0), edges.tails.size(0), edges.offsets};
+  nodes.keys = edges.heads;
+  const auto message = [&](const Expr& position, const Expr& j) {
+    const Expr tail = Halide::clamp(edges.tails(position), 0, x.size(0) - 1);
+    return Halide::cast(f32, x(tail, j)) * Halide::cast(f32, edges.weights(position));
+  };
+  return cast(x.type(), reduce_segments("received", nodes, {x.size(1)}, Reducer::sum(), message));
+}
+
 /// Sums the experts' weighted outputs for each token. A row whose token is -1 was dropped.
 inline Tensor moe_combine(const Tensor& source, const Tensor& weight, const Tensor& token,
                           const Expr& tokens) {
