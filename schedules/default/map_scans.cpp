@@ -31,13 +31,13 @@ void map_scan_rows(Schedule& s, const Tensor& y, const ScanShape& scan) {
   // A smaller block spends fewer instructions on the scan, which is what bounds a compaction or an
   // unaligned row, and idles fewer threads on a row that turns out short.
   const bool is_unaligned = rows && lanes_dividing(length, scan.lanes) < scan.lanes / 2;
-  const bool is_small = scan.compacts || is_unaligned || (!length && !scan.across_blocks);
+  const bool is_small = scan.compacts || (scan.gathers && scan.across_blocks) || is_unaligned || (!length && !scan.across_blocks);
   const std::vector choices = is_small ? std::vector{256, 128, 512} : std::vector{512, 128, 256};
   const int block_threads = scan.longest ? 128 : s.knob("threads", choices);
   // A second vector's gather would have to wait for the first one's store.
   const int vectors = s.knob("vectors", scan.gathers ? std::vector{1, 2, 4} : std::vector{2, 1, 4});
   // So does a longer vector, where no store needs the threads' vectors to lie side by side.
-  const int lanes = scan.lanes * experiment("scan_lanes", scan.compacts && scan.across_blocks ? 2 : 1);
+  const int lanes = scan.lanes * experiment("scan_lanes", (scan.compacts || scan.gathers) && scan.across_blocks ? 2 : 1);
   const int threads =
       threads_for(scan.longest ? *scan.longest / vectors : length, lanes, block_threads);
   const auto [rest, vector] = stage.split(terms, lanes);
@@ -45,12 +45,6 @@ void map_scan_rows(Schedule& s, const Tensor& y, const ScanShape& scan) {
   const auto [rounds, step] =
       stage.split(steps, known_value(stage.extent(steps)) == 1 ? 1 : vectors);
   stage.unroll(step).bind(thread, thread_x).vectorize(vector);
-  // A gather waits for the scan, so only other blocks can keep memory busy meanwhile. With few
-  // streams there are registers for a full multiprocessor.
-  constexpr int kThreadsPerMultiprocessor = 2048;
-  if (scan.gathers && scan.across_blocks && vectors == 1 && scan.streams.size() <= 2 &&
-      threads == 512 && experiment("bounds", 1))
-    stage.launch_bounds(kThreadsPerMultiprocessor / threads);
   if (experiment("min_blocks", 0)) stage.launch_bounds(experiment("min_blocks", 0));
   if (rows) {
     const auto [block, row] = stage.split(*rows, scan.across_blocks ? 1 : block_threads / threads);

@@ -299,7 +299,7 @@ HEDDLE_FUNCTION int sum_unit(const Word<Term>* entries, const u16* starts, const
            1 << unit_bits, crowded);
   sync_block();
   if (const int place = int(load(crowded)) - 1; place >= 0) {
-    if (const int row = thread_index() / 32; row < sums.kRows) {
+    if (const int row = thread_index() / 32; row < Sums<Term>::kRows) {
       u32* const copy = sums.at(row, pitch - 32 + thread_index() % 32);
       sums.add_word(row, place, load(copy));
       store(copy, 0U);

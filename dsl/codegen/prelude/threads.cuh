@@ -26,36 +26,88 @@ HEDDLE_FUNCTION T sum_before(T value, T* warp_sums, T& total) {
   return (warp > 0 ? earlier_warps : 0) + in_warp - value;
 }
 
+// A warp's run of up to 32 * N elements of global memory. It is packed in shared memory at the
+// alignment that it has there, so that all but its two ends move in whole chunks of 16 bytes.
+template <typename T, int N>
+struct Run {
+  static constexpr int kChunk = 16 / sizeof(T), kChunks = (N + kChunk - 1) / kChunk;
+  static constexpr int kRoom = (32 * N + 2 * kChunk - 1) / kChunk * kChunk;
+
+  HEDDLE_FUNCTION Run(const T* first, T* room)
+      : packed(room + (thread_index() >> 5) * kRoom),
+        lead(int(reinterpret_cast<u64>(first) % 16 / sizeof(T))) {}
+
+  HEDDLE_FUNCTION int chunk(int i) const { return body() + (i * 32 + lane) * kChunk; }
+  // The first lanes take the elements before the chunks, and the others those after them.
+  HEDDLE_FUNCTION int edge(int end) const {
+    return lane < kChunk ? lane : max(end & -kChunk, body()) + lane - kChunk;
+  }
+  HEDDLE_FUNCTION bool has_edge(int end) const {
+    return (edge(end) >= lead) & (edge(end) < min(lane < kChunk ? body() : end, end));
+  }
+  // Places are counted in bytes, and hidden, or NVRTC would count the lanes a second time.
+  HEDDLE_FUNCTION int byte_of(int element) const {
+    return int(reinterpret_cast<u8*>(packed + element) - shared_memory());
+  }
+  HEDDLE_FUNCTION static int after(int byte, bool is_kept) {
+    return opaque(is_kept ? byte + int{sizeof(T)} : byte);
+  }
+  HEDDLE_FUNCTION int body() const { return lead > 0 ? kChunk : 0; }
+
+  T* packed;
+  int lead, lane = thread_index() & 31;
+};
+
 // Stores the lanes that `mask` keeps side by side, up to `size`. `place` is where the thread's first
-// would go, and the warp's threads follow each other. They pack their elements in shared memory, at
-// the alignment that these will have, and then store whole chunks of 16 bytes.
+// would go, and the warp's threads follow each other.
 template <typename T, int N, typename Mask, typename Offset>
-HEDDLE_FUNCTION void store_compacted(T* out, Offset size, T* packed, Offset place,
+HEDDLE_FUNCTION void store_compacted(T* out, Offset size, T* room, Offset place,
                                      const Vec<T, N>& values, const Mask& mask) {
-  constexpr int kChunk = 16 / sizeof(T), kRoom = (32 * N + 2 * kChunk - 1) / kChunk * kChunk;
-  const int lane = thread_index() & 31;
   const Offset first = shuffle<32>(place, 0);
-  const int lead = int(reinterpret_cast<u64>(out + first) % 16 / sizeof(T));
-  packed += (thread_index() >> 5) * kRoom;
-  out += first - lead;
-  // In bytes, and hidden, or NVRTC would count the lanes a second time.
-  const int start = int(reinterpret_cast<u8*>(packed) - shared_memory());
-  int next = start + (lead + int(place - first)) * int{sizeof(T)};
+  using Own = Run<T, N>;
+  const Own run(out + first, room);
+  out += first - run.lead;
+  int next = run.byte_of(run.lead + int(place - first));
   HEDDLE_EACH(i, N) {
     store(shared_at<T>(next), values[i], lane_of(mask, i));
-    next = opaque(lane_of(mask, i) ? next + int{sizeof(T)} : next);
+    next = Own::after(next, lane_of(mask, i));
   }
-  const int room = int(min(max(size - first, Offset{0}), Offset{32 * N}));
-  const int end = min(int(u32(shuffle<32>(next, 31) - start) / sizeof(T)), lead + room);
+  const int end = min(int(u32(shuffle<32>(next, 31) - run.byte_of(0)) / sizeof(T)),
+                      run.lead + int(min(max(size - first, Offset{0}), Offset{32 * N})));
   sync_group<32>();
-  const int body = lead > 0 ? kChunk : 0;
-  HEDDLE_EACH(i, (N + kChunk - 1) / kChunk) {
-    const int at = body + (i * 32 + lane) * kChunk;
-    copy_out(out + at, packed + at, at + kChunk <= end);
+  HEDDLE_EACH(i, Own::kChunks)
+  copy_out(out + run.chunk(i), run.packed + run.chunk(i), run.chunk(i) + Own::kChunk <= end);
+  if (run.has_edge(end)) store(out + run.edge(end), load(run.packed + run.edge(end)));
+  sync_group<32>();
+}
+
+// The reverse: the `count` lanes that `mask` keeps load side by side, and 0 from `size` on.
+template <int N, typename T, typename Mask, typename Offset>
+HEDDLE_FUNCTION Vec<T, N> load_expanded(const T* source, Offset size, T* room, Offset place,
+                                        Offset count, const Mask& mask) {
+  const Offset first = shuffle<32>(place, 0), last = min(shuffle<32>(place + count, 31), size);
+  using Own = Run<T, N>;
+  const Own run(source + first, room);
+  source += first - run.lead;
+  const int end = run.lead + int(max(last - first, Offset{0}));
+  Chunk<16> chunks[Own::kChunks];
+  HEDDLE_EACH(i, Own::kChunks)
+  chunks[i] = load_chunk<16>(source + run.chunk(i), run.chunk(i) + Own::kChunk <= end);
+  const T edge = load(source + run.edge(end), run.has_edge(end));
+  HEDDLE_EACH(i, Own::kChunks)
+  store_chunk(run.packed + run.chunk(i), chunks[i], run.chunk(i) < Own::kRoom);
+  sync_group<32>();
+  store(run.packed + run.edge(end), edge, run.has_edge(end) | (run.lane < run.body()));
+  sync_group<32>();
+  Vec<T, N> values{};
+  int next = run.byte_of(run.lead + int(place - first));
+  HEDDLE_EACH(i, N) {
+    const T value = load(shared_at<T>(next));
+    values.set(i, lane_of(mask, i) ? value : T{});
+    next = Own::after(next, lane_of(mask, i));
   }
-  const int at = lane < kChunk ? lane : max(end & -kChunk, body) + lane - kChunk;
-  if (at >= lead && at < (lane < kChunk ? min(body, end) : end)) store(out + at, load(packed + at));
   sync_group<32>();
+  return values;
 }
 
 // Whether a thread must enter a branch. Where threads help each other, all do if one does.

@@ -281,10 +281,13 @@ class Simulator : Machine {
   // False once every thread has finished.
   bool release_waiting() {
     bool released = false;
-    int stuck = -1;
+    int stuck = -1, tried_block = -1;
     for (int waiter = 0; waiter < count(); ++waiter) {
       released = released || cluster_->threads[waiter].state == Thread::State::ready;
       if (cluster_->threads[waiter].state != Thread::State::waiting) continue;
+      // One try for each block's barrier is enough.
+      const bool is_barrier = cluster_->threads[waiter].members == 0;
+      if (is_barrier && std::exchange(tried_block, waiter / threads_) == waiter / threads_) continue;
       stuck = waiter;
       released = try_release(waiter) || released;
     }

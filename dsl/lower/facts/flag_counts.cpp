@@ -9,13 +9,6 @@ using namespace ir;
 
 namespace {
 
-Expr looked_up(Expr e, const Substitution& lets) {
-  for (const auto* var = e.as<Variable>(); var != nullptr && lets.count(var->name) > 0;
-       var = e.as<Variable>())
-    e = lets.at(var->name);
-  return opened(e);
-}
-
 // `guards` are masks that the load must have too, so that the lanes which they turn off are 0.
 Expr counted(const Expr& vector, const Substitution& lets, std::vector<Expr> guards) {
   const Expr e = looked_up(vector, lets);
@@ -39,6 +32,13 @@ Expr counted(const Expr& vector, const Substitution& lets, std::vector<Expr> gua
 }
 
 }  // namespace
+
+Expr looked_up(Expr e, const Substitution& lets) {
+  for (const auto* var = e.as<Variable>(); var != nullptr && lets.count(var->name) > 0;
+       var = e.as<Variable>())
+    e = lets.at(var->name);
+  return opened(e);
+}
 
 Expr count_of_flags(const Expr& vector, const Substitution& lets) {
   const bool may = vector.type().is_int() && vector.type().lanes() % 4 == 0;

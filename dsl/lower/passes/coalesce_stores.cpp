@@ -51,10 +51,6 @@ Stmt with_packed_compaction(const Stmt& s, Kernel& k, const Storage& output) {
       return Stmt();
     const int lanes = store->index.type().lanes();
     const Type element = store->value.type().element_of();
-    const int chunk = kWidestAccess / element.bytes();
-    const int room = (kWarpSize * lanes + 2 * chunk - 1) / chunk * chunk;
-    const std::string packed = k.fresh("packed");
-    k.shared.push_back({packed, element, wide(threads / kWarpSize * room)});
     // The ends of the output are tested once for the warp, instead of for each lane.
     Expr condition = const_true(lanes);
     for (const Expr& part : conjuncts(store->predicate)) {
@@ -67,7 +63,7 @@ Stmt with_packed_compaction(const Stmt& s, Kernel& k, const Storage& output) {
     return Evaluate::make(call_to(
         Intrinsic::prelude, i32,
         {buffer_of(k, hint_of(store->name), element, variable(store->name, i64)), folded(cast(place.type(), output.shape[0])),
-         variable(packed, i64), place, store->value, condition},
+         room_to_pack(k, store->value.type()), place, store->value, condition},
         {Expr("threads::store_compacted")}));
   });
 }
@@ -132,6 +128,13 @@ Stmt with_packed_rows(const Stmt& s, Kernel& k, const Storage& output) {
 }
 
 }  // namespace
+
+Expr room_to_pack(Kernel& k, Type vector) {
+  const int chunk = kWidestAccess / vector.bytes();
+  const int64_t room = (kWarpSize * vector.lanes() + 2 * chunk - 1) / chunk * chunk;
+  k.shared.push_back({k.fresh("packed"), vector.element_of(), Expr(k.block.threads() / kWarpSize * room)});
+  return variable(k.shared.back().name, i64);
+}
 
 Stmt coalesce_stores(const Stmt& s, Kernel& k) {
   const Storage& output = k.variant.storage(k.root.tensor);

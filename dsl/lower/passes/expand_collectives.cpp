@@ -8,7 +8,6 @@
 #include "dsl/ir/steps.h"
 #include "dsl/lower/facts/flag_counts.h"
 #include "dsl/lower/passes/passes.h"
-#include "dsl/stages/scans.h"
 
 namespace heddle::lower {
 namespace {
@@ -362,9 +361,8 @@ class ExpandCollectives : public IRMutator {
     Expansion expansion(k_, k_.collectives.at(number_of(&call)), is_in_loop_, has_met_cluster_,
                         steps);
     if (intrinsic_of(&call) != Intrinsic::scan) return expansion.all_reduce(operands_of(&call));
-    // A compaction needs only the first of a thread's places, and its loops have all the threads.
     const Collective& ranks = k_.collectives.at(number_of(&call));
-    const bool counts = is_compaction(k_.variant.graph(), k_.root) && k_.collectives.size() == 1 &&
+    const bool counts = ranks.reducer->tag() == TracedReducer::Tag::sum &&
                         ranks.is_along_vector && ranks.extents == std::vector{k_.block.threads()};
     return expansion.scan(call, counts ? count_of_flags(scan_operands(call).term[0], lets_) : Expr());
   }

@@ -62,6 +62,7 @@ constexpr std::array kPasses{
     Pass{"expand_folds", expand_folds, kVectors, kFoldLoops},
     Pass{"schedule_atomics", schedule_atomics, kVectors | kFoldLoops},
     Pass{"coalesce_stores", coalesce_stores, kFlat | kVectors},
+    Pass{"coalesce_gathers", coalesce_gathers, kFlat | kVectors},
     Pass{"expand_collectives", expand_collectives, kFlat | kVectors | kFoldLoops, kShuffles},
     Pass{"skip_masks", skip_masks, kFlat | kVectors},
     Pass{"expand_intrinsics", run<expand_intrinsics>, kVectors | kShuffles, kOpened},

@@ -70,6 +70,11 @@ Stmt schedule_atomics(const Stmt& s, Kernel& k);
 /// coalesce.
 Stmt coalesce_stores(const Stmt& s, Kernel& k);
 
+/// The same for loads at the ranks of a mask's lanes.
+Stmt coalesce_gathers(const Stmt& s, Kernel& k);
+/// Shared memory in which each warp can pack such vectors, at any alignment.
+Expr room_to_pack(Kernel& k, Type vector);
+
 /// Writes reductions over threads, scans and sorts as shuffles and shared memory, in a fixed order.
 Stmt expand_collectives(const Stmt& s, Kernel& k);
 /// Its part for one sort: adds the steps, and returns the sorted words.
