@@ -57,6 +57,7 @@ bool IndexFacts::is_nonnegative(const Expr& e) const {
     const auto* fact = std::get_if<rt::Op>(variant_.host().find(var->name));
     return counters_.count(var->name) > 0 || (fact != nullptr && fact->code == rt::Opcode::extent);
   }
+  if (with_constant_apart(e).second < 0 && is_known_to_host(e)) return is_known_positive(e);
   // Narrower integers wrap around. So may a cast down of data, whose range is unknown.
   if (e.type().bits() < 32) return false;
   if (const Expr operation = opened(e); !operation.same_as(e))
@@ -80,6 +81,14 @@ bool IndexFacts::is_nonnegative(const Expr& e) const {
   }
 }
 
+bool IndexFacts::is_known_positive(const Expr& size) const {
+  const Expr is_positive = size >= 1;
+  const std::vector<Expr> guards = variant_.assumed(Assumption::positive);
+  return variant_.signature().size_facts.decide(is_positive).value_or(false) ||
+         std::any_of(guards.begin(), guards.end(),
+                     [&](const Expr& guard) { return equal(guard, is_positive); });
+}
+
 bool IndexFacts::reads_data(const Expr& e) const {
   if (const Expr* value = value_of(e)) return reads_data(*value);
   if (const auto* var = e.as<Variable>()) return variant_.is_scalar_argument(var);
@@ -98,7 +107,8 @@ bool IndexFacts::is_multiple(const Expr& e, int64_t n, std::vector<Expr>* guards
   if (const Expr operation = opened(e); !operation.same_as(e))
     return is_power_of_two(n) && is_multiple(operation, n, guards);
   if (guards != nullptr && is_multiple(e, n, nullptr)) return true;
-  if (guards != nullptr && variant_.host().can_evaluate(e)) {
+  const bool is_scaled = e.as<Mul>() != nullptr && is_const(e.as<Mul>()->b);
+  if (guards != nullptr && !is_scaled && variant_.host().can_evaluate(e)) {
     // A size is more often a multiple than its neighbour is, and only one of them can be.
     if (!by_guards(variant_, e, n).value_or(with_constant_apart(e).second % n == 0)) return false;
     const Expr guard = e % make_const(e.type(), n) == 0;
@@ -119,6 +129,11 @@ bool IndexFacts::is_multiple(const Expr& e, int64_t n, std::vector<Expr>* guards
     case IRNodeType::Mul: {
       if (const auto factor = constant_value(v[1]))
         return is_multiple(v[0], n / std::gcd(n, *factor), guards);
+      // Where rows are known not to be whole vectors, a guard on their number would seldom hold.
+      const auto is_odd = [&](const Expr& factor) {
+        return by_guards(variant_, factor, n) == false;
+      };
+      if (guards != nullptr && (is_odd(v[0]) || is_odd(v[1]))) return false;
       const size_t before = guards != nullptr ? guards->size() : 0;
       if (holds(v[1])) return true;
       if (guards != nullptr) guards->resize(before);
@@ -135,6 +150,15 @@ bool IndexFacts::assume_whole_rows(const Expr& first, const Expr& length, int n)
       !variant_.may_assume(guard, Assumption::multiple))
     return assume_multiples({first, length}, n);
   return assume_multiples({first}, n) && variant_.assume(guard, Assumption::multiple);
+}
+
+std::optional<int> IndexFacts::remainder_of(const Expr& e, int n) const {
+  if (is_multiple(e, n)) return 0;
+  for (int rest = 0; rest < n && is_known_to_host(e); ++rest) {
+    if (by_guards(variant_, Sub::make(e, make_const(e.type(), rest)), n).value_or(false))
+      return rest;
+  }
+  return std::nullopt;
 }
 
 bool IndexFacts::may_be_multiple(const Expr& e, int n) const {

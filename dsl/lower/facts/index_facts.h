@@ -23,8 +23,13 @@ class IndexFacts {
   bool assume_multiples(const std::vector<Expr>& values, int n);
   /// The same for a flat index and the length of the rows that it is divided into.
   bool assume_whole_rows(const Expr& first, const Expr& length, int n);
+  /// What is left of `e` over a multiple of `n`, where that is sure or the guards so far say so.
+  std::optional<int> remainder_of(const Expr& e, int n) const;
+  /// Whether a host value is positive, or can be made so by a guard, which it then adds.
+  bool assume_positive(const Expr& e) { return variant_.assume(e >= 1, Assumption::positive); }
 
  private:
+  bool is_known_positive(const Expr& size) const;
   bool reads_data(const Expr& e) const;
   bool is_multiple(const Expr& e, int64_t n, std::vector<Expr>* guards) const;
 

@@ -31,6 +31,32 @@ Conjunction known(bool holds) {
   return holds ? Conjunction() : Conjunction{const_false()};
 }
 
+Conjunction negated(const Conjunction& conditions) {
+  const Expr holds = all_hold(conditions);
+  return is_const(holds) ? known(is_const_zero(holds)) : Conjunction{!holds};
+}
+
+Conjunction together(Conjunction a, const Conjunction& b) {
+  a.insert(b.begin(), b.end());
+  const auto is_denied = [&](const Expr& condition) { return a.count(Not::make(condition)) > 0; };
+  return std::any_of(a.begin(), a.end(), is_denied) ? known(false) : a;
+}
+
+Conjunction either(const Conjunction& a, const Conjunction& b) {
+  if (a.empty() || b.count(const_false()) > 0) return a;
+  if (b.empty() || a.count(const_false()) > 0) return b;
+  return {all_hold(a) || all_hold(b)};
+}
+
+// The terms that are added, and those that are taken away. Each side is a sum that the kernel has
+// anyway, which the difference may not be.
+std::pair<Affine, Affine> sides_of(const Affine& a) {
+  Affine above, below;
+  for (const auto& [term, times] : a.terms)
+    (times > 0 ? above : below).terms[term] = std::abs(times);
+  return {above, below};
+}
+
 }  // namespace
 
 Affine Affine::plus(const Affine& other, int64_t factor) const {
@@ -131,8 +157,19 @@ std::optional<Affine> LaneValues::integer(const Expr& e, int lane) {
 std::optional<Affine> LaneValues::of_operation(const Expr& e, int lane) {
   if (const auto* choice = e.as<Select>()) {
     const std::optional<Conjunction> taken = condition(choice->condition, lane);
-    if (!taken || !is_const(all_hold(*taken))) return std::nullopt;
-    return integer(taken->empty() ? choice->true_value : choice->false_value, lane);
+    if (!taken) return std::nullopt;
+    if (is_const(all_hold(*taken)))
+      return integer(taken->empty() ? choice->true_value : choice->false_value, lane);
+    // A choice between two rows may be the same in all lanes.
+    const auto in_lane = [&](int which) {
+      const std::optional<Conjunction> holds = condition(choice->condition, which);
+      const std::optional<Affine> a = holds ? integer(choice->true_value, which) : std::nullopt;
+      const std::optional<Affine> b = a ? integer(choice->false_value, which) : a;
+      return holds && a && b ? select(all_hold(*holds), a->value(), b->value()) : Expr();
+    };
+    const Expr own = varies(e) ? in_lane(lane) : Expr(),
+               other = own.defined() ? in_lane(lanes_ - 1 - lane) : own;
+    return other.defined() && equal(own, other) ? std::optional(atom(own)) : std::nullopt;
   }
   if (e.node_type() < IRNodeType::Add || e.node_type() > IRNodeType::Max) return std::nullopt;
   if (e.node_type() > IRNodeType::Mul && e.as<Mod>() == nullptr && !varies(e)) return std::nullopt;
@@ -174,13 +211,22 @@ int64_t LaneValues::step_of(const Affine& a, bool is_divisor) {
 // With a multiple of `step` over another, what is left of the constant cannot carry.
 std::optional<Affine> LaneValues::divided(const Affine& a, const Affine& b, bool wants_rest) {
   const bool is_constant = b.terms.empty();
-  if (is_constant ? b.constant <= 0 : b.constant != 0 || !facts_.is_nonnegative(b.value()))
+  const bool is_cropped = !is_constant && b.constant < 0;
+  if (is_constant ? b.constant <= 0
+                  : !is_cropped && (b.constant != 0 || !facts_.is_nonnegative(b.value())))
     return std::nullopt;
   if (is_constant && a.terms.empty())
     return Affine{{},
                   wants_rest ? mod_imp(a.constant, b.constant) : div_imp(a.constant, b.constant)};
   // A divisor of 0 is that of an empty tensor, whose lanes are all off.
-  const int64_t step = std::gcd(step_of(a), is_constant ? b.constant : step_of(b, true));
+  const auto step_of_divisor = [&]() -> int64_t {
+    if (!is_cropped) return is_constant ? b.constant : step_of(b, true);
+    const bool is_whole = facts_.is_known_to_host(b.value()) &&
+                          facts_.assume_whole_rows(a.base(), b.value(), lanes_) &&
+                          facts_.assume_positive(b.value());
+    return is_whole ? lanes_ : 1;
+  };
+  const int64_t own = step_of(a), step = own == 1 ? 1 : std::gcd(own, step_of_divisor());
   if (step == 1) return std::nullopt;
   Affine whole = a;
   whole.constant = rounded_down(a.constant, step);
@@ -202,7 +248,23 @@ ConstantInterval LaneValues::range_of(const Affine& a) {
   const int64_t step = a.terms.empty() ? 1 : step_of(a);
   if (range.min_defined) range.min = -rounded_down(-range.min, step);
   if (range.max_defined) range.max = rounded_down(range.max, step);
-  return range + a.constant;
+  return ConstantInterval::make_intersection(range + a.constant, range_by_divisors(a));
+}
+
+// A column is less than the length of its row, so how far it is from that length has a bound.
+ConstantInterval LaneValues::range_by_divisors(const Affine& a) {
+  for (const auto& [term, times] : a.terms) {
+    const auto* column = term.as<Mod>();
+    if (column == nullptr || is_const(column->b) || !facts_.is_known_to_host(column->b)) continue;
+    const std::optional<Affine> length = integer(column->b, 0);
+    if (!length) continue;
+    const Affine at_end = a.plus(atom(term), -times).plus(*length, times);
+    if (!at_end.terms.empty() || !facts_.assume_positive(column->b)) continue;
+    const int64_t bound = at_end.constant - times * step_of(atom(term));
+    return times > 0 ? ConstantInterval::bounded_above(bound)
+                     : ConstantInterval::bounded_below(bound);
+  }
+  return ConstantInterval::everything();
 }
 
 Affine LaneValues::extreme(const Affine& a, const Affine& b, bool is_min) {
@@ -217,11 +279,28 @@ Conjunction LaneValues::is_negative(const Affine& a) {
   if (range < 0) return known(true);
   if (range >= 0) return known(false);
   const int64_t least = -rounded_down(a.constant, step_of(a));
-  // Each side is a sum that the kernel has anyway, which the difference may not be.
-  Affine above, below{{}, least};
-  for (const auto& [term, times] : a.terms)
-    (times > 0 ? above : below).terms[term] = std::abs(times);
-  return {above.value() < below.value()};
+  const auto [above, below] = sides_of(a);
+  return {above.value() < below.plus({{}, least}).value()};
+}
+
+// Where a vector starts at a multiple of its width, only one of its lanes can equal a given column.
+Conjunction LaneValues::vanishes(const Affine& a) {
+  if (a.terms.empty()) return known(a.constant == 0);
+  int64_t rest = a.constant;
+  bool is_sure = true;
+  for (const auto& [term, times] : a.terms) {
+    if (times % lanes_ == 0 || step_of(atom(term)) % lanes_ == 0) continue;
+    const std::optional<int> own = facts_.remainder_of(term, lanes_);
+    is_sure = is_sure && own.has_value();
+    rest += times * own.value_or(0);
+  }
+  if (is_sure && rest % lanes_ != 0) return known(false);
+  // At an end of the range it is an inequality, and so can be compared with others.
+  const ConstantInterval range = range_of(a);
+  if (range >= 0) return is_negative(a.plus({{}, -1}));
+  if (range <= 0) return is_negative(Affine{{}, -1}.plus(a, -1));
+  const auto [above, below] = sides_of(a);
+  return {above.value() == below.plus({{}, -a.constant}).value()};
 }
 
 std::optional<Conjunction> LaneValues::condition(const Expr& e, int lane) {
@@ -232,15 +311,13 @@ std::optional<Conjunction> LaneValues::condition(const Expr& e, int lane) {
   if (value != nullptr && !contains<Load>(*value, [](const Load*) { return true; })) {
     result = condition(*value, lane);
   } else if (e.as<And>() != nullptr) {
-    result = condition(v[0], lane);
-    const std::optional<Conjunction> other = result ? condition(v[1], lane) : result;
-    if (result && other) result->insert(other->begin(), other->end());
-    if (!other) result.reset();
+    const std::optional<Conjunction> a = condition(v[0], lane), b = a ? condition(v[1], lane) : a;
+    if (a && b) result = together(*a, *b);
   } else if (e.as<Not>() != nullptr) {
-    if (const auto inner = condition(v[0], lane)) {
-      const Expr holds = all_hold(*inner);
-      result = is_const(holds) ? known(is_const_zero(holds)) : Conjunction{!holds};
-    }
+    if (const auto inner = condition(v[0], lane)) result = negated(*inner);
+  } else if (e.as<Or>() != nullptr && varies(e)) {
+    const std::optional<Conjunction> a = condition(v[0], lane), b = a ? condition(v[1], lane) : a;
+    if (a && b) result = either(*a, *b);
   } else if (e.node_type() >= IRNodeType::EQ && e.node_type() <= IRNodeType::LE) {
     const std::optional<Affine> a = integer(v[0], lane), b = a ? integer(v[1], lane) : a;
     if (a && b) {
@@ -248,8 +325,8 @@ std::optional<Conjunction> LaneValues::condition(const Expr& e, int lane) {
       const bool is_order = e.node_type() >= IRNodeType::LT;
       if (is_order && fits(gap.plus({{}, kMostStep})) && fits(gap.plus({{}, -kMostStep})))
         result = is_negative(e.as<LT>() != nullptr ? gap : or_equal);
-      if (!is_order && gap.terms.empty())
-        result = known((gap.constant == 0) == (e.as<EQ>() != nullptr));
+      if (!is_order && (gap.terms.empty() || (varies(e) && fits(gap))))
+        result = e.as<EQ>() != nullptr ? vanishes(gap) : negated(vanishes(gap));
     }
   }
   return result || varies(e) ? result : Conjunction{e};

@@ -42,8 +42,10 @@ class LaneValues {
   std::optional<Affine> divided(const Affine& a, const Affine& b, bool wants_rest);
   Affine extreme(const Affine& a, const Affine& b, bool is_min);
   Conjunction is_negative(const Affine& a);
+  Conjunction vanishes(const Affine& a);
   int64_t step_of(const Affine& a, bool is_divisor = false);
   ConstantInterval range_of(const Affine& a);
+  ConstantInterval range_by_divisors(const Affine& a);
 
   const For* loop_;
   IndexFacts& facts_;

@@ -2,6 +2,7 @@
 // a time, though they all lie in a few aligned vectors. Where the lanes' offsets differ only by
 // constants, this loads those vectors, and gives each lane its element from one of them. Loads of
 // the same vector then have the same form, so `merge_values` leaves one.
+#include "dsl/ir/sealed.h"
 #include "dsl/ir/steps.h"
 #include "dsl/lower/facts/lane_values.h"
 #include "dsl/lower/passes/passes.h"
@@ -37,29 +38,36 @@ class Merger {
     const auto values = values_.find(loop->name);
     if (values == values_.end()) return {};
     Steps steps;
-    std::map<std::string, const std::vector<Lane>*> merged;
+    std::set<std::string> merged;
+    bool has_gather = false;
     for (const Step& step : Steps(loop->body).list) {
-      const ExprRule rule = [&](const Expr& e) {
-        return without_select(e, values->second, merged);
-      };
       const auto lanes = loads_.find(step.name);
       if (!step.is_let()) {
-        steps.add(rewrite(step.statement, rule));
+        steps.add(step.statement);
       } else if (whole_.count(step.name) > 0 &&
                  is_only_repeated(*step.value.as<Load>(), lanes->second[0])) {
         const Lane& first = lanes->second[0];
         steps.let(step.name,
                   make_load(step.value.type(), step.value.as<Load>()->name,
                             first.offset.value() + variable(loop->name), all_hold(first.mask)));
-        merged[step.name] = &lanes->second;
+        merged.insert(step.name);
       } else if (lanes != loads_.end() && gains(*step.value.as<Load>(), lanes->second)) {
         steps.let(step.name, from_vectors(*step.value.as<Load>(), lanes->second, steps));
-        merged[step.name] = &lanes->second;
+        merged.insert(step.name);
+        has_gather = true;
       } else {
-        steps.let(step.name, rewrite(step.value, rule));
+        steps.let(step.name, step.value);
       }
     }
-    return merged.empty() ? Stmt() : with_body(loop, steps.nested());
+    const ExprRule rule = [&](const Expr& e) {
+      const auto* choice = e.as<Select>();
+      const auto* taken = choice != nullptr ? choice->true_value.as<Variable>() : nullptr;
+      const bool is_of_merged = taken != nullptr && merged.count(taken->name) > 0;
+      return is_of_merged || (choice != nullptr && has_gather && e.type().is_float())
+                 ? chosen_by_lane(*choice, values->second, is_of_merged)
+                 : Expr();
+    };
+    return merged.empty() ? Stmt() : with_body(loop, rewrite(steps.nested(), rule));
   }
 
  private:
@@ -172,9 +180,14 @@ class Merger {
         if (!takes_all(lanes, lane, first.constant, width))
           facts_.assume_multiples({product(k_.variant.storage_in(load.name)->shape)}, width);
       }
-      const Expr vector = make_load(load.type.with_lanes(width), load.name,
-                                    width > 1 ? Ramp::make(first.value(), 1, width) : first.value(),
-                                    spread(all_hold(lane.mask), width));
+      // Added in 64 bits, the constant goes into the instruction, and neighbours share an address.
+      const Expr start = width * load.type.bytes() < kWidestAccess
+                             ? Cast::make(i64, first.base()) + make_const(i64, first.constant)
+                             : first.value();
+      const Expr vector =
+          make_load(load.type.with_lanes(width), load.name,
+                    width > 1 ? Ramp::make(start, make_one(start.type()), width) : start,
+                    spread(all_hold(lane.mask), width));
       Expr& name = loaded[vector];
       if (!name.defined()) name = steps.let(k_.fresh(hint_of(load.name) + "_v"), vector);
       elements.push_back(lane_of(name, static_cast<int>(lane.offset.constant - first.constant)));
@@ -182,30 +195,39 @@ class Merger {
     return call_to(Intrinsic::by_lane, load.type, elements);
   }
 
-  // A pad chooses between a load and 0, which a masked load gives anyway.
-  static Expr without_select(const Expr& e, LaneValues& values,
-                             const std::map<std::string, const std::vector<Lane>*>& merged) {
-    const auto* choice = e.as<Select>();
-    const auto* taken = choice != nullptr ? choice->true_value.as<Variable>() : nullptr;
-    if (taken == nullptr || merged.count(taken->name) == 0) return {};
-    const std::vector<Lane>& lanes = *merged.at(taken->name);
+  // The lanes of the load that `e` is, or only converts.
+  const std::vector<Lane>* lanes_loaded_by(const Expr& e) const {
+    if (const Expr operation = opened(e); operation.as<Cast>() != nullptr)
+      return lanes_loaded_by(operation.as<Cast>()->value);
+    const auto* name = e.as<Variable>();
+    const auto found = name != nullptr ? loads_.find(name->name) : loads_.end();
+    return found != loads_.end() ? &found->second : nullptr;
+  }
+
+  // A pad chooses between a load and 0, which a masked load gives anyway. And a border reaches only
+  // some lanes, so the others need not choose at all.
+  Expr chosen_by_lane(const Select& choice, LaneValues& values, bool is_of_merged) const {
+    const std::vector<Lane>* lanes = lanes_loaded_by(choice.true_value);
     std::vector<Expr> conditions;
-    bool is_implied = values.is_zero(choice->false_value);
+    bool is_implied = lanes != nullptr && values.is_zero(choice.false_value);
     for (int lane = 0; lane < values.lanes(); ++lane) {
-      const std::optional<Conjunction> holds = values.condition(choice->condition, lane);
+      const std::optional<Conjunction> holds = values.condition(choice.condition, lane);
       if (!holds) return {};
-      const Conjunction& mask = lanes[lane].mask;
-      is_implied = is_implied &&
-                   (lanes[lane].is_off() || std::includes(mask.begin(), mask.end(), holds->begin(),
-                                                          holds->end(), IRDeepCompare()));
+      const auto implies = [&](const Lane& own) {
+        return own.is_off() || std::includes(own.mask.begin(), own.mask.end(), holds->begin(),
+                                             holds->end(), IRDeepCompare());
+      };
+      is_implied = is_implied && implies((*lanes)[lane]);
       conditions.push_back(all_hold(*holds));
     }
-    if (is_implied) return choice->true_value;
+    if (is_implied) return choice.true_value;
+    const auto is_settled = [](const Expr& condition) { return is_const(condition); };
+    if (!is_of_merged && std::none_of(conditions.begin(), conditions.end(), is_settled)) return {};
     const auto is_first = [&](const Expr& condition) { return equal(condition, conditions[0]); };
     const bool is_uniform = std::all_of(conditions.begin(), conditions.end(), is_first);
     return Select::make(
         is_uniform ? conditions[0] : call_to(Intrinsic::by_lane, boolean, conditions),
-        choice->true_value, choice->false_value);
+        choice.true_value, choice.false_value);
   }
 
   Kernel& k_;

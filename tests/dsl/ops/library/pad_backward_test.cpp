@@ -1,3 +1,4 @@
+#include "dsl/module/compile.h"
 #include "runtime/text.h"
 #include "tests/support/pad_reference.h"
 #include "tests/support/targets.h"
@@ -61,6 +62,70 @@ TEST_P(PadBackward, AVeryWidePadIsSharedAmongThreads) {
         close_to(module.run({input})[0], reference(input, {5}, pads, mode), kOneRounding, 0));
     if (runs_kernels())
       EXPECT_THAT(module.loops(), ::testing::ContainsRegex("k0[a-z_]* in [0-9]{3}  .thread_x"));
+  }
+}
+
+TEST_P(PadBackward, BordersOfWholeVectorsAreRightWhetherOrNotTheyMeet) {
+  const Tensor any = placeholder("grad", {Size("n"), Size("h"), Size("w")}, bf16);
+  const Pads pads{3, 3, 2, 3};
+  for (const PadMode mode : {PadMode::replicate, PadMode::reflect, PadMode::circular}) {
+    const Module symbolic = built({any, pad_backward(any, amounts(pads), mode)});
+    for (const Sizes& shape : {Sizes{4, 9, 24}, {4, 4, 8}, {4, 7, 8}, {1, 6, 13}, {2, 5, 4}}) {
+      const Array input = random_values(bf16, padded_shape(shape, pads));
+      const Array got = symbolic.run({input})[0];
+      EXPECT_TRUE(close_to(got, reference(input, shape, pads, mode), kOneRounding, 1e-5))
+          << "mode " << static_cast<int>(mode) << ", shape " << join(shape, ",");
+      if (shape[2] % 8 != 0) continue;
+      const Tensor grad = placeholder("grad", shape_of(input.shape()), bf16);
+      EXPECT_TRUE(
+          same_bits(built({grad, pad_backward(grad, amounts(pads), mode)}).run({input})[0], got));
+    }
+  }
+}
+
+TEST_P(PadBackward, SumsStartFromAPositiveZero) {
+  const Tensor grad = placeholder("grad", {20}, f32);
+  const Array input = tabulate(f32, {20}, [](const Sizes&) { return -0.0; });
+  for (const PadMode mode : {PadMode::replicate, PadMode::reflect, PadMode::circular}) {
+    EXPECT_TRUE(same_bits(built({grad, pad_backward(grad, {2, 2}, mode)}).run({input})[0],
+                          Array(f32, {16})));
+  }
+}
+
+std::string fastest_kernels(const Shape& shape, int pad, PadMode mode) {
+  const Tensor grad = placeholder("grad", shape, bf16),
+               y = pad_backward(grad, {pad, pad, pad, pad}, mode);
+  return first_variant(build(default_schedule(y, {{"vectors", 1}}), {grad, y}, Target::sim()));
+}
+
+TEST(PadBackwardKernels, OnlyTheLanesThatABorderReachesLoadIt) {
+  const auto loads = [](const std::string& source) {
+    EXPECT_EQ(count_of(source, "gather("), 0) << source;
+    return count_of(source, "load(") + count_of(source, "load<");
+  };
+  // For its own row and for one of a border: the 8 elements, and those of each end.
+  EXPECT_LE(loads(fastest_kernels({64, 262, 262}, 3, PadMode::reflect)), 2 * (5 + 2 + 2));
+  EXPECT_LE(loads(fastest_kernels({64, 260, 260}, 2, PadMode::circular)), 2 * (4 + 1 + 1));
+}
+
+TEST(PadBackwardKernels, SymbolicSizesKeepWideLoadsAndPlainDivisions) {
+  const std::string source =
+      fastest_kernels({Size("n"), Size("h"), Size("w")}, 1, PadMode::replicate);
+  EXPECT_THAT(source, ::testing::HasSubstr("load<2, 2>(grad"));
+  EXPECT_EQ(count_of(source, "gather("), 0) << source;
+  EXPECT_EQ(count_of(source, ">> 31U"), 0) << "a numerator may be negative in " << source;
+}
+
+TEST(PadBackwardKernels, RowsOfWholeVectorsTakeTheFastestVariantWhateverTheirNumber) {
+  const Tensor grad = placeholder("grad", {Size("n"), Size("h"), Size("w")}, bf16);
+  for (const auto& [mode, pad] :
+       {std::pair{PadMode::replicate, 1}, {PadMode::reflect, 3}, {PadMode::circular, 2}}) {
+    const Tensor y = pad_backward(grad, {pad, pad, pad, pad}, mode);
+    const Module module = build(default_schedule(y), {grad, y}, Target::sim());
+    const std::vector<Value> inputs{Array(bf16, {3, 31 + 2 * pad, 256 + 2 * pad})};
+    EXPECT_THAT(module.variants()[variant_taken(module, with_outputs(module, inputs))],
+                ::testing::EndsWith("dense"))
+        << module.describe_call(inputs);
   }
 }
 
