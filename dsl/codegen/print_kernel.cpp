@@ -3,7 +3,6 @@
 #include "dsl/codegen/print_expr.h"
 
 #include "dsl/ir/steps.h"
-#include "dsl/support/experiment.h"
 
 namespace heddle::codegen {
 
@@ -27,9 +26,7 @@ class KernelPrinter {
     lines_.indent(2);
     for (const KernelParameter& parameter : kernel_.parameters) print_parameter(parameter);
     lines_.indent(-1);
-    if (waits && experiment("early", 0) == 2) lines_.add("let_next_kernel_start();");
     if (waits) lines_.add("wait_for_earlier_kernels();");
-    if (waits && experiment("early", 0) == 1) lines_.add("let_next_kernel_start();");
     for (const LocalArray& array : kernel_.shared) {
       const std::string type = type_text(array.type);
       const std::string& name = names_[array.name];

@@ -27,6 +27,7 @@ constexpr std::array kTraits{
     Traits{Intrinsic::fma, "fma"},
     Traits{Intrinsic::fast_exp2, "fast_exp2"},
     Traits{Intrinsic::pieces, "pieces"},
+    Traits{Intrinsic::is_small_call, "is_small_call"},
     Traits{Intrinsic::fold, "fold", 1},
     Traits{Intrinsic::fold_index, "fold_index", 1},
     Traits{Intrinsic::fold_state, "fold_state", 1},

@@ -20,8 +20,10 @@ enum class Intrinsic {
   fma,        // (a, b, c)
   fast_exp2,  // (x)
   // (count, condition on sizes), as the count of a fold whose step combines its state with the
-  // results of an inner fold. Where the condition holds, a block's threads share the inner folds.
+  // results of an inner fold. A block's threads share the inner folds. The count is 0 unless the
+  // condition holds, which is one for is_small_call.
   pieces,
+  is_small_call,  // (condition on sizes), which the fastest variant may take to be false
 
   // Loops as expressions; see folds.h.
   fold,         // (count, start..., next...) [id]

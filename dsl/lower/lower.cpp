@@ -3,9 +3,7 @@
 #include "dsl/lower/generate.h"
 #include "dsl/lower/halide/hand_written.h"
 #include "dsl/lower/launches/launches.h"
-#include "dsl/lower/launches/parts.h"
 #include "dsl/lower/passes/passes.h"
-#include "dsl/support/experiment.h"
 
 namespace heddle::lower {
 namespace {
@@ -41,16 +39,6 @@ std::vector<Kernel> lower_to_kernels(Variant& variant, int arch) {
     };
     for (Kernel& kernel : rethrowing_halide_errors("stage " + step.root->name, lowered))
       all.push_back(std::move(kernel));
-  }
-  if (experiment("clear_kernel", 0) && constant_value(variant.cleared_bytes()) != 0) {
-    std::vector<Kernel> more;
-    Kernel& k = more.emplace_back(variant, all[0].root);
-    k.name = "clear";
-    k.block.use(Binding::thread_x, 256, false);
-    k.blocks = ceil_div(variant.cleared_bytes(), 4096);
-    k.body = extract_parameters(prelude_statement("blocks::clear", {buffer_of(k, "m", u32, variable("workspace.start", i64)), folded(cast(i32, variant.cleared_bytes()))}), k);
-    for (Kernel& kernel : all) more.push_back(std::move(kernel));
-    return more;
   }
   return all;
 }

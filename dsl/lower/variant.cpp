@@ -30,7 +30,8 @@ Variant::Variant(const Signature& signature, const Specialization& specializatio
       graph_(specialization.graph),
       kind_(std::move(kind)),
       host_(signature.host),
-      storage_(signature.storage) {
+      storage_(signature.storage),
+      condition_(specialization.condition) {
   require({specialization.condition, host_text(specialization.condition)});
   for (const Stage& stage : graph_.stages) {
     for (const Requirement& limit : stage.limits) require(limit);
@@ -226,6 +227,19 @@ bool Variant::is_dense(const Storage& storage) const {
 bool Variant::is_in_workspace(const std::string& buffer) const {
   const HostValues::Definition* definition = host_.find(buffer);
   return definition != nullptr && std::holds_alternative<Expr>(*definition);
+}
+
+Expr Variant::cleared_bytes() const {
+  return folded(select(kernel_clears_flag_ && cleared_bytes_ == in_sectors(4), wide(0), cleared_bytes_));
+}
+
+Expr Variant::settled(const Expr& is_small) {
+  const std::vector<Expr> known = conjuncts(condition_), wanted = conjuncts(is_small);
+  const auto is_known = [&](const Expr& part) {
+    return std::any_of(known.begin(), known.end(), [&](const Expr& each) { return equal(each, part); });
+  };
+  if (std::all_of(wanted.begin(), wanted.end(), is_known)) return const_true();
+  return assume(!is_small, Assumption::large_call) ? const_false() : is_small;
 }
 
 Expr Variant::workspace_bytes() const {

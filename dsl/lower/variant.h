@@ -26,6 +26,7 @@ enum class Assumption {
   positive,      // a divisor
   headroom,      // a size stays a little short of 2^31
   small,         // so do sums and products of sizes
+  large_call,    // see Intrinsic::is_small_call
 };
 
 struct VariantKind {
@@ -62,6 +63,8 @@ class Variant {
   /// Whether the host condition holds, or may be assumed. `assume` also adds its guard.
   bool may_assume(const Expr& condition, Assumption assumption) const;
   bool assume(const Expr& condition, Assumption assumption);
+  /// `is_small`, or a constant where the specialization or a guard decides it.
+  Expr settled(const Expr& is_small);
   /// The same for the guard that an integer cannot overflow.
   bool may_assume_small(const Magnitude& size) const;
   void require_at_most(const Magnitude& size, double limit);
@@ -86,7 +89,9 @@ class Variant {
   Expr allocate(const std::string& buffer, const Expr& bytes);
   Expr allocate_cleared(const std::string& buffer, const Expr& bytes);
   /// At the start of the workspace, before each call.
-  const Expr& cleared_bytes() const { return cleared_bytes_; }
+  Expr cleared_bytes() const;
+  /// Says that under this condition the first kernel clears it.
+  void leave_fault_flag_to_a_kernel(const Expr& condition) { kernel_clears_flag_ = condition; }
   /// In the values that every variant knows.
   Expr workspace_bytes() const;
   /// Keeps, for the kernels that refer to it, a stage whose loops the lowering chose.
@@ -120,6 +125,7 @@ class Variant {
   std::map<double, std::vector<Magnitude>> bounded_;  // by their limit; none covers another
   std::map<Assumption, std::set<Expr, IRDeepCompare>> assumed_;
   Expr cleared_bytes_ = wide(0), other_bytes_ = wide(0);
+  Expr condition_, kernel_clears_flag_ = const_false();
   std::shared_ptr<std::list<Stage>> kept_stages_ = std::make_shared<std::list<Stage>>();
   bool has_folds_ = false, is_minor_stage_ = false, has_odd_rows_ = false;
   std::vector<Step> steps_;

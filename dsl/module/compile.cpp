@@ -15,7 +15,6 @@
 #include "dsl/stages/in_place.h"
 #include "dsl/stages/nest_text.h"
 #include "dsl/stages/staged_rows.h"
-#include "dsl/support/experiment.h"
 #include "runtime/link.h"
 
 namespace heddle {
@@ -36,7 +35,8 @@ VariantKind dense_kind(Offsets offsets, bool assumes_multiples) {
       true,
       {Assumption::typical_size, Assumption::alignment, Assumption::positive,
        offsets == Offsets::narrow ? Assumption::small : Assumption::headroom}};
-  if (assumes_multiples) kind.allowed.push_back(Assumption::multiple);
+  if (assumes_multiples)
+    kind.allowed.insert(kind.allowed.end(), {Assumption::multiple, Assumption::large_call});
   return kind;
 }
 
@@ -181,7 +181,8 @@ class Compiler {
           !first->guards_a_scalar())
         return false;
       if (is_only_one || is_one_of_many(graph)) break;
-      if (first && !first->assumed(Assumption::multiple).empty())
+      if (first && (!first->assumed(Assumption::multiple).empty() ||
+                    !first->assumed(Assumption::large_call).empty()))
         add(graph, dense_kind(offsets, false));
       if (first &&
           (has_constant_sizes(graph.graph) ||
@@ -220,7 +221,7 @@ class Compiler {
   static ir::ProgramBuilder start_program(Variant& variant, rt::Variant& planned) {
     ir::ProgramBuilder program(variant.host(), planned.program);
     for (const Requirement& guard : variant.guards()) planned.guards.push_back(program.add(guard));
-    planned.zeroed_bytes = program.add(experiment("clear_kernel", 0) ? ir::wide(0) : variant.cleared_bytes());
+    planned.zeroed_bytes = program.add(variant.cleared_bytes());
     return program;
   }
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "dsl/graph/node.h"
 #include "dsl/support/experiment.h"
 #include "schedules/default/mappings.h"
 
@@ -31,13 +32,16 @@ void map_scan_rows(Schedule& s, const Tensor& y, const ScanShape& scan) {
   // A smaller block spends fewer instructions on the scan, which is what bounds a compaction or an
   // unaligned row, and idles fewer threads on a row that turns out short.
   const bool is_unaligned = rows && lanes_dividing(length, scan.lanes) < scan.lanes / 2;
-  const bool is_small = scan.compacts || (scan.gathers && scan.across_blocks) || is_unaligned || (!length && !scan.across_blocks);
+  const bool is_small = scan.compacts || scan.across_blocks || is_unaligned || !length;
   const std::vector choices = is_small ? std::vector{256, 128, 512} : std::vector{512, 128, 256};
   const int block_threads = scan.longest ? 128 : s.knob("threads", choices);
+  const bool has_few_tiles = known_value(element_count(y.node().domain)).value_or(INT64_MAX) < 1 << 22;
   // A second vector's gather would have to wait for the first one's store.
-  const int vectors = s.knob("vectors", scan.gathers ? std::vector{1, 2, 4} : std::vector{2, 1, 4});
+  const int vectors = s.knob("vectors", scan.gathers ? std::vector{1, 2, 4}
+                                        : scan.across_blocks && !scan.compacts && !has_few_tiles ? std::vector{4, 1, 2}
+                                                                               : std::vector{2, 1, 4});
   // So does a longer vector, where no store needs the threads' vectors to lie side by side.
-  const int lanes = scan.lanes * experiment("scan_lanes", (scan.compacts || scan.gathers) && scan.across_blocks ? 2 : 1);
+  const int lanes = scan.lanes * experiment("scan_lanes", (scan.compacts || scan.gathers) && scan.across_blocks && !has_few_tiles ? 2 : 1);
   const int threads =
       threads_for(scan.longest ? *scan.longest / vectors : length, lanes, block_threads);
   const auto [rest, vector] = stage.split(terms, lanes);
@@ -146,7 +150,7 @@ std::pair<int, int> map_one_pass(Schedule& s, const Tensor& totals, const Tensor
   scan.bind(scan.split(rest, std::min(round, threads)).inner, thread_x).vectorize(vector);
   // A tile waits for its whole round, and the last block of totals may have only one.
   const int64_t least = (round + tiles - 1) / tiles + 2;
-  return {tiles, static_cast<int>(std::max(std::min<int64_t>(kLead / tile, 4 * round) / tiles, least))};
+  return {tiles, static_cast<int>(std::max(std::min<int64_t>(kLead / tile, 8 * round) / tiles, least))};
 }
 
 void map_scan_of_tiles(Schedule& s, const Tensor& prefix) {

@@ -16,15 +16,15 @@ bool has_few_threads(const Stage& stage, int lanes) {
   return known_value(element_count(extents)).value_or(INT64_MAX) / lanes < kEnoughThreads;
 }
 
-int fold_lanes(Schedule& s, Stage& stage, int lanes, int bytes, bool is_small) {
-  is_small = is_small || has_few_threads(stage, lanes);
+int fold_lanes(Schedule& s, Stage& stage, int lanes, int bytes, bool shares_pieces) {
+  const bool is_small = has_few_threads(stage, lanes);
   std::vector choices{32, 64, 128, 256};
-  const auto first = std::find(choices.begin(), choices.end(), is_small ? 256 : bytes);
+  const auto first = std::find(choices.begin(), choices.end(), is_small && !shares_pieces ? 256 : bytes);
   std::rotate(choices.begin(), first, first + 1);
   stage.bytes_in_flight(s.knob("bytes_in_flight", choices));
   if (lanes == 1) return 1;
   const int vectors =
-      s.knob("fold_vectors", is_small ? std::vector{1, 2, 4} : std::vector{2, 1, 4});
+      s.knob("fold_vectors", is_small || (shares_pieces && !known_value(stage.extent(stage.loops()[0]))) ? std::vector{1, 2, 4} : std::vector{2, 1, 4});
   return lanes_dividing(known_value(stage.extent(stage.loops().back())), lanes * vectors);
 }
 

@@ -98,16 +98,30 @@ struct Sums {
   HEDDLE_FUNCTION int vectors() const { return kRows * pitch / 4; }
 
   // A digit is signed and has 8 bits to spare. Whoever overflows it carries into the next.
-  HEDDLE_FUNCTION void add_digit(int row, int place, u32 value) const {
-    for (;; ++row) {
-      const u32 before = add_and_fetch_old(at(row, place), value), sum = before + value;
-      const bool overflows = int((before ^ sum) & (value ^ sum)) < 0;
-      if (!overflows && sum != 0) return;
-      // Terms that leave no digit behind still turn an old -0 into 0.
-      if (sum == 0) set_bits(at(kDigits, place), kHasTerms);
-      if (!overflows) return;
+  HEDDLE_FUNCTION static bool overflows(u32 before, u32 value) {
+    return int((before ^ (before + value)) & (value ^ (before + value))) < 0;
+  }
+  HEDDLE_FUNCTION void finish_adding(int row, int place, u32 before, u32 value) const {
+    while (overflows(before, value)) {
       value = (int(value) < 0 ? -1 : 1) * (1 << (32 - kDigitBits));
+      before = add_and_fetch_old(at(++row, place), value);
     }
+    // Terms that leave no digit behind still turn an old -0 into 0.
+    if (before + value == 0) set_bits(at(kDigits, place), kHasTerms);
+  }
+  HEDDLE_FUNCTION void add_digit(int row, int place, u32 value) const {
+    finish_adding(row, place, add_and_fetch_old(at(row, place), value), value);
+  }
+  // Several at once, with one branch for all that is rare.
+  template <int N>
+  HEDDLE_FUNCTION void add_digits(const int (&rows)[N], int above, const int (&places)[N],
+                                  const u32 (&values)[N]) const {
+    u32 before[N];
+    bool is_rare = false;
+    HEDDLE_EACH(i, N) before[i] = add_unless_zero(at(rows[i] + above, places[i]), values[i]);
+    HEDDLE_EACH(i, N) is_rare |= overflows(before[i], values[i]) | (before[i] + values[i] == 0);
+    if (!is_rare) return;
+    HEDDLE_EACH(i, N) finish_adding(rows[i] + above, places[i], before[i], values[i]);
   }
 
   HEDDLE_FUNCTION void add_word(int row, int place, u32 word) const {
@@ -117,27 +131,56 @@ struct Sums {
     add_digit(row, place, word);
   }
 
-  HEDDLE_FUNCTION void add_term(int place, u32 bits) const {
-    if constexpr (!kIsFloat) return add_to(at(0, place), bits);
-    if constexpr (kSame<Term, bf16>) bits <<= 16;
-    if constexpr (kSame<Term, f16>) bits = bit_cast<u32>(convert<float>(f16{u16(bits)}));
+  // For zeros, the tiniest floats, infinities and NaN.
+  HEDDLE_FUNCTION void add_unusual(int place, u32 bits) const {
     const u32 exponent = bits >> 23 & 255, fraction = bits & 0x7FFFFF;
     const bool is_negative = int(bits) < 0;
-    if (exponent == 255 || bits == 1U << 31) {
-      const u32 infinity = is_negative ? kHasMinusInfinity : kHasInfinity;
-      return add_word(kDigits, place, exponent == 0 ? 0 : fraction != 0 ? kHasNan : infinity);
+    const u32 infinity = is_negative ? kHasMinusInfinity : kHasInfinity;
+    if (exponent == 255) return set_bits(at(kDigits, place), fraction != 0 ? kHasNan : infinity);
+    if (bits << 1 == 0) return add_word(kDigits, place, is_negative ? 0 : kHasTerms);
+    const u32 position = max(exponent, 1U) - 1 + kLowestBit;
+    u64 digits = u64{fraction | min(exponent, 1U) << 23} << position % kDigitBits;
+    for (int row = position / kDigitBits; digits != 0; ++row, digits >>= kDigitBits) {
+      const u32 digit = u32(digits) & ((1 << kDigitBits) - 1);
+      add_word(row, place, is_negative ? -digit : digit);
     }
-    // The 8 bits of a bf16 fit one digit wherever they start.
-    constexpr int kZeros = kSame<Term, bf16> ? 16 : 0;
-    const u32 mantissa = (fraction | min(exponent, 1U) << 23) >> kZeros;
-    const u32 position = max(exponent, 1U) - 1 + kLowestBit + kZeros;
-    const int row = position / kDigitBits, shift = position - row * kDigitBits;
-    const auto with_sign = [&](u32 value) { return is_negative ? -value : value; };
-    if constexpr (kSame<Term, bf16>) {
-      add_digit(row, place, with_sign(mantissa << shift));
-    } else {
-      add_word(row, place, with_sign(mantissa << shift & ((1 << kDigitBits) - 1)));
-      add_digit(row + 1, place, with_sign(mantissa >> (kDigitBits - shift)));
+  }
+
+  HEDDLE_FUNCTION static u32 as_float_bits(u32 term) {
+    if constexpr (kSame<Term, f16>) return bit_cast<u32>(convert<float>(f16{u16(term)}));
+    return kSame<Term, bf16> ? term << 16 : term;
+  }
+
+  // Scaled to the unit of the digit that holds its last bit, a term is a whole number of two
+  // digits. The upper one of a bf16 is mostly 0.
+  template <int N>
+  HEDDLE_FUNCTION void add_terms(const int (&places)[N], const u32 (&terms)[N],
+                                 const bool (&exist)[N]) const {
+    constexpr int kLastBit = kLowestBit - 1 + (kSame<Term, bf16> ? 16 : 0);
+    constexpr u32 kLeastExponent = 2 * kDigitBits;  // from which the scale is a float
+    const auto is_usual = [](u32 bits) {
+      return (bits & 0x7F800000) - (kLeastExponent << 23) < (255 - kLeastExponent) << 23;
+    };
+    int rows[N];
+    u32 low[N], high[N], any_high = 0;
+    bool any_unusual = false;
+    HEDDLE_EACH(i, N) {
+      const u32 bits = as_float_bits(terms[i]);
+      any_unusual |= exist[i] & !is_usual(bits);
+      rows[i] = ((bits >> 23 & 255) + kLastBit) * (65536 / kDigitBits + 1) >> 16;
+      const float scale = bit_cast<float>((127 + 149 + kLowestBit - kDigitBits * rows[i]) << 23);
+      const float scaled = exist[i] & is_usual(bits) ? bit_cast<float>(bits) * scale : 0;
+      const i64 whole = kSame<Term, bf16> ? int(scaled) : i64(scaled);
+      low[i] = int(u32(whole) << (32 - kDigitBits)) >> (32 - kDigitBits);
+      high[i] = kSame<Term, bf16> ? int(u32(whole) - low[i]) >> kDigitBits
+                                  : int((whole - int(low[i])) >> kDigitBits);
+      any_high |= high[i];
+    }
+    add_digits(rows, 0, places, low);
+    if (any_high != 0) add_digits(rows, 1, places, high);
+    if (!any_unusual) return;
+    HEDDLE_EACH(i, N) {
+      if (exist[i] && !is_usual(as_float_bits(terms[i]))) add_unusual(places[i], as_float_bits(terms[i]));
     }
   }
 
@@ -148,6 +191,7 @@ struct Sums {
 struct Share {
   int bucket, piece, pieces;
   int first_slot;  // where the bucket's pieces leave their sums for each other
+  bool is_large;   // enough for a crowded bin to matter
 };
 
 // A bucket with twice `piece_size` entries or more is cut into pieces, and the first `slots` blocks
@@ -159,7 +203,11 @@ HEDDLE_FUNCTION Share find_share(const u32* totals, int block, int buckets, int 
     const int pieces = int(load(totals + bucket) / piece_size);
     return pieces > 1 ? pieces : 0;
   };
-  if (block >= slots) return {block - slots, 0, slots > 0 && pieces_of(block - slots) > 0 ? 0 : 1, 0};
+  if (block >= slots) {
+    constexpr u32 kLarge = 8192;
+    const u32 total = load(totals + block - slots);
+    return {block - slots, 0, total / 2 >= piece_size ? 0 : 1, 0, total >= kLarge};
+  }
   const int each = (buckets + kSumThreads - 1) / kSumThreads;
   const int begin = thread_index() * each, end = min(begin + each, buckets);
   int own = 0, all = 0;
@@ -175,7 +223,7 @@ HEDDLE_FUNCTION Share find_share(const u32* totals, int block, int buckets, int 
   }
   sync_block();
   const Vec<int, 4> share = load<4, 4>(found);
-  return {share[0], share[1], share[2], share[3]};
+  return {share[0], share[1], share[2], share[3], true};
 }
 
 // If many lanes have one bin, the first warp to see that gives it the lanes' own copies. Returns
@@ -201,7 +249,7 @@ HEDDLE_FUNCTION void add_runs(const Sums<Term>& sums, const Share& share, const 
   constexpr int kPerChunk = 16 / sizeof(Word<Term>), kAtOnce = 4, kTermBits = 8 * sizeof(Term);
   const int lane = thread_index() % 32, apart = 32 * share.pieces;
   int crowded = -1;
-  bool has_looked = false;
+  bool has_looked = !share.is_large;
   for (int first = share.piece + thread_index() / 32 * share.pieces; first < tiles;
        first += 32 * apart) {
     const int tile = first + lane * apart;
@@ -210,9 +258,10 @@ HEDDLE_FUNCTION void add_runs(const Sums<Term>& sums, const Share& share, const 
     const int chunks = end > begin ? (end + kPerChunk - 1) / kPerChunk - begin / kPerChunk : 0;
     const int through = threads::running_sum(chunks), total = shuffle<32>(through, 31);
     for (int done = 0; done < total; done += 32 * kAtOnce) {
-      Vec<Word<Term>, kPerChunk> words[kAtOnce];
-      u32 masks[kAtOnce];
+      Vec<Word<Term>, kPerChunk> words[kAtOnce] = {};
+      u32 masks[kAtOnce] = {};
       HEDDLE_EACH(i, kAtOnce) {
+        if (done + i * 32 >= total) break;
         const int chunk = done + i * 32 + lane;
         int run = 0;
         HEDDLE_EACH(bit, 5) run += shuffle<32>(through, run + (16 >> bit) - 1) <= chunk ? 16 >> bit : 0;
@@ -229,12 +278,19 @@ HEDDLE_FUNCTION void add_runs(const Sums<Term>& sums, const Share& share, const 
                                    masks[0] >> (kPerChunk - 1) != 0 && place < bin_count);
         has_looked = true;
       }
-      HEDDLE_EACH(i, kAtOnce) HEDDLE_EACH(j, kPerChunk) {
-        const u32 place = u32(words[i][j] >> kTermBits) - first_bin;
-        if ((masks[i] >> j & 1) != 0 && place < bin_count) {
-          sums.add_term(int(place) == crowded ? sums.pitch - 32 + lane : place,
-                        u32(words[i][j]) & ~0U >> (32 - kTermBits));
+      HEDDLE_EACH(i, kAtOnce) {
+        if (done + i * 32 >= total) break;
+        int places[kPerChunk];
+        u32 terms[kPerChunk];
+        bool exist[kPerChunk];
+        HEDDLE_EACH(j, kPerChunk) {
+          const u32 place = u32(words[i][j] >> kTermBits) - first_bin;
+          exist[j] = ((masks[i] >> j & 1) != 0) & (place < bin_count);
+          places[j] = int(place) == crowded ? sums.pitch - 32 + lane : place;
+          terms[j] = u32(words[i][j]);
+          if constexpr (!Sums<Term>::kIsFloat) add_to(sums.at(0, places[j]), terms[j], exist[j]);
         }
+        if constexpr (Sums<Term>::kIsFloat) sums.add_terms(places, terms, exist);
       }
     }
   }

@@ -3,12 +3,6 @@
 // whatever order its blocks start, and however few of them run at once.
 namespace heddle::blocks {
 
-template <int = 0>
-HEDDLE_FUNCTION void clear(u32* memory, int bytes) {
-  const int at = block_index() * 256 + thread_index();
-  store<4, 4>(memory + 4 * at, Vec<u32, 4>{}, at * 16 < bytes);
-}
-
 // `counter` starts at 0.
 template <int = 0>
 HEDDLE_FUNCTION int take_ticket(u64* counter, u32* shared_word) {
@@ -68,11 +62,14 @@ HEDDLE_FUNCTION auto await(const u64* mailboxes, const Index& index, const Mask&
 
 // The work of each ticket in a scan, as a role and a block of that role's kernel. Ticket 0 scans
 // the tiles' totals (role 0). Then come `lead` blocks that find totals (role 1), and from there on
-// each such block is followed by the `tiles_each` blocks that scan earlier tiles (role 2).
+// each such block is followed by the `tiles_each` blocks that scan earlier tiles (role 2). A
+// launch may also be given one role.
 template <int = 0>
-HEDDLE_FUNCTION Vec<int, 2> scan_role(int ticket, int lead, int tiles_each, int tiles,
-                                      bool is_reversed) {
+HEDDLE_FUNCTION Vec<int, 2> scan_role(int given, u64* counter, u32* shared_word, int lead,
+                                      int tiles_each, int tiles, bool is_reversed) {
   constexpr int kNone = 3;
+  if (given >= 0) return from_lanes(given, block_index());
+  const int ticket = take_ticket(counter, shared_word);
   if (ticket == 0) return from_lanes(0, 0);
   const int later = ticket - 1 - lead;
   const int group = later / (tiles_each + 1), member = later % (tiles_each + 1);

@@ -112,12 +112,20 @@ HEDDLE_FUNCTION void store_chunk(void* address, Chunk<kBytes> chunk, bool active
   if (active) *static_cast<Chunk<kBytes>*>(address) = chunk;
 }
 
-// NVRTC takes a plain store of what was just loaded from shared memory apart, a word at a time.
-HEDDLE_FUNCTION void copy_out(void* global, void* shared, bool active) {
-  if (!active) return;
-  const Chunk<16> chunk = *static_cast<Chunk<16>*>(shared);
-  asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(global), "r"(chunk.words[0]),
-               "r"(chunk.words[1]), "r"(chunk.words[2]), "r"(chunk.words[3])
+// Global memory that will not be needed again soon, and so is the first to leave L2.
+HEDDLE_FUNCTION Chunk<16> load_chunk_once(const void* address, bool active) {
+  Chunk<16> chunk{};
+  auto& w = chunk.words;
+  asm volatile(HEDDLE_IF("%5", "ld.global.cs.v4.b32 {%0, %1, %2, %3}, [%4]")
+               : "+r"(w[0]), "+r"(w[1]), "+r"(w[2]), "+r"(w[3])
+               : "l"(address), "r"(int{active})
+               : "memory");
+  return chunk;
+}
+HEDDLE_FUNCTION void store_chunk_once(void* address, Chunk<16> chunk, bool active) {
+  const auto& w = chunk.words;
+  asm volatile(HEDDLE_IF("%5", "st.global.cs.v4.b32 [%0], {%1, %2, %3, %4}") ::"l"(address),
+               "r"(w[0]), "r"(w[1]), "r"(w[2]), "r"(w[3]), "r"(int{active})
                : "memory");
 }
 
@@ -146,9 +154,6 @@ HEDDLE_FUNCTION void fence() {
 // Marks for the simulator where other blocks may come between.
 HEDDLE_FUNCTION void let_other_blocks_run(bool /*waits*/) {}
 
-HEDDLE_FUNCTION void let_next_kernel_start() {
-  if constexpr (__CUDA_ARCH__ >= 900) asm volatile("griddepcontrol.launch_dependents;");
-}
 // Lets the next kernel's blocks start, so that its launch costs no time, once the last has ended.
 HEDDLE_FUNCTION void wait_for_earlier_kernels() {
   if constexpr (__CUDA_ARCH__ >= 900) asm volatile("griddepcontrol.wait;" ::: "memory");
@@ -156,6 +161,11 @@ HEDDLE_FUNCTION void wait_for_earlier_kernels() {
 
 HEDDLE_FUNCTION void sync_block() {
   __syncthreads();
+}
+// Of the first threads of the block alone.
+template <int kThreads>
+HEDDLE_FUNCTION void sync_first() {
+  asm volatile("bar.sync 1, %0;" ::"n"(kThreads) : "memory");
 }
 HEDDLE_FUNCTION bool sync_block_any(bool vote) {
   return __syncthreads_or(vote) != 0;
@@ -348,6 +358,15 @@ HEDDLE_FUNCTION void add_element(T* address, T value, bool active) {
 }
 HEDDLE_FUNCTION u32 add_and_fetch_old(u32* address, u32 value) {
   return atomicAdd(address, value);
+}
+// In shared memory, and without a branch. A value of 0 touches nothing, and gives 1.
+HEDDLE_FUNCTION u32 add_unless_zero(u32* address, u32 value) {
+  u32 before = 1;
+  asm volatile(HEDDLE_IF("%2", "atom.shared.add.u32 %0, [%1], %2")
+               : "+r"(before)
+               : "r"(u32(__cvta_generic_to_shared(address))), "r"(value)
+               : "memory");
+  return before;
 }
 HEDDLE_FUNCTION void set_bits(u32* address, u32 bits) {
   atomicOr(address, bits);

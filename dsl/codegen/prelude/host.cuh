@@ -56,8 +56,11 @@ HEDDLE_FUNCTION void store_chunk(void* address, Chunk<kBytes> chunk, bool active
   if (active) copy_bytes(address, &chunk, kBytes);
 }
 
-HEDDLE_FUNCTION void copy_out(void* global, void* shared, bool active) {
-  store_chunk(global, load_chunk<16>(shared, active), active);
+HEDDLE_FUNCTION Chunk<16> load_chunk_once(const void* address, bool active) {
+  return load_chunk<16>(address, active);
+}
+HEDDLE_FUNCTION void store_chunk_once(void* address, Chunk<16> chunk, bool active) {
+  store_chunk(address, chunk, active);
 }
 
 HEDDLE_FUNCTION void prefetch(const void* address, bool active) {
@@ -72,7 +75,6 @@ template <int kF>
 HEDDLE_FUNCTION u32 twice(Half<kF> value) {
   return value.bits;
 }
-HEDDLE_FUNCTION void let_next_kernel_start() {}
 HEDDLE_FUNCTION void wait_for_earlier_kernels() {}
 
 HEDDLE_FUNCTION u64 load_latest(const u64* address) {
@@ -89,6 +91,10 @@ HEDDLE_FUNCTION void let_other_blocks_run(bool waits) {
 
 HEDDLE_FUNCTION void sync_block() {
   machine->meet(machine, 0, 0);
+}
+template <int kThreads>
+HEDDLE_FUNCTION void sync_first() {
+  machine->meet(machine, 0, kThreads << 1);
 }
 HEDDLE_FUNCTION bool sync_block_any(bool vote) {
   const u32* votes = machine->meet(machine, 0, vote ? 1 : 0);
@@ -230,6 +236,9 @@ HEDDLE_FUNCTION void add_element(T* address, T value, bool active) {
 HEDDLE_FUNCTION u32 add_and_fetch_old(u32* address, u32 value) {
   add_element(address, value, true);
   return *address - value;
+}
+HEDDLE_FUNCTION u32 add_unless_zero(u32* address, u32 value) {
+  return value != 0 ? add_and_fetch_old(address, value) : 1;
 }
 HEDDLE_FUNCTION void set_bits(u32* address, u32 bits) {
   add_element(address, 0U, true);

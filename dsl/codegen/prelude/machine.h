@@ -12,7 +12,8 @@ struct Machine {
 
   // Checks and counts one thread's part of a memory instruction, which is known by its caller.
   void (*access)(Machine* machine, const void* address, int bytes, bool active, Access kind);
-  // Waits for the lanes in `members`, or with 0 for the block. Returns for each lane its word,
+  // Waits for the lanes in `members`, or with 0 for the block, or for its first `word >> 1`
+  // threads if that is not 0. Returns for each lane its word,
   // or those of that lane in all warps, or-ed.
   const unsigned* (*meet)(Machine* machine, unsigned members, unsigned word);
   void (*meet_cluster)(Machine* machine);

@@ -125,6 +125,29 @@ HEDDLE_FUNCTION void store(T* address, const Vec<T, N>& vector, const Mask& mask
   }
 }
 
+// The same two in chunks of 16 bytes, for memory that should leave L2 first.
+namespace once {
+template <int N, typename T>
+HEDDLE_FUNCTION Vec<T, N> load(const T* address, bool active = true) {
+  Vec<T, N> vector{};
+  HEDDLE_EACH(i, int{sizeof vector / 16}) {
+    const Chunk<16> chunk = load_chunk_once(address + i * 16 / sizeof(T), active);
+    copy_bytes(reinterpret_cast<u8*>(&vector) + i * 16, &chunk, 16);
+  }
+  return vector;
+}
+template <int N, typename T>
+HEDDLE_FUNCTION void store(T* address, const Vec<T, N>& vector, bool active = true) {
+  HEDDLE_EACH(i, int{sizeof vector / 16})
+  store_chunk_once(address + i * 16 / sizeof(T), chunk_of<16>(vector, i), active);
+}
+}  // namespace once
+
+// 16 bytes from shared to global memory.
+HEDDLE_FUNCTION void copy_out(void* global, void* shared, bool active) {
+  if (active) store_chunk_once(global, load_chunk<16>(shared, true), true);
+}
+
 // An array in registers is a Vec, so that narrow elements stay packed.
 template <typename T, int kSize, typename Index, typename Mask = bool>
 HEDDLE_FUNCTION auto read(const Vec<T, kSize>& array, const Index& index, const Mask& mask = true) {

@@ -132,7 +132,7 @@ template <int kBits, bool kHasExtras>
 HEDDLE_FUNCTION void move_by_digit(const u64* entries, u64* sorted, const int* extras,
                                    int* sorted_extras, const u32* counts, int count, int items,
                                    int shift, int digits, int tiles, int is_scanned) {
-  constexpr int kPairs = (1 << kBits) / 2, kFirstByte = 256 + (4 << kBits);
+  constexpr int kPairs = (1 << kBits) / 2, kFirstByte = 256 + (kBits > 1 ? 4 << kBits : 16);
   int* const moves = shared_at<int>(256);  // from a place in the tile to one in `sorted`, by digit
   u32* const counter_pairs = shared_at<u32>(kFirstByte);
   u16* const counters = shared_at<u16>(kFirstByte) + (thread_index() / 32 << kBits);
@@ -157,12 +157,27 @@ HEDDLE_FUNCTION void move_by_digit(const u64* entries, u64* sorted, const int* e
   };
   Vec<u32, 2> earlier = counts_of(block_index(), is_scanned != 0);
   Vec<u32, 2> everywhere = counts_of(tiles, is_scanned != 0);
-  for (int row = 0; has_digits && is_scanned == 0 && row < tiles; row += 8) {
-    HEDDLE_EACH(i, 8) {
-      const Vec<u32, 2> of_row = counts_of(row + i, row + i < tiles);
-      everywhere = everywhere + of_row;
-      if (row + i < block_index()) earlier = earlier + of_row;
+  if (is_scanned == 0) {
+    // Each of several threads of a pair sums some of the rows.
+    const int pairs = digits / 2, own_pair = thread_index() & (pairs - 1);
+    const int apart = kSortThreads / pairs;
+    for (int row = thread_index() / pairs; row < tiles; row += 8 * apart) {
+      HEDDLE_EACH(i, 8) {
+        const int at = row + i * apart;
+        const Vec<u32, 2> of_row = load<2, 2>(counts + at * digits + 2 * own_pair, at < tiles);
+        everywhere = everywhere + of_row;
+        if (at < block_index()) earlier = earlier + of_row;
+      }
     }
+    store<4, 4>(counter_pairs + 4 * thread_index(),
+                from_lanes(earlier[0], earlier[1], everywhere[0], everywhere[1]));
+    sync_block();
+    Vec<u32, 4> sums{};
+    for (int other = pair; has_digits && other < kSortThreads; other += pairs)
+      sums = sums + load<4, 4>(counter_pairs + 4 * other);
+    earlier = from_lanes(sums[0], sums[1]);
+    everywhere = from_lanes(sums[2], sums[3]);
+    sync_block();
   }
 
   for (int i = thread_index(); i < kSortWarps * kPairs; i += kSortThreads)

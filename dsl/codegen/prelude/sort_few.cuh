@@ -3,10 +3,11 @@
 // places without the other blocks. dsl/lower/launches/sort_few.cpp puts the kernel together.
 namespace heddle::few {
 
-constexpr int kThreads = 1024, kWarps = kThreads / 32, kDigitBits = 7, kDigits = 1 << kDigitBits;
-// In shared memory: two arrays of warps' sums and a ticket, each warp's count of each digit, two
+// All of a block's threads take keys. The sort has little for each to do, so fewer do it sooner.
+constexpr int kBlockThreads = 1024, kThreads = 256, kWarps = kThreads / 32, kDigitBits = 7, kDigits = 1 << kDigitBits;
+// In shared memory: warps' sums, a ticket, the block's result, each warp's count of each digit, two
 // lists, and a bit for each entry.
-constexpr int kTicketAt = 512, kCountersAt = 528, kListsAt = kCountersAt + 4 * kWarps * kDigits;
+constexpr int kBelowAt = 384, kTicketAt = 512, kResultAt = 520, kCountersAt = 528, kListsAt = kCountersAt + 4 * kWarps * kDigits;
 
 HEDDLE_FUNCTION u32* own_bits(int listed) {
   return shared_at<u32>(kListsAt + 16 * listed);
@@ -25,8 +26,9 @@ HEDDLE_FUNCTION int own_part(int block, u64* mailboxes, bool numbers_groups) {
 template <int = 0>
 HEDDLE_FUNCTION void take(Vec<int, 1>& below, int* keys, int first_key, int range, int listed,
                           int position, bool exists, int key) {
-  const bool is_own = exists && u32(key) - u32(first_key) < u32(range);
-  below.data[0] += exists && u32(key) < u32(first_key) ? 1 : 0;
+  const u32 taken = exists ? key : -1;
+  const bool is_own = taken - u32(first_key) < u32(range);
+  below.data[0] += taken < u32(first_key) ? 1 : 0;
   const u32 bits = ballot<32>(is_own);
   store(own_bits(listed) + u32(position) / 32, bits, exists && thread_index() % 32 == 0);
   store(keys + position, key, is_own);
@@ -45,9 +47,9 @@ HEDDLE_FUNCTION void move_by_digit(u64* from, u64* to, int count, int first_key,
     return int(u32(key_of(entry)) - u32(first_key) >> shift) & (kDigits - 1);
   };
   HEDDLE_EACH(i, kDigits / 32) store(own + i * 32 + lane, 0U);
-  sync_block();
+  sync_first<kThreads>();
   for (int at = begin + lane; at < end; at += 32) add_to(own + digit_of(load(from + at)), 1U);
-  sync_block();
+  sync_first<kThreads>();
 
   u32* const column = counters + thread_index() % kThreadsOfADigit * kEach * kDigits +
                       thread_index() / kThreadsOfADigit;
@@ -58,7 +60,7 @@ HEDDLE_FUNCTION void move_by_digit(u64* from, u64* to, int count, int first_key,
     store(column + i * kDigits, before);
     before += counts[i];
   }
-  sync_block();
+  sync_first<kThreads>();
 
   for (int at = begin; at < end; at += 32) {
     const bool exists = at + lane < end;
@@ -75,7 +77,7 @@ HEDDLE_FUNCTION void move_by_digit(u64* from, u64* to, int count, int first_key,
     store(own + digit, place + 1, exists && peers >> lane == 1);
     sync_group<32>();
   }
-  sync_block();
+  sync_first<kThreads>();
 }
 
 // With a group for each key.
@@ -113,21 +115,25 @@ HEDDLE_FUNCTION int number_groups(u64* list, int count, int below, int part, u64
   return earlier + groups;
 }
 
-// Stores the block's entries, with their numbers for values, and gives their first place and their
-// count. `spare` is for a block that has more than it can list. `starts` and `groups` may be null.
+// Stores the block's entries, with their numbers for values. `spare` is for a block that has more
+// than it can list. `starts` and `groups` may be null.
 template <int = 0>
-HEDDLE_FUNCTION Vec<int, 2> sort(const Vec<int, 1>& own_below, const int* keys, u64* spare,
+HEDDLE_FUNCTION void sort(const Vec<int, 1>& own_below, const int* keys, u64* spare,
                                  u64* sorted, int* starts, int* groups, u64* mailboxes,
                                  bool numbers_groups, int part, int first_key, int entries, int key_count,
                                  int parts, int range, int listed) {
   const int words = (entries + 31) / 32, each = (words + kThreads - 1) / kThreads;
   const int begin = thread_index() * each, end = min(begin + each, words);
+  const int of_warp = threads::running_sum(own_below[0]);
+  store(shared_at<int>(kBelowAt) + thread_index() / 32, of_warp, thread_index() % 32 == 31);
   sync_block();
+  if (thread_index() >= kThreads) return;
+  const u32 some_below = load(shared_at<u32>(kBelowAt) + thread_index(), thread_index() < kBlockThreads / 32);
   u32 own = 0;
   for (int word = begin; word < end; ++word) own += popcount(load(own_bits(listed) + word));
   u64 totals = 0;
   u32 next = u32(
-      threads::sum_before<kWarps>(u64{u32(own_below[0])} << 32 | own, shared_at<u64>(256), totals));
+      threads::sum_before<kWarps>(u64{some_below} << 32 | own, shared_at<u64>(128), totals));
   const int below = int(totals >> 32), count = int(totals);
 
   u64* list = count <= listed ? shared_at<u64>(kListsAt) : spare + below;
@@ -136,10 +142,15 @@ HEDDLE_FUNCTION Vec<int, 2> sort(const Vec<int, 1>& own_below, const int* keys, 
     for (u32 bits = load(own_bits(listed) + word); bits != 0; bits &= bits - 1)
       store(list + next++, u64{word * 32 + count_trailing_zeros(bits)});
   }
-  sync_block();
-  for (int at = thread_index(); at < count; at += kThreads) {
-    const u64 number = load(list + at);
-    store(list + at, u64{u32(load(keys + number))} << 32 | number);
+  sync_first<kThreads>();
+  for (int first = thread_index(); first < count; first += 4 * kThreads) {
+    u64 entry[4];
+    HEDDLE_EACH(i, 4) {
+      const bool exists = first + i * kThreads < count;
+      const u64 number = load(list + first + i * kThreads, exists);
+      entry[i] = u64{u32(load(keys + number, exists))} << 32 | number;
+    }
+    HEDDLE_EACH(i, 4) store(list + first + i * kThreads, entry[i], first + i * kThreads < count);
   }
   for (int shift = 0; shift < 31 && (range - 1) >> shift != 0; shift += kDigitBits) {
     move_by_digit(list, other, count, first_key, shift);
@@ -147,7 +158,7 @@ HEDDLE_FUNCTION Vec<int, 2> sort(const Vec<int, 1>& own_below, const int* keys, 
     other = list;
     list = moved;
   }
-  if (range == 1) sync_block();
+  if (range == 1) sync_first<kThreads>();
 
   for (int at = thread_index(); at < count && list != sorted + below; at += kThreads)
     store(sorted + below + at, load(list + at));
@@ -164,7 +175,21 @@ HEDDLE_FUNCTION Vec<int, 2> sort(const Vec<int, 1>& own_below, const int* keys, 
   const bool ends = is_last && thread_index() == 0;
   if (ends && starts != nullptr) store(starts + group_count, below + count);
   store(groups, group_count, ends && groups != nullptr);
-  return from_lanes(below, count);
+  store<2, 2>(shared_at<int>(kResultAt), from_lanes(below, count), thread_index() == 0);
+}
+
+// The first place of the block's entries, and their count.
+template <int = 0>
+HEDDLE_FUNCTION Vec<int, 2> own_entries() {
+  sync_block();
+  return load<2, 2>(shared_at<int>(kResultAt));
+}
+
+// Before the block that checks the keys reports any.
+template <int = 0>
+HEDDLE_FUNCTION void clear_fault_flag(u32* flag) {
+  store(flag, 0U, thread_index() == 0);
+  sync_block();
 }
 
 // These replace an entry's number with the values that it carries.

@@ -11,15 +11,15 @@ HEDDLE_FUNCTION T running_sum(T sum, int lanes = 32) {
   return sum;
 }
 
-// The sum of `value` over the threads before this one; `total` gets that over all of them. A
-// barrier must come before `warp_sums` is used again.
+// The sum of `value` over the threads before this one; `total` gets that over the first kWarps
+// warps, which are all that take part. A barrier must come before `warp_sums` is used again.
 template <int kWarps, typename T>
 HEDDLE_FUNCTION T sum_before(T value, T* warp_sums, T& total) {
   const int lane = thread_index() % 32;
   const int warp = thread_index() / 32;
   const T in_warp = running_sum(value);
   store(warp_sums + warp, in_warp, lane == 31);
-  sync_block();
+  sync_first<32 * kWarps>();
   const T of_warps = running_sum(load(warp_sums + lane, lane < kWarps), kWarps);
   total = shuffle<32>(of_warps, kWarps - 1);
   const T earlier_warps = shuffle<32>(of_warps, warp - 1);
@@ -92,7 +92,7 @@ HEDDLE_FUNCTION Vec<T, N> load_expanded(const T* source, Offset size, T* room, O
   const int end = run.lead + int(max(last - first, Offset{0}));
   Chunk<16> chunks[Own::kChunks];
   HEDDLE_EACH(i, Own::kChunks)
-  chunks[i] = load_chunk<16>(source + run.chunk(i), run.chunk(i) + Own::kChunk <= end);
+  chunks[i] = load_chunk_once(source + run.chunk(i), run.chunk(i) + Own::kChunk <= end);
   const T edge = load(source + run.edge(end), run.has_edge(end));
   HEDDLE_EACH(i, Own::kChunks)
   store_chunk(run.packed + run.chunk(i), chunks[i], run.chunk(i) < Own::kRoom);

@@ -247,7 +247,9 @@ class Simulator : Machine {
   std::pair<int, int> awaited_by(int waiter) const {
     if (cluster_->threads[waiter].waits_for_cluster) return {0, count()};
     const int start = waiter / threads_ * threads_;
-    if (cluster_->threads[waiter].members == 0) return {start, start + threads_};
+    const Thread& own = cluster_->threads[waiter];
+    const auto first_few = static_cast<int>(own.word >> 1);
+    if (own.members == 0) return {start, start + (first_few > 0 ? first_few : threads_)};
     const int first = start + waiter % threads_ / kLanes * kLanes;
     return {first, std::min(first + kLanes, start + threads_)};
   }

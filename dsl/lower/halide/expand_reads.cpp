@@ -87,6 +87,8 @@ class Expander : public IRGraphMutator {
   Expr expand_call(const Call* op) {
     if (op->is_intrinsic(Call::if_then_else)) return expand_choice(op);
     if (const auto fold = as_fold(op)) return expand_fold(*fold);
+    if (const auto start = start_without_pieces(op)) return mutate(*start);
+    if (intrinsic_of(op) == Intrinsic::is_small_call) return context_.variant.settled(op->args[0]);
     if (op->is_intrinsic(Call::unsafe_promise_clamped)) return mutate(op->args[0]);
     if (Call::as_tag(op) != nullptr) {
       const Expr value = mutate(op->args[0]);
@@ -103,6 +105,14 @@ class Expander : public IRGraphMutator {
       if (known != scope->reads_.end()) return known->second;
     }
     return reads_[call] = expand(*read);
+  }
+
+  // For a result of a fold in pieces that this variant's calls never have.
+  std::optional<Expr> start_without_pieces(const Call* op) const {
+    const auto fold = intrinsic_of(op) == Intrinsic::fold_result ? as_fold(op->args[0]) : std::nullopt;
+    const Call* pieces = fold ? as_call(fold->count, Intrinsic::pieces) : nullptr;
+    if (pieces == nullptr || !is_const_zero(context_.variant.settled(pieces->args[1]))) return std::nullopt;
+    return fold->start[number_of(op)];
   }
 
   Expander& outermost() { return outer_ != nullptr ? outer_->outermost() : *this; }
@@ -193,7 +203,8 @@ class Expander : public IRGraphMutator {
 
   Expr expand_fold(Fold fold) {
     if (const Call* pieces = as_call(fold.count, Intrinsic::pieces)) {
-      context_.variant.shared_folds[fold.id] = pieces->args[1];
+      const Expr are_shared = context_.variant.settled(pieces->args[1]);
+      context_.variant.shared_folds[fold.id] = are_shared;
       fold.count = Expr(pieces->args[0]);
     }
     fold.count = mutate(fold.count);

@@ -44,7 +44,7 @@ class BinSumPlan {
         word_(Halide::UInt(2 * term_.bits())) {
     const Expr count = wide(entries_.tensor.size(0)), bins = wide(sums_.tensor.size(0));
     const bool is_few = constant_value(count <= kFewEntries) == 1;
-    items_ = experiment("bin_items", is_few || is_long_to_build(variant, entries_) ? kFewItems : kItems);
+    items_ = experiment("bin_items", is_few || is_long_to_build(variant, entries_.definition->body) ? kFewItems : kItems);
     tiles_ = named("tiles", ceil_div(count, items_ * kTileThreads));
 
     // What is left of a module must fit any GPU: 99 KB hold 1,024 exact sums, and 227 KB 4,096.
@@ -124,7 +124,7 @@ class BinSumPlan {
         return Expr();
       });
       const Expr count = as_int(ceil_div(sums_.tensor.size(0), unit_));
-      steps.add(IfThenElse::make(unit >= 0 && unit < count, stores));
+      steps.add(IfThenElse::make(unit >= 0 && unit < count && variable(kThreadIndex) < as_int(unit_), stores));
       return steps.nested();
     };
     const Stage& stage = tiled(variant_, *step_.root, {unit_, Binding::block_x, 1, kSumThreads});

@@ -75,9 +75,9 @@ const Stage& tiled(Variant& variant, const Stage& stage, const Tiling& tiling) {
   return variant.keep(std::move(own));
 }
 
-bool is_long_to_build(const Variant& variant, const Stage& stage) {
-  constexpr int kMostOperations = 100;
-  const Expr body = written_out(variant.graph(), stage.definition->body);
+bool is_long_to_build(const Variant& variant, const Expr& e) {
+  constexpr int kMostOperations = 200;
+  const Expr body = written_out(variant.graph(), e);
   return variant.kind().allowed.empty() || calls(body, Intrinsic::fold) ||
          operations_in(body) > kMostOperations;
 }

@@ -32,8 +32,8 @@ struct Tiling {
   int unrolled = 1, threads = 1;
 };
 const Stage& tiled(Variant& variant, const Stage& stage, const Tiling& tiling);
-/// Whether a few copies of the stage's code are all that is worth building.
-bool is_long_to_build(const Variant& variant, const Stage& stage);
+/// Whether a few copies of its code are all that is worth building.
+bool is_long_to_build(const Variant& variant, const Expr& e);
 
 /// Replaces the stores of each element of a streamed stage with what `take` makes of them.
 using Taker = std::function<Stmt(const Expr& position, const Expr& exists, const Values& values)>;

@@ -47,7 +47,7 @@ class RadixSort {
     const auto bits = static_cast<int>(constant_value(bits_).value_or(kMostDigitBits));
     const Expr is_scanned = tiles_ > kMostUnscannedTiles;
     // Each warp's counts of the digits, and after them the tile, lie behind a word for each digit.
-    const Expr shared = (4 << bits) + 256 +
+    const Expr shared = std::max(4 << bits, 16) + 256 +
                         max(items_ * (kThreads * (has_extras_ ? 12 : 8)), (kThreads / 32 * 2) << bits);
     for (int pass = 0; pass < constant_value(passes_).value_or(4); ++pass) {
       const Expr tiles_if_run = select(passes_ > pass, tiles_, wide(0));
@@ -93,7 +93,7 @@ class RadixSort {
                                          {buffer_of(k, "counts", u32, table_),
                                           variable(kBlockIndex), digits})});
     };
-    const int unrolled = is_long_to_build(variant_, job_.entries) ? 2 : kItemsAtOnce;
+    const int unrolled = variant_.kind().allowed.empty() ? 1 : kItemsAtOnce;
     const Stage& stage = tiled(variant_, job_.entries,
                                {folded(items_ * kThreads), Binding::block_x, unrolled, kThreads});
     Kernel kernel = generate(variant_, {&stage}, job_.arch, {edit, kThreads});

@@ -2,7 +2,8 @@
 // scan of each tile from the total before it. Here they run at once, as three roles of one kernel.
 // The totals stay a few megabytes ahead, so the tiles are still in L2 when they are read again, and
 // memory is read once. What one role stores for the next is published, and the next awaits it. The
-// additions are those of the three stages, so timing cannot change them.
+// additions are those of the three stages, so timing cannot change them. With few tiles, tickets and
+// the clearing of mailboxes would cost more than they save, and each role gets a launch of its own.
 #include <algorithm>
 
 #include "dsl/lower/facts/flag_counts.h"
@@ -13,6 +14,11 @@
 
 namespace heddle::lower {
 namespace {
+
+constexpr int kFewTiles = 512;  // all run at once
+// As blocks::scan_role numbers them.
+constexpr int kByTicket = -1, kPrefix = 0, kTotals = 1, kScan = 2;
+constexpr const char* kRole = "given_role#";
 
 // Whether the stage's steps can take the two before them along.
 bool takes_them_along(const Variant& variant, const Stage& scanning) {
@@ -62,7 +68,8 @@ class OnePass {
         plan_(*step.root->scan_in_one_pass),
         totals_(*variant.graph().find(plan_.totals)),
         prefix_(*variant.graph().find(plan_.prefix)),
-        tiles_(wide(plan_.totals.size(0))) {}
+        tiles_(wide(plan_.totals.size(0))),
+        are_many_(folded(tiles_ > experiment("many_tiles", kFewTiles))) {}
 
   std::vector<Kernel> kernels() {
     bool is_joined = false;
@@ -72,11 +79,30 @@ class OnePass {
       return is_joined ? joined(scanning, k) : s;
     };
     Kernel kernel = generate(variant_, step_, arch_, {edit});
-    if (is_joined) return {kernel};
+    if (is_joined) return launches_of(kernel);
     return {generate(variant_, {&totals_}, arch_), generate(variant_, {&prefix_}, arch_), kernel};
   }
 
  private:
+  std::vector<Kernel> launches_of(const Kernel& kernel) {
+    const auto if_few = [&](const Expr& blocks) { return folded(select(are_many_, wide(0), blocks)); };
+    std::vector<Kernel> all;
+    const auto add = [&](int role, const Expr& blocks) {
+      if (constant_value(blocks) == 0) return;
+      Kernel& launch = all.emplace_back(kernel);
+      launch.blocks = blocks;
+      for (KernelParameter& parameter : launch.parameters) {
+        if (parameter.name == kRole) parameter.value = variable(cat(kRole, role), i32);
+      }
+      variant_.host().define(cat(kRole, role), Expr(role));
+    };
+    add(kByTicket, folded(select(are_many_, kernel.blocks, wide(0))));
+    add(kTotals, if_few(ceil_div(tiles_, plan_.tiles_of_a_block)));
+    add(kPrefix, if_few(min(tiles_, 1)));
+    add(kScan, if_few(tiles_));
+    return all;
+  }
+
   bool is_buffer_of(const Stage& stage, const std::string& buffer) const {
     return std::any_of(stage.results.begin(), stage.results.end(), [&](const Result& result) {
       return variant_.storage(result.tensor).buffer() == buffer;
@@ -149,9 +175,14 @@ class OnePass {
   Expr mailboxes_of(Kernel& k, const std::string& buffer) {
     const std::string name = hint_of(buffer) + "_mail";
     const int bytes = variant_.storage_in(buffer)->type.bytes() == 8 ? 16 : 8;
-    if (variant_.host().find(name + ".data") == nullptr)
-      variant_.allocate_cleared(name + ".data", product({tiles_, bytes}));
-    return buffer_of(k, name, u64, variable(name + ".data", i64));
+    const Expr all = product({tiles_, bytes});
+    if (variant_.host().find(name + ".cleared") == nullptr) {
+      variant_.allocate_cleared(name + ".cleared", folded(select(are_many_, all, wide(0))));
+      variant_.allocate(name + ".uncleared", folded(select(are_many_, wide(0), all)));
+    }
+    variant_.host().define(name + ".address", select(are_many_, variable(name + ".cleared", i64),
+                                                     variable(name + ".uncleared", i64)));
+    return buffer_of(k, name, u64, variable(name + ".address", i64));
   }
 
   Expr awaited(Kernel& k, const Load& load) {
@@ -205,21 +236,42 @@ class OnePass {
     return replace(s, in_first_lane);
   }
 
+  // The totals' loads must stay in L2, unlike the scan's of the same buffers.
+  static Stmt with_own_names(const Stmt& s, Kernel& part) {
+    return rewrite(s, [&](const Expr& e) {
+      const auto* load = e.as<Load>();
+      if (load == nullptr || !part.is_global(load->name) || load->type.is_scalar()) return Expr();
+      const std::string name = load->name + "#ahead";
+      part.variant.host().define(name, variable(load->name, i64));
+      if (part.aligned_bytes.count(load->name) > 0) part.aligned_bytes[name] = part.aligned_bytes[load->name];
+      return Load::make(load->type, name, load->index, load->image, load->param, load->predicate,
+                        load->alignment);
+    });
+  }
+
   Stmt joined(const Stmt& own, Kernel& k) {
-    const auto sum_tiles = [&](const Stmt& s, Kernel& part) { return publishing(with_flags_counted(s), part, totals_); };
+    const auto sum_tiles = [&](const Stmt& s, Kernel& part) {
+      return publishing(with_own_names(with_flags_counted(s), part), part, totals_);
+    };
     const auto scan_totals = [&](const Stmt& s, Kernel& part) {
       return publishing(awaiting(s, part, totals_), part, prefix_);
     };
     const Kernel totals = generate(variant_, {&totals_}, arch_, {sum_tiles, 0, 1});
     const Kernel prefix = generate(variant_, {&prefix_}, arch_, {scan_totals, plan_.threads, 2});
 
-    // The totals have brought their terms into L2 already.
+    // Prefetches, and what has been used, would only push the tiles that are ahead out of L2.
     Stmt scanning = rewrite_statements(awaiting(own, k, prefix_), [&](const Stmt& statement) {
       const auto* hint = statement.as<Evaluate>();
-      const Call* call = hint != nullptr ? as_call(hint->value, Intrinsic::prefetch) : nullptr;
-      const auto is_it = [&](const Load* load) { return load->name == text_of(call); };
-      return call != nullptr && contains<Load>(totals.body, is_it) ? Evaluate::make(0) : Stmt();
+      const bool prefetches = hint != nullptr && intrinsic_of(hint->value) == Intrinsic::prefetch;
+      return prefetches ? Evaluate::make(0) : Stmt();
     });
+    const auto use_once = [&](const auto* access) {
+      const Storage* storage = variant_.storage_in(access->name);
+      if (storage != nullptr && storage->shape.size() == step_.root->definition->domain.size())
+        k.used_once.insert(access->name);
+    };
+    if (experiment("once", 3) & 1) for_each<Load>(scanning, use_once);
+    if (experiment("once", 3) & 2) for_each<Store>(scanning, use_once);
     // A tile must have been summed before it is overwritten.
     if (stores_in_place()) {
       const Storage& first = variant_.storage(plan_.totals);
@@ -229,24 +281,25 @@ class OnePass {
 
     const Expr groups = ceil_div(tiles_, plan_.tiles_of_a_block);
     const Expr lead = folded(min(groups, plan_.lead));
-    k.blocks = folded(select(tiles_ > 0, 1 + lead + groups * (plan_.tiles_of_a_block + 1), wide(0)));
+    k.blocks = folded(1 + lead + groups * (plan_.tiles_of_a_block + 1));
     variant_.require({k.blocks <= INT32_MAX, cat("kernel ", k.name, " has fewer than 2^31 blocks")});
-    const Expr counter = variant_.allocate_cleared(k.name + ".tickets", select(tiles_ > 0, wide(8), wide(0)));
+    const Expr counter = variant_.allocate_cleared(k.name + ".tickets", select(are_many_, wide(8), wide(0)));
     k.shared.push_back({k.fresh("ticket"), u32, wide(1)});
-    const Expr ticket =
-        prelude_value(i32, "blocks::take_ticket",
-                      {buffer_of(k, "tickets", u64, counter), variable(k.shared.back().name, i64)});
+    const Expr shared_word = variable(k.shared.back().name, i64);
+    k.parameters.push_back({kRole, i32, 0});
     Steps steps;
     const Expr work = steps.let(
         k.fresh("work"),
         prelude_value(Halide::Int(32, 2), "blocks::scan_role",
-                      {steps.let(k.fresh("ticket"), ticket), as_int(lead), plan_.tiles_of_a_block,
-                       as_int(tiles_), make_bool(prefix_.definition->scanned().is_reversed)}));
+                      {constant_value(are_many_) == 1 ? Expr(kByTicket) : variable(kRole),
+                       buffer_of(k, "tickets", u64, counter), shared_word, as_int(lead),
+                       plan_.tiles_of_a_block, as_int(tiles_),
+                       make_bool(prefix_.definition->scanned().is_reversed)}));
     const Expr role = steps.let(k.fresh("role"), lane_of(work, 0));
     const Expr block = steps.let(k.fresh("block"), lane_of(work, 1));
-    const Stmt of_prefix = IfThenElse::make(role == 0, take_in(k, prefix, block));
-    const Stmt of_totals = IfThenElse::make(role == 1, take_in(k, totals, block), of_prefix);
-    steps.add(IfThenElse::make(role == 2, with_block_index(scanning, block), of_totals));
+    const Stmt of_prefix = IfThenElse::make(role == kPrefix, take_in(k, prefix, block));
+    const Stmt of_totals = IfThenElse::make(role == kTotals, take_in(k, totals, block), of_prefix);
+    steps.add(IfThenElse::make(role == kScan, with_block_index(scanning, block), of_totals));
     return steps.nested();
   }
 
@@ -255,7 +308,7 @@ class OnePass {
   int arch_;
   const ScanInOnePass& plan_;
   const Stage &totals_, &prefix_;
-  Expr tiles_;
+  Expr tiles_, are_many_;
 };
 
 }  // namespace

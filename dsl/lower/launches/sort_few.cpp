@@ -1,5 +1,6 @@
 // Every block runs the loop over all the keys, and then the prelude's sort. The words that entries
-// carry are computed last, by the block that owns each.
+// carry are computed last, by the block that owns each. The keys are checked only once, by
+// one more block.
 #include "dsl/lower/generate.h"
 #include "dsl/lower/launches/parts.h"
 #include "dsl/lower/launches/sorts.h"
@@ -9,11 +10,11 @@ namespace heddle::lower {
 namespace {
 
 // These agree with prelude/sort_few.cuh.
-constexpr int kThreads = 1024, kListsAt = 528 + 4 * 32 * 128;
+constexpr int kThreads = 1024, kListsAt = 528 + 4 * 8 * 128;
 constexpr int kMostListed = 4096;
 
 // More blocks would ask more of L2 than it can give, since each reads every key.
-constexpr int kMostBlocks = 32, kLeastEntriesOfABlock = 512;
+constexpr int kMostBlocks = 64, kLeastEntriesOfABlock = 256;
 
 // Each block starts at a round of its own, so that together they fetch all rounds at once.
 Stmt with_rounds_staggered(const Stmt& s, Kernel& k) {
@@ -29,6 +30,34 @@ Stmt with_rounds_staggered(const Stmt& s, Kernel& k) {
                                loop->device_api, LetStmt::make(loop->name, round, loop->body));
   }
   return steps.nested();
+}
+
+bool checks(const Variant& variant, const Expr& e) {
+  return calls(written_out(variant.graph(), e), Intrinsic::check);
+}
+
+Stmt without_checks(const Stmt& s) {
+  return rewrite(s, [](const Expr& e) {
+    return intrinsic_of(e) == Intrinsic::report_unless ? operands_of(e)[0] : Expr();
+  });
+}
+
+// If no other block or earlier kernel can find a fault, this one also clears the flag, which spares
+// the call a memset.
+Stmt checking(const SortJob& job, const Stage& stage, Kernel& k) {
+  Variant& variant = job.variant;
+  const auto edit = [](const Stmt& s, Kernel& part) {
+    return with_elements_taken(s, part, [](const Expr&, const Expr&, const Values& values) {
+      return Evaluate::make(values[0]);
+    });
+  };
+  const Stmt loop = take_in(k, generate(variant, {&stage}, job.arch, {edit, kThreads, 2}), 0);
+  const Values values = values_of(job.entries.definition->body);
+  if (constant_value(variant.fault_flag()) || variant.steps()[0].root != &job.entries ||
+      variant.steps()[1].root != &job.sort || checks(variant, bundle_of({values.begin() + 1, values.end()})))
+    return loop;
+  variant.leave_fault_flag_to_a_kernel(job.are_few);
+  return Block::make(prelude_statement("few::clear_fault_flag", {buffer_of(k, "flag", u32, variant.fault_flag())}), loop);
 }
 
 // `own` is the first place of the block's entries, and their count.
@@ -78,6 +107,12 @@ Kernel sort_few(const SortJob& job) {
       name + ".mailboxes", if_few(select(numbers_groups, 8 * (parts + 1), wide(0))));
   const Expr keys = variant.allocate(name + ".keys", if_few(4 * job.count));
 
+  const int needed = static_cast<int>(std::clamp<int64_t>(
+      constant_value(ceil_div(job.count, kThreads)).value_or(INT32_MAX), 1, experiment("few_unroll", 16)));
+  const int unrolled = is_long_to_build(variant, values_of(job.entries.definition->body)[0]) ? std::min(needed, 2) : needed;
+  const Stage& stage = tiled(variant, job.entries, {unrolled * kThreads, Binding::serial, unrolled, kThreads});
+  const bool has_checks = checks(variant, values_of(job.entries.definition->body)[0]);
+
   const auto edit = [&](const Stmt& s, Kernel& k) {
     reserve_shared(k, kListsAt + 16 * wide(listed) + 4 * ceil_div(if_few(job.count), 32));
     k.registers.push_back({k.fresh("below"), i32, wide(1)});
@@ -91,33 +126,28 @@ Kernel sort_few(const SortJob& job) {
     const Expr first_key =
         steps.let(k.fresh("first_key"), as(i32, min(as(i64, part) * wide(range), job.key_count)));
     steps.add(with_rounds_staggered(
-        with_elements_taken(s, k,
+        with_elements_taken(without_checks(s), k,
                             [&](const Expr& position, const Expr& exists, const Values& values) {
                               return prelude_statement("few::take",
                                                        {below, own_keys, first_key, range, listed,
                                                         position, exists, values[0]});
                             }),
         k));
-    const Expr sort = prelude_value(
-        Halide::Int(32, 2), "few::sort",
+    steps.add(prelude_statement("few::sort",
         {below, own_keys, buffer_of(k, "spare", u64, job.spare), sorted,
          buffer_of(k, "starts", i32, job.address(Sort::starts)),
          buffer_of(k, "groups", i32, job.address(Sort::groups)), own_mailboxes, numbers_groups, part,
-         first_key, as_int(job.count), as_int(job.key_count), as_int(parts), range, listed});
-    if (job.words() == 0) {
-      steps.add(Evaluate::make(sort));
-    } else {
-      steps.add(carrying(job, k, sorted, steps.let(k.fresh("own"), sort)));
+         first_key, as_int(job.count), as_int(job.key_count), as_int(parts), range, listed}));
+    if (job.words() > 0) {
+      const Expr own = steps.let(k.fresh("own"), prelude_value(Halide::Int(32, 2), "few::own_entries", {}));
+      steps.add(carrying(job, k, sorted, own));
     }
-    return steps.nested();
+    if (!has_checks) return steps.nested();
+    return IfThenElse::make(variable(kBlockIndex) < as_int(parts), steps.nested(), checking(job, stage, k));
   };
-  const int needed = static_cast<int>(std::clamp<int64_t>(
-      constant_value(ceil_div(job.count, kThreads)).value_or(INT32_MAX), 1, experiment("few_unroll", 8)));
-  const int unrolled = is_long_to_build(variant, job.entries) ? std::min(needed, 2) : needed;
-  const Stage& stage = tiled(variant, job.entries, {unrolled * kThreads, Binding::serial, unrolled, kThreads});
   Kernel kernel = generate(variant, {&stage}, job.arch, {edit, kThreads});
   kernel.name = name + "_few";
-  kernel.blocks = if_few(parts);
+  kernel.blocks = if_few(parts + (has_checks ? 1 : 0));
   kernel.is_first = true;
   return kernel;
 }

@@ -22,7 +22,7 @@ namespace {
 using ir::folded;
 
 // Up to so many, each block can afford to look at every key.
-constexpr int kFewEntries = 1 << 16;
+constexpr int kFewEntries = 3 << 14;
 
 // A product of sizes, as its constant part and the names of the others.
 using Monomial = std::pair<double, std::multiset<std::string>>;
@@ -107,12 +107,25 @@ Tensor half_of(const std::string& name, const Tensor& words, int shift) {
   });
 }
 
+// A search that tries several places at each step, since each step waits for memory.
 Tensor first_positions(const std::string& name, const Tensor& keys, const Expr& count) {
+  const int kBits = experiment("search", 2);
+  const Expr size = keys.size(0);
+  const Expr steps = (32 + kBits - 1 - Halide::count_leading_zeros(size)) / kBits;
   return materialize(name, {count}, [&](const Expr& key) {
-    // As unsigned numbers, the dropped entries' keys are the greatest.
-    return partition_point(keys.size(0), [&](const Expr& p) {
-      return Halide::reinterpret(u32, keys(p)) < Halide::cast(u32, key);
-    });
+    const auto narrow = [&](const Values& found, const Expr& k) {
+      const Expr step = 1 << Halide::cast(u32, (steps - 1 - k) * kBits);
+      Expr next = found[0];
+      for (int tried = 1; tried < 1 << kBits; ++tried) {
+        const Expr exists = step <= (size - found[0]) / tried;
+        const Expr last = Halide::unsafe_promise_clamped(found[0] + tried * step - 1, 0, size - 1);
+        // As unsigned numbers, the dropped entries' keys are the greatest.
+        const Expr is_before = Halide::reinterpret(u32, if_then_else(exists, keys(last), -1)) < Halide::cast(u32, key);
+        next += Halide::select(is_before, step, 0);
+      }
+      return Values{next};
+    };
+    return fold(steps, {0}, narrow)[0];
   });
 }
 

@@ -43,7 +43,7 @@ std::vector<int> fan_ins_for(const Shape& row) {
 }
 
 Expr is_small(const Segments& segments, const Shape& row) {
-  constexpr int kMostPositions = 1 << 16, kMostTerms = 1 << 23;
+  constexpr int kMostPositions = 3 << 14, kMostTerms = 1 << 23;
   return folded(segments.positions <= kMostPositions &&
                 ir::product({segments.positions, ir::product(row)}) <= kMostTerms);
 }
@@ -85,11 +85,12 @@ class SegmentReduction {
 
   Values elements(const Index& index) const {
     const Index row(index.begin() + 1, index.end());
-    const Expr shares_chunks = both(has_level_[0], is_small_);
+    const bool shares_chunks = known_value(has_level_[0]) != 0 && known_value(is_small_) != 0;
+    const Expr is_small = known_value(is_small_) ? is_small_ : ir::call_to(ir::Intrinsic::is_small_call, boolean, {is_small_});
     Expr begin = segments_.begin(index[0]);
     Expr count = segments_.length(index[0]);
     State state = identity_;
-    for (size_t level = 0; level < levels_.size() || (level == 0 && known_value(shares_chunks) != 0);
+    for (size_t level = 0; level < levels_.size() || (level == 0 && shares_chunks);
          ++level) {
       const int fan_in = fan_ins_[level];
       const Expr first = (begin - 1) / fan_in + 1;
@@ -102,10 +103,10 @@ class SegmentReduction {
       state = combined(state, level, count - whole * fan_in, around_whole, row, index[0]);
       begin = first;
       count = whole;
-      if (level > 0 || known_value(shares_chunks) == 0) continue;
-      state = with_chunks(state, first, zero_unless(is_small_, whole), shares_chunks, row, index[0]);
+      if (level > 0 || !shares_chunks) continue;
+      state = with_chunks(state, first, zero_unless(is_small, whole), row, index[0]);
       if (levels_.empty()) return reducer_.as_reducer().result(state);
-      count = zero_unless(!is_small_, whole);
+      count = zero_unless(!is_small, whole);
     }
     const auto in_order = [&](const Expr& k) { return begin + k; };
     return reducer_.as_reducer().result(
@@ -129,10 +130,10 @@ class SegmentReduction {
   }
 
   // Combines chunks that no kernel has stored.
-  State with_chunks(const State& start, const Expr& first, const Expr& count, const Expr& are_shared,
+  State with_chunks(const State& start, const Expr& first, const Expr& count,
                     const Index& row, const Expr& segment) const {
     const int fan_in = fan_ins_[0];
-    const Expr pieces = ir::call_to(ir::Intrinsic::pieces, i32, {count, are_shared});
+    const Expr pieces = ir::call_to(ir::Intrinsic::pieces, i32, {count, is_small_});
     return fold(pieces, start, [&](const State& so_far, const Expr& chunk) {
       const auto in_chunk = [&](const Expr& k) { return (first + chunk) * fan_in + k; };
       return reducer_.combine(so_far, combined(identity_, 0, fan_in, in_chunk, row, segment));
@@ -150,13 +151,8 @@ class SegmentReduction {
     return next;
   }
 
-  // A segment of a chunk or two gains nothing from them, but keys do not tell a stored one its
-  // length.
-  Expr is_long(const Expr& length) const {
-    const Expr is_known_long = length > 2 * fan_ins_[0];
-    if (!segments_.keys || known_value(is_small_) == 1) return is_known_long;
-    return known_value(is_small_) == 0 ? ir::const_true() : !is_small_ || is_known_long;
-  }
+  // A segment of a chunk or two gains nothing from them.
+  Expr is_long(const Expr& length) const { return length > 2 * fan_ins_[0]; }
 
   // Landmarks cost a kernel, which few searches do not repay.
   Expr owner_of_chunk(const Expr& position) const {
@@ -173,7 +169,12 @@ class SegmentReduction {
       const auto key = [&](const Expr& p) {
         return (*segments_.keys)(Halide::unsafe_promise_clamped(p, 0, segments_.positions - 1));
       };
-      return key(first) == key(last) && key(last) >= 0;
+      // A long segment goes on for more than half a chunk on one side of each.
+      const int beyond = fan_ins_[0] / 2 + 1;
+      const auto goes_to = [&](const Expr& p) { return segments_.keys->read_or({p}, -1) == key(last); };
+      const Expr is_whole = key(first) == key(last) && key(last) >= 0;
+      if (!levels_.empty()) return is_whole;
+      return if_then_else(is_whole, goes_to(first - beyond) || goes_to(last + beyond), ir::const_false());
     }
     const Expr end = segments_.starts.read_or({owner + 1}, 0);
     return owner >= 0 && end > last && is_long(end - segments_.starts.read_or({owner}, 0));

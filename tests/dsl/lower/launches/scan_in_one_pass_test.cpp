@@ -6,6 +6,8 @@ namespace {
 
 HEDDLE_TEST_ON_SIM_AND_GPU(OnePass);
 
+const Knobs kSmallTiles{{"threads", 128}, {"vectors", 1}};
+
 // Tiles of 32 terms, so that a few thousand make several rounds of the prefix.
 Schedule in_small_tiles(const Tensor& y) {
   Schedule s(y);
@@ -31,13 +33,15 @@ TEST_P(OnePass, AScanEndsWithTheSameBitsInAnyOrderOfBlocks) {
     in_several_orders([&] { EXPECT_TRUE(same_bits(module.run({terms.copy()})[0], first)); });
     EXPECT_EQ(launches_of(module, {terms}), 1);
     EXPECT_EQ(module.run({Array(f32, {0})})[0].count(), 0);
+    const Array few = Array::of(f32, {100}, std::vector<double>(100, 1));
+    EXPECT_EQ(module.run({few})[0].get(9), is_reversed ? 91 : 10);
   }
 }
 
 TEST_P(OnePass, AFewLongRowsShareOneLaunch) {
-  const Array terms = random_index(i64, {3, 20'001}, int64_t{1} << 35);
-  const Tensor x = like("x", terms);
-  const Module module = built({x, cumsum(x, 1)});
+  const Array terms = random_index(i64, {7, 20'001}, int64_t{1} << 35);
+  const Tensor x = like("x", terms), y = cumsum(x, 1);
+  const Module module = built(default_schedule(y, kSmallTiles), {x, y});
   double sum = 0;
   const Array want = tabulate(i64, terms.shape(), [&](const Sizes& i) {
     return sum = (i[1] > 0 ? sum : 0) + terms.get(i[0] * 20'001 + i[1]);
@@ -47,10 +51,11 @@ TEST_P(OnePass, AFewLongRowsShareOneLaunch) {
 }
 
 TEST_P(OnePass, MaskedScatterChecksItsSourceInTheLastTileUnlessItIsInPlace) {
-  const Array start = eighths(bf16, {40'000}), flags = random_index(boolean, {40'000}, 2);
-  const Array values = eighths(bf16, {40'000}), want = start.copy();
+  constexpr int64_t kCount = 530'003;
+  const Array start = eighths(bf16, {kCount}), flags = random_index(boolean, {kCount}, 2);
+  const Array values = eighths(bf16, {kCount}), want = start.copy();
   int64_t taken = 0;
-  for (int64_t at = 0; at < 40'000; ++at) {
+  for (int64_t at = 0; at < kCount; ++at) {
     if (flags.get(at) != 0) want.set(at, values.get(taken++));
   }
   const Array enough = values.view({taken}, {1}).copy(), too_few = values.view({taken - 1}, {1}).copy();
@@ -58,7 +63,7 @@ TEST_P(OnePass, MaskedScatterChecksItsSourceInTheLastTileUnlessItIsInPlace) {
   const Tensor y = masked_scatter(x, mask, source);
   const auto is_too_short = refuses("source has " + std::to_string(taken - 1) + " elements");
 
-  const Module module = built({x, mask, source, y});
+  const Module module = built(default_schedule(y, kSmallTiles), {x, mask, source, y});
   EXPECT_TRUE(same_bits(module.run({start, flags, enough})[0], want));
   EXPECT_EQ(launches_of(module, {start, flags, enough}), 1);
   EXPECT_THAT([&] { module.run({start, flags, too_few}); }, is_too_short);
