@@ -3,8 +3,8 @@ target_include_directories(heddle_runtime_headers INTERFACE include)
 target_include_directories(heddle_runtime_headers SYSTEM INTERFACE ${HEDDLE_DLPACK_INCLUDE_DIR})
 
 add_library(heddle_runtime_objects OBJECT
-  bundle.cpp c_api.cpp call.cpp cuda_module.cpp driver.cpp evaluator.cpp files.cpp link.cpp memory.cpp
-  plan.cpp simplify.cpp tensor_view.cpp)
+  bundle.cpp c_api.cpp call.cpp cuda_module.cpp driver.cpp evaluator.cpp files.cpp images.cpp link.cpp
+  memory.cpp plan.cpp simplify.cpp tensor_view.cpp)
 target_include_directories(heddle_runtime_objects SYSTEM PUBLIC ${HEDDLE_CUDA_INCLUDE_DIR})
 target_link_libraries(heddle_runtime_objects PUBLIC heddle_runtime_headers Threads::Threads ${CMAKE_DL_LIBS})
 set_source_files_properties(c_api.cpp PROPERTIES COMPILE_DEFINITIONS HEDDLE_VERSION="${PROJECT_VERSION}")

@@ -134,11 +134,15 @@ void Call::check_placement(size_t index, DLDeviceType device_type) {
   if (given != device_type && (device_type != kDLCUDA || given != kDLCUDAManaged)) {
     refuse(index, "must be on ", device_text(device_type), ", but is on ", device_text(given));
   }
-  if (device_id_ >= 0 && tensor.device.device_id != device_id_) {
+  if (given == kDLCUDAManaged) {
+    // Every GPU reaches it. DLPack gives it the id 0, though some libraries name their device.
+    if (tensor.device.device_id > 0) managed_device_id_ = tensor.device.device_id;
+  } else if (device_id_ >= 0 && tensor.device.device_id != device_id_) {
     refuse(index, "is on device ", tensor.device.device_id, ", but earlier tensors are on device ",
            device_id_);
+  } else {
+    device_id_ = tensor.device.device_id;
   }
-  device_id_ = tensor.device.device_id;
   if (values_.footprint(index).reach == 0) return;
   if (tensor.data == nullptr) refuse(index, "has a null data pointer");
   if ((address_of(tensor) & (tensor.dtype.bits / 8 - 1)) != 0) {
@@ -200,17 +204,33 @@ size_t Call::prepare(DLDeviceType device_type, const Scratch& scratch,
   workspace_ = scratch.workspace;
 
   values_.borrow(scratch);
-  for (variant_ = 0; variant_ < plan_.variants.size(); ++variant_) {
-    if (values_.decide(plan_.linked.variants[variant_])) return variant_;
+  next_variant_ = 0;
+  return take_next_variant(unmet);
+}
+
+size_t Call::take_next_variant(std::vector<std::string>* unmet) {
+  while (next_variant_ < plan_.variants.size()) {
+    variant_ = next_variant_++;
+    if (values_.decide(plan_.linked.variants[variant_])) {
+      values_.proceed();
+      return variant_;
+    }
     if (unmet != nullptr) unmet->push_back(values_.explain(plan_.variants[variant_].guards));
   }
   fail(HEDDLE_ERROR_ARGUMENT, plan_.name, " needs that ",
        values_.explain(plan_.variants.back().guards));
 }
 
+int64_t Call::shared_bytes() {
+  int64_t most = 0;
+  for (const Launch& launch : plan_.variants[variant_].launches) {
+    if (values_[launch.blocks] > 0) most = std::max(most, values_[launch.shared_bytes]);
+  }
+  return most;
+}
+
 void Call::run(Executor& executor) {
   const Variant& variant = plan_.variants[variant_];
-  values_.proceed();
   if (const int64_t bytes = values_[variant.zeroed_bytes]; bytes > 0) {
     executor.zero(workspace_, std::min(static_cast<size_t>(bytes), workspace_bytes_));
   }

@@ -34,8 +34,12 @@ class Call {
   /// `unmet` gets the guard that ruled out each variant before it.
   size_t prepare(DLDeviceType device_type, const Scratch& scratch,
                  std::vector<std::string>* unmet = nullptr);
-  /// The device that holds the tensors, after `prepare`.
-  int device_id() const { return device_id_; }
+  /// After `prepare`: the device that holds the tensors, or -1 if any will do.
+  int device_id() const { return device_id_ >= 0 ? device_id_ : managed_device_id_; }
+  /// After `prepare`: the most shared memory that a block of the variant takes.
+  int64_t shared_bytes();
+  /// After `prepare`, unless that took the last variant: picks the next one that takes the call.
+  size_t take_next_variant(std::vector<std::string>* unmet = nullptr);
 
   /// Issues the launches, after `prepare`.
   void run(Executor& executor);
@@ -58,8 +62,8 @@ class Call {
   std::array<std::array<int64_t, HEDDLE_MAX_RANK>, kMaxParameters> shapes_;
   size_t workspace_bytes_ = 0;
   void* workspace_ = nullptr;
-  size_t variant_ = 0;
-  int device_id_ = -1;
+  size_t variant_ = 0, next_variant_ = 0;
+  int device_id_ = -1, managed_device_id_ = -1;
 };
 
 }  // namespace heddle::rt

@@ -33,7 +33,9 @@ class CudaModule {
   };
   static constexpr size_t kQuickDevices = 16;
 
-  const std::string& best_image(const Code& code, CUdevice device) const;
+  void check_can_pass_over(size_t variant, int64_t shared_bytes, CUdevice device) const;
+  CUresult try_image(const std::string& image, const Code& code, CUdevice device,
+                     CUkernel& kernel) const;
   CUkernel load(const Code& code, CUdevice device) const;
   const Kernels& ready(size_t variant, CUdevice device) const;
 

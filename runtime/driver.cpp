@@ -7,6 +7,7 @@
 #include <map>
 #include <mutex>
 
+#include "runtime/architectures.h"
 #include "runtime/text.h"
 
 namespace heddle::rt {
@@ -25,18 +26,24 @@ Driver open_driver() {
   Driver cuda;
   const char* missing = nullptr;
   const auto bind = [&](auto& function, const char* symbol) {
-    function = reinterpret_cast<std::decay_t<decltype(function)>>(dlsym(library, symbol));
-    if (function == nullptr) missing = symbol;
+    if (function == nullptr)
+      function = reinterpret_cast<std::decay_t<decltype(function)>>(dlsym(library, symbol));
+    return function != nullptr;
   };
-#define HEDDLE_BIND(name) bind(cuda.name, HEDDLE_SYMBOL(name));
+  // Its second form came with CUDA 12.8.
+  if (!bind(cuda.cuEventElapsedTime, "cuEventElapsedTime_v2"))
+    bind(cuda.cuEventElapsedTime, "cuEventElapsedTime");
+#define HEDDLE_BIND(name) \
+  if (!bind(cuda.name, HEDDLE_SYMBOL(name))) missing = HEDDLE_SYMBOL(name);
   HEDDLE_DRIVER_FUNCTIONS(HEDDLE_BIND)
 #undef HEDDLE_BIND
   if (cuda.cuDriverGetVersion != nullptr) cuda.cuDriverGetVersion(&cuda.version);
-  if (missing != nullptr) {
+  if (cuda.version < kLeastCudaVersion) {
     fail(HEDDLE_ERROR_DRIVER, "the NVIDIA driver is too old: it supports CUDA ",
-         cuda_version_text(cuda.version), " and lacks ", missing, "; Heddle needs CUDA ",
-         cuda_version_text(CUDA_VERSION));
+         cuda_version_text(cuda.version), ", and Heddle needs CUDA ",
+         cuda_version_text(kLeastCudaVersion));
   }
+  if (missing != nullptr) fail(HEDDLE_ERROR_DRIVER, "the NVIDIA driver lacks ", missing);
   cuda.check(cuda.cuInit(0), "start the NVIDIA driver");
   return cuda;
 }
@@ -92,19 +99,30 @@ std::string cuda_version_text(int version) {
   return cat(version / 1000, ".", version % 1000 / 10);
 }
 
-ContextScope::ContextScope(int device_id) : cuda_(driver()) {
+int current_device() {
+  const Driver& cuda = driver();
   CUcontext current = nullptr;
-  cuda_.check(cuda_.cuCtxGetCurrent(&current), "get the current context");
-  if (current == nullptr) {
-    device_ = std::max(device_id, 0);
-    cuda_.check(cuda_.cuCtxPushCurrent(primary_context(cuda_, device_)), "enter the context");
-    pushed_ = true;
-    return;
-  }
-  cuda_.check(cuda_.cuCtxGetDevice(&device_), "get the current device");
-  if (device_id >= 0 && device_id != device_) {
-    fail(HEDDLE_ERROR_ARGUMENT, "the tensors are on device ", device_id,
-         ", but the current CUDA context is on device ", device_);
+  cuda.check(cuda.cuCtxGetCurrent(&current), "get the current context");
+  CUdevice device = -1;
+  if (current != nullptr) cuda.check(cuda.cuCtxGetDevice(&device), "get the current device");
+  return device;
+}
+
+ContextScope::ContextScope(int device_id) : cuda_(driver()), device_(current_device()) {
+  if (device_ >= 0 && (device_id < 0 || device_id == device_)) return;
+  cuda_.check(cuda_.cuCtxGetCurrent(&set_aside_), "get the current context");
+  device_ = std::max(device_id, 0);
+  cuda_.check(cuda_.cuCtxPushCurrent(primary_context(cuda_, device_)), "enter the context");
+  pushed_ = true;
+}
+
+void ContextScope::check_stream(CUstream stream) const {
+  if (set_aside_ == nullptr) return;
+  CUcontext owner = nullptr;
+  cuda_.check(cuda_.cuStreamGetCtx(stream, &owner), "find the stream's context");
+  if (owner == set_aside_) {
+    fail(HEDDLE_ERROR_ARGUMENT, "the tensors are on device ", device_,
+         ", but the stream is of another device");
   }
 }
 

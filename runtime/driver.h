@@ -20,6 +20,7 @@ namespace heddle::rt {
   X(cuEventCreate)                 \
   X(cuEventDestroy)                \
   X(cuEventElapsedTime)            \
+  X(cuEventQuery)                  \
   X(cuEventRecord)                 \
   X(cuGetErrorString)              \
   X(cuInit)                        \
@@ -39,6 +40,11 @@ namespace heddle::rt {
   X(cuMemcpyDtoH)                  \
   X(cuMemcpyHtoD)                  \
   X(cuMemsetD8Async)               \
+  X(cuStreamCreate)                \
+  X(cuStreamDestroy)               \
+  X(cuStreamGetCtx)                \
+  X(cuStreamIsCapturing)           \
+  X(cuStreamSynchronize)           \
   X(cuThreadExchangeStreamCaptureMode)
 
 struct Driver {
@@ -64,7 +70,11 @@ const Driver& driver();
 /// "13.0" for 13000.
 std::string cuda_version_text(int version);
 
-/// Keeps the caller's context, or makes the device's primary one current while it lives.
+/// The device of this thread's context, or -1 if it has none.
+int current_device();
+
+/// Keeps the caller's context if it is on the device, and else makes the device's primary one
+/// current while it lives.
 class ContextScope {
  public:
   /// A negative `device_id` takes whichever device is current, or else the first.
@@ -74,11 +84,28 @@ class ContextScope {
   ContextScope& operator=(const ContextScope&) = delete;
 
   CUdevice device() const { return device_; }
+  /// Throws if `stream` is of the context that was set aside, where the driver would then launch.
+  void check_stream(CUstream stream) const;
 
  private:
   const Driver& cuda_;
-  CUdevice device_ = 0;
+  CUdevice device_;
+  CUcontext set_aside_ = nullptr;
   bool pushed_ = false;
+};
+
+/// Lets this thread allocate, free and unload while a graph is captured, which would else spoil the
+/// capture.
+class BesideCapture {
+ public:
+  BesideCapture() { cuda_.cuThreadExchangeStreamCaptureMode(&mode_); }
+  ~BesideCapture() { cuda_.cuThreadExchangeStreamCaptureMode(&mode_); }
+  BesideCapture(const BesideCapture&) = delete;
+  BesideCapture& operator=(const BesideCapture&) = delete;
+
+ private:
+  const Driver& cuda_ = driver();
+  CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
 };
 
 }  // namespace heddle::rt

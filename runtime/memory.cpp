@@ -9,19 +9,6 @@
 namespace heddle::rt {
 namespace {
 
-// Lets this thread allocate and free while a graph is captured, which would else spoil the capture.
-class BesideCapture {
- public:
-  BesideCapture() { cuda_.cuThreadExchangeStreamCaptureMode(&mode_); }
-  ~BesideCapture() { cuda_.cuThreadExchangeStreamCaptureMode(&mode_); }
-  BesideCapture(const BesideCapture&) = delete;
-  BesideCapture& operator=(const BesideCapture&) = delete;
-
- private:
-  const Driver& cuda_ = driver();
-  CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
-};
-
 bool is_pinned(DLDevice place) {
   if (place.device_type != kDLCUDA && place.device_type != kDLCUDAHost) {
     fail(HEDDLE_ERROR_ARGUMENT, "memory must be on kDLCUDA or kDLCUDAHost, not on device type ",
@@ -34,11 +21,27 @@ CUdeviceptr address_of(const void* memory) {
   return reinterpret_cast<CUdeviceptr>(memory);
 }
 
+// Pinned memory serves every device, so any context will do, and none is opened beside it.
+int device_for(DLDevice place) {
+  return is_pinned(place) && current_device() >= 0 ? -1 : place.device_id;
+}
+
+// On a stream of its own, so that it waits for no other work and spoils no capture.
+CUresult clear(const Driver& cuda, CUdeviceptr address, size_t bytes) {
+  CUstream stream = nullptr;
+  CUresult result = cuda.cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING);
+  if (result != CUDA_SUCCESS) return result;
+  result = cuda.cuMemsetD8Async(address, 0, bytes, stream);
+  if (result == CUDA_SUCCESS) result = cuda.cuStreamSynchronize(stream);
+  cuda.cuStreamDestroy(stream);
+  return result;
+}
+
 }  // namespace
 
 void* allocate(DLDevice place, size_t bytes) {
   const bool on_host = is_pinned(place);
-  const ContextScope context(on_host ? -1 : place.device_id);
+  const ContextScope context(device_for(place));
   const BesideCapture relaxed;
   const Driver& cuda = driver();
   const std::string action =
@@ -51,8 +54,7 @@ void* allocate(DLDevice place, size_t bytes) {
   }
   CUdeviceptr address = 0;
   cuda.check(cuda.cuMemAlloc(&address, bytes), action.c_str());
-  CUresult cleared = cuda.cuMemsetD8Async(address, 0, bytes, nullptr);
-  if (cleared == CUDA_SUCCESS) cleared = cuda.cuCtxSynchronize();
+  const CUresult cleared = clear(cuda, address, bytes);
   if (cleared != CUDA_SUCCESS) cuda.cuMemFree(address);
   cuda.check(cleared, action.c_str());
   // NOLINTNEXTLINE(performance-no-int-to-ptr): the driver's addresses are integers
@@ -62,7 +64,7 @@ void* allocate(DLDevice place, size_t bytes) {
 void deallocate(DLDevice place, void* memory) {
   if (memory == nullptr) return;
   const bool on_host = is_pinned(place);
-  const ContextScope context(on_host ? -1 : place.device_id);
+  const ContextScope context(device_for(place));
   const BesideCapture relaxed;
   const Driver& cuda = driver();
   cuda.check(on_host ? cuda.cuMemFreeHost(memory) : cuda.cuMemFree(address_of(memory)),

@@ -5,6 +5,7 @@
 
 #include <thread>
 
+#include "runtime/architectures.h"
 #include "runtime/bundle.h"
 #include "runtime/driver.h"
 #include "tests/support/targets.h"
@@ -62,7 +63,11 @@ TEST_F(GpuRuntime, OneModuleRunsInContextsThatComeAndGo) {
   for (int round = 1; round <= 3; ++round) {
     CUcontext own = nullptr;
     CUcontext current = nullptr;
+#if CUDA_VERSION >= 13000
     DRIVER(cuCtxCreate, &own, nullptr, 0, 0);
+#else
+    DRIVER(cuCtxCreate, &own, 0, 0);
+#endif
     {
       const Counters in_own;
       add.call({in_own.tensor, round});
@@ -137,7 +142,43 @@ TEST_F(GpuRuntime, PtxThatTheDriverRefusesComesBackWithItsLog) {
   for (rt::Code& code : plan.codes) code.ptx.replace(code.ptx.rfind("ret;"), 4, "weave;");
   const std::string bytes = rt::encode_bundle(plan);
   EXPECT_THAT([&] { Bundle(bytes.data(), bytes.size()).preload(); },
-              refuses("which CUDA 13.0 compiled for sm_", "with a driver for CUDA", "weave"));
+              refuses("which CUDA ", " compiled for sm_", "with a driver for CUDA", "weave"));
+}
+
+TEST_F(GpuRuntime, AllocatingFreeingAndUnloadingSpoilNoCapture) {
+  const Bundle add = adder();
+  auto other = std::make_unique<Bundle>(adder());
+  other->preload();
+  const rt::ContextScope context(0);
+  const Counters counters;
+  CUstream stream = nullptr;
+  CUgraph graph = nullptr;
+  DRIVER(cuStreamCreate, &stream, CU_STREAM_DEFAULT);
+  DRIVER(cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
+  const auto is_still_captured = [&] {
+    CUstreamCaptureStatus status{};
+    DRIVER(cuStreamIsCapturing, stream, &status);
+    return status == CU_STREAM_CAPTURE_STATUS_ACTIVE;
+  };
+  add.call({counters.tensor, 1}, {stream, nullptr, 0, nullptr});
+  for (const DLDeviceType kind : {kDLCUDA, kDLCUDAHost}) {
+    {
+      const Allocation memory(1 << 22, {kind, 0});
+      EXPECT_TRUE(is_still_captured()) << "after allocating on " << kind;
+    }
+    EXPECT_TRUE(is_still_captured()) << "after freeing on " << kind;
+  }
+  other.reset();
+  EXPECT_TRUE(is_still_captured()) << "after unloading";
+  DRIVER(cuStreamEndCapture, stream, &graph);
+  DRIVER(cuGraphDestroy, graph);
+  DRIVER(cuStreamDestroy, stream);
+}
+
+TEST_F(GpuRuntime, TheTableOfArchitecturesHasThisGpusLimit) {
+  const rt::Driver& cuda = rt::driver();
+  EXPECT_EQ(rt::architecture(cuda.arch(0)).shared_bytes,
+            cuda.attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 0));
 }
 
 TEST_F(GpuRuntime, RunningOutOfMemoryIsAnErrorAndTheNextCallWorks) {

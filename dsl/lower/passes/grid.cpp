@@ -4,18 +4,9 @@
 
 #include "dsl/ir/intrinsics.h"
 #include "dsl/lower/passes/passes.h"
+#include "runtime/architectures.h"
 
 namespace heddle::lower {
-namespace {
-
-// The most that a block may ask for, from the CUDA programming guide's table of limits.
-int64_t shared_limit(int arch) {
-  constexpr int64_t kKilobyte = 1024;
-  if (arch == 80 || arch == 87) return 163 * kKilobyte;
-  return (arch >= 90 && arch < 120 ? 227 : 99) * kKilobyte;
-}
-
-}  // namespace
 
 void measure_block(const Stmt& s, Kernel& k) {
   const bool has_lane_exchange = contains<Call>(s, [](const Call* call) {
@@ -95,7 +86,7 @@ void lay_out_shared_memory(Kernel& k) {
     k.shared_bytes = folded(k.shared_bytes + ceil_div(bytes, 16) * 16);
     parts.push_back(cat(hint_of(array.name), " takes ", host_text(bytes)));
   }
-  const int64_t limit = shared_limit(arch);
+  const int64_t limit = rt::architecture(arch).shared_bytes;
   if (constant_value(k.shared_bytes) > limit) {
     k.refuse(k.shared.front().stage,
              cat("a block would use ", host_text(k.shared_bytes), " bytes of shared memory (",

@@ -1,7 +1,9 @@
 /* Heddle's runtime: loads a bundle and launches its kernels on DLTensors. Valid C99.
  *
  * It needs only the NVIDIA driver, which it opens on the first call. Functions return HEDDLE_OK or
- * an error code, whose message heddle_last_error() gives. Many threads may share one module. */
+ * an error code, whose message heddle_last_error() gives. Many threads may share one module.
+ * They work in the current context if it is on their device, and else in that device's primary one.
+ */
 #ifndef HEDDLE_RUNTIME_H
 #define HEDDLE_RUNTIME_H
 
@@ -76,11 +78,12 @@ HEDDLE_API heddle_result heddle_load(const void* bytes, size_t size, heddle_modu
 HEDDLE_API heddle_result heddle_load_file(const char* path, heddle_module** module);
 /* Loads into `*module` unless that is set. Many threads may do so at once. */
 HEDDLE_API heddle_result heddle_load_once(const void* bytes, size_t size, heddle_module** module);
-/* No call of the module, and no graph that captured one, may run afterwards. */
+/* No call of the module, and no graph that captured one, may run afterwards. It may wait for the
+ * GPU. */
 HEDDLE_API void heddle_free(heddle_module* module);
 
-/* Loads every kernel now, in the current context or else the primary one of `device`. Without this,
- * each is loaded by the first call that needs it. */
+/* Loads every kernel that `device` can run, and fails if it cannot run the module. Without this,
+ * each is loaded by the first call that needs it. Loading may wait for the GPU. */
 HEDDLE_API heddle_result heddle_preload(const heddle_module* module, int device);
 
 HEDDLE_API heddle_result heddle_parameter_count(const heddle_module* module, size_t* count);
@@ -98,10 +101,9 @@ HEDDLE_API heddle_result heddle_workspace_size(const heddle_module* module, cons
 /* Whether calls can report faults in the data, and so need a status block. */
 HEDDLE_API heddle_result heddle_needs_status(const heddle_module* module, int* needed);
 
-/* Queues the kernels on `stream` (a CUstream or cudaStream_t) in the current context, or else in
- * the primary context of the tensors' device. Never allocates device memory or synchronizes, and
- * can be captured in a CUDA graph. `workspace` is aligned to 16 bytes; it and `status` may be null
- * when the module needs none. */
+/* Queues the kernels on `stream` (a CUstream or cudaStream_t). Once they are loaded, it neither
+ * allocates nor waits. It can be captured in a CUDA graph. `workspace` is aligned to 16 bytes; it
+ * and `status` may be null when the module needs none. */
 HEDDLE_API heddle_result heddle_call(const heddle_module* module, const heddle_arg* args,
                                      size_t count, void* workspace, size_t workspace_bytes,
                                      heddle_status* status, void* stream);
@@ -110,8 +112,7 @@ HEDDLE_API heddle_result heddle_call(const heddle_module* module, const heddle_a
 HEDDLE_API heddle_result heddle_check_status(const heddle_module* module,
                                              const heddle_status* status);
 
-/* Memory, for programs that use no CUDA library of their own. These work in the current context, or
- * else in the primary one of the device. */
+/* Memory, for programs that use no CUDA library of their own. */
 
 /* Zeroed memory on a GPU (kDLCUDA), or pinned host memory (kDLCUDAHost) such as a status block. */
 HEDDLE_API heddle_result heddle_allocate(DLDevice place, size_t bytes, void** memory);

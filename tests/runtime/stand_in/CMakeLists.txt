@@ -1,6 +1,7 @@
 # A program of its own: with the stand-in loaded, every other test would take it for a GPU.
 add_library(heddle_stand_in_driver SHARED driver.cpp)
 target_include_directories(heddle_stand_in_driver SYSTEM PUBLIC ${HEDDLE_CUDA_INCLUDE_DIR})
+target_link_libraries(heddle_stand_in_driver PRIVATE ${CMAKE_DL_LIBS})
 set_target_properties(heddle_stand_in_driver PROPERTIES
   OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 

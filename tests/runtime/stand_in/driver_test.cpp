@@ -9,6 +9,7 @@
 
 #include "runtime/bundle.h"
 #include "runtime/files.h"
+#include "runtime/images.h"
 
 namespace {
 thread_local int allocations = 0;
@@ -40,11 +41,12 @@ class StandInDriver : public ::testing::Test {
   void SetUp() override {
     machine().archs = {90, 80};
     machine().jit_error.clear();
+    machine().refused_image.clear();
     machine().images.clear();
-    machine().launches = 0;
+    machine().launches = machine().is_capturing = machine().spoiled_captures = 0;
     seen() = {};
     for (rt::Code& code : plan.codes) {
-      code.ptx = "PTX.";
+      code.ptx = "PTX.\n.version 8.1";
       code.cubins = {{80, "sm80"}, {90, "sm90"}, {86, "sm86"}};
     }
   }
@@ -56,11 +58,19 @@ class StandInDriver : public ::testing::Test {
 
   // Pads f32[4,8] by 2. Nothing runs, so any addresses will do.
   static void pad(const Bundle& bundle, int device = 0, void* stream = nullptr) {
+    pad(bundle, {kDLCUDA, device}, {kDLCUDA, device}, stream);
+  }
+  static void pad(const Bundle& bundle, DLDevice from, DLDevice to, void* stream = nullptr) {
     alignas(16) static std::array<float, 128> memory;
     std::array<int64_t, 4> sizes{4, 8, 8, 12};
-    const DLTensor x{memory.data(), {kDLCUDA, device}, 2, {kDLFloat, 32, 1}, &sizes[0], nullptr, 0};
-    const DLTensor out{&memory[32], x.device, 2, x.dtype, &sizes[2], nullptr, 0};
+    const DLTensor x{memory.data(), from, 2, {kDLFloat, 32, 1}, &sizes[0], nullptr, 0};
+    const DLTensor out{&memory[32], to, 2, x.dtype, &sizes[2], nullptr, 0};
     bundle.call({x, 2, out}, {stream, nullptr, 0, nullptr});
+  }
+
+  static void need_shared_memory(rt::Variant& variant, int64_t bytes) {
+    variant.launches.at(0).shared_bytes = variant.program.size();
+    variant.program.push_back({rt::Opcode::constant, 0, 0, 0, bytes});
   }
 
   rt::Plan plan =
@@ -78,6 +88,7 @@ TEST_F(StandInDriver, TakesTheNewestCubinOfTheGpusGenerationAndElsePtx) {
 
 TEST_F(StandInDriver, ACubinRunsUnderAnOlderDriverOfItsMajorVersionButPtxDoesNot) {
   plan.cuda_version = 13020;
+  for (rt::Code& code : plan.codes) code.ptx = "PTX.\n.version 9.2";
   pad(loaded());
   EXPECT_THAT(machine().images, ElementsAre("sm90"));
   machine().archs[0] = 100;
@@ -89,6 +100,75 @@ TEST_F(StandInDriver, ACubinRunsUnderAnOlderDriverOfItsMajorVersionButPtxDoesNot
   EXPECT_THAT(
       [&] { loaded().preload(); },
       ThrowsMessage<Error>(HasSubstr("by CUDA 14.0, but the driver supports only CUDA 13.0")));
+}
+
+TEST_F(StandInDriver, PtxOfAnOldVersionRunsWhateverCompiledIt) {
+  plan.cuda_version = 14000;
+  pad(loaded());
+  EXPECT_THAT(machine().images, ElementsAre("PTX."));
+}
+
+TEST(PtxVersions, NeedTheCudaThatBroughtThem) {
+  for (const auto& [ptx, cuda] :
+       {std::pair{81, 12010}, {85, 12050}, {87, 12080}, {88, 12090}, {90, 13000}})
+    EXPECT_EQ(rt::cuda_version_for_ptx(ptx), cuda);
+}
+
+TEST_F(StandInDriver, TegraSharesNoCubinWithOtherGpus) {
+  for (rt::Code& code : plan.codes) code.cubins = {{80, "sm80"}, {87, "sm87"}};
+  for (const int arch : {87, 89}) {
+    machine().archs[0] = arch;
+    pad(loaded());
+  }
+  for (rt::Code& code : plan.codes) code.cubins = {{87, "sm87"}};
+  pad(loaded());
+  EXPECT_THAT(machine().images, ElementsAre("sm87", "sm80", "PTX."));
+}
+
+TEST_F(StandInDriver, ACubinThatTheDriverRefusesGivesWayToTheNextAndThenToPtx) {
+  machine().archs[0] = 89;
+  machine().refused_image = "sm86";
+  pad(loaded());
+  machine().archs[0] = 90;
+  machine().refused_image = "sm90";
+  pad(loaded());
+  EXPECT_THAT(machine().images, ElementsAre("sm86", "sm80", "sm90", "PTX."));
+  EXPECT_EQ(machine().launches, 2);
+}
+
+TEST_F(StandInDriver, ACallTakesTheFirstVariantWhoseSharedMemoryItsGpuHas) {
+  for (rt::Variant& variant : plan.variants) need_shared_memory(variant, 150 << 10);
+  need_shared_memory(plan.variants.back(), 99 << 10);
+  for (const auto& [arch, kilobytes] :
+       {std::pair{80, 150}, {86, 99}, {89, 99}, {90, 150}, {120, 99}}) {
+    machine().archs[0] = arch;
+    const Bundle bundle = loaded();
+    bundle.preload();
+    pad(bundle);
+    EXPECT_EQ(seen().launch_shared_bytes, kilobytes << 10) << arch;
+  }
+}
+
+TEST_F(StandInDriver, APreloadAndACallRefuseAModuleThatNeedsMoreSharedMemory) {
+  for (rt::Variant& variant : plan.variants) need_shared_memory(variant, 150 << 10);
+  machine().archs[0] = 86;
+  const auto refusal = ThrowsMessage<Error>(
+      HasSubstr("needs 153600 bytes of shared memory in a block, but this sm_86 has 101376"));
+  EXPECT_THAT([&] { loaded().preload(); }, refusal);
+  EXPECT_THAT([&] { pad(loaded()); }, refusal);
+  EXPECT_EQ(machine().launches, 0);
+}
+
+TEST_F(StandInDriver, NoCallGoesOnToAVariantThatTheWorkspaceWasNotSizedFor) {
+  const rt::Variant later = plan.variants.back();
+  for (rt::Variant& variant : plan.variants) need_shared_memory(variant, 150 << 10);
+  plan.variants.back().name = "case1_general";
+  plan.variants.push_back(later);
+  machine().archs[0] = 86;
+  pad(loaded());
+  EXPECT_EQ(machine().launches, 1);
+  plan.variants.back().program.push_back({rt::Opcode::workspace});
+  EXPECT_THAT([&] { pad(loaded()); }, ThrowsMessage<Error>(HasSubstr("needs 153600 bytes")));
 }
 
 TEST_F(StandInDriver, AnOlderGpuIsRefusedWithBothArchitectures) {
@@ -127,19 +207,56 @@ TEST_F(StandInDriver, ACallKeepsTheCallersContextAndStream) {
   EXPECT_EQ(seen().launch_context, &own);
   EXPECT_EQ(static_cast<void*>(seen().launch_stream), &own);
   EXPECT_EQ(seen().current, &own);
-  EXPECT_THAT(
-      [&] { pad(loaded(), 0); },
-      ThrowsMessage<Error>(HasSubstr("on device 0, but the current CUDA context is on device 1")));
 }
 
-TEST_F(StandInDriver, AfterAPreloadACallLoadsNothingAndTakesNothingFromTheHeap) {
+TEST_F(StandInDriver, AContextOfAnotherDeviceIsSetAsideButItsStreamIsRefused) {
+  CUctx_st own{1};
+  CUstream_st own_stream{&own}, right_stream{machine().primary.data()};
+  seen().current = &own;
+  pad(loaded(), 0, &right_stream);
+  EXPECT_EQ(seen().launch_context, machine().primary.data());
+  EXPECT_THAT([&] { pad(loaded(), 0, &own_stream); },
+              ThrowsMessage<Error>(HasSubstr("on device 0, but the stream is of another device")));
+  {
+    const Allocation memory(16, {kDLCUDA, 0});
+  }
+  EXPECT_EQ(machine().live_allocations, 0);
+  EXPECT_EQ(heddle_synchronize(0), HEDDLE_OK);
+  EXPECT_EQ(seen().current, &own);
+}
+
+TEST_F(StandInDriver, ManagedMemoryServesAnyDevice) {
+  const DLDevice managed{kDLCUDAManaged, 0};
+  pad(loaded(), managed, {kDLCUDA, 1});
+  EXPECT_EQ(machine().launch_device, 1);
+  CUctx_st own{1};
+  seen().current = &own;
+  pad(loaded(), managed, managed);
+  EXPECT_EQ(seen().launch_context, &own);
+  EXPECT_THAT(
+      [&] { pad(loaded(), {kDLCUDA, 0}, {kDLCUDA, 1}); },
+      ThrowsMessage<Error>(HasSubstr("is on device 1, but earlier tensors are on device 0")));
+}
+
+TEST_F(StandInDriver, AllocatingLoadingAndFreeingSpoilNoCapture) {
+  machine().is_capturing = 1;
+  {
+    const Allocation memory(16), pinned(16, {kDLCUDAHost, 0});
+    pad(loaded());
+  }
+  EXPECT_EQ(machine().spoiled_captures, 0);
+  EXPECT_EQ(machine().live_libraries, 0);
+}
+
+TEST_F(StandInDriver, AfterAPreloadACallNeitherLoadsNorWaitsAndTakesNothingFromTheHeap) {
   const Bundle bundle = loaded();
   bundle.preload();
   EXPECT_EQ(machine().images.size(), plan.codes.size());
-  const int before = allocations;
+  const int before = allocations, waits = machine().waits;
   ASSERT_GT(before, 0);
   pad(bundle);
   EXPECT_EQ(allocations, before);
+  EXPECT_EQ(machine().waits, waits);
   EXPECT_EQ(machine().launches, 1);
 }
 
