@@ -3,6 +3,7 @@
 #include <array>
 #include <type_traits>
 
+#include "runtime/files.h"
 #include "runtime/link.h"
 #include "runtime/text.h"
 
@@ -127,11 +128,13 @@ constexpr std::array<uint32_t, 256> crc_table() {
   return table;
 }
 
+bool starts_like_a_bundle(std::string_view bytes) {
+  return bytes.substr(0, kMagic.size()) == kMagic.substr(0, bytes.size());
+}
+
 Reader checked_payload(std::string_view bytes, const std::string& source) {
   if (bytes.empty()) fail(HEDDLE_ERROR_FILE, source, " is empty");
-  if (bytes.substr(0, kMagic.size()) != kMagic.substr(0, bytes.size())) {
-    fail(HEDDLE_ERROR_FILE, source, " is not a Heddle bundle");
-  }
+  if (!starts_like_a_bundle(bytes)) fail(HEDDLE_ERROR_FILE, source, " is not a Heddle bundle");
   if (bytes.size() < kHeaderBytes) fail(HEDDLE_ERROR_FILE, source, " is cut off in its header");
 
   uint32_t version = 0;
@@ -200,6 +203,10 @@ Plan decode_bundle(std::string_view bytes, const std::string& source) {
     fail(HEDDLE_ERROR_FILE, source, " is damaged: ", error.what());
   }
   return plan;
+}
+
+Plan read_bundle(const std::string& path) {
+  return decode_bundle(read_file(path, starts_like_a_bundle), path);
 }
 
 }  // namespace heddle::rt

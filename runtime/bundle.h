@@ -16,6 +16,7 @@ std::string encode_bundle(const Plan& plan);
 
 /// `source` names the bytes in errors.
 Plan decode_bundle(std::string_view bytes, const std::string& source);
+Plan read_bundle(const std::string& path);
 
 uint32_t crc32(std::string_view bytes);
 

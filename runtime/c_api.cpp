@@ -6,7 +6,6 @@
 
 #include "runtime/bundle.h"
 #include "runtime/cuda_module.h"
-#include "runtime/files.h"
 #include "runtime/memory.h"
 #include "runtime/text.h"
 
@@ -78,8 +77,7 @@ heddle_result heddle_load_once(const void* bytes, size_t size, heddle_module** m
 heddle_result heddle_load_file(const char* path, heddle_module** module) {
   return guarded([&] {
     given(module, "module") = nullptr;
-    const std::string name = &given(path, "path");
-    *module = new heddle_module(rt::decode_bundle(rt::read_file(name), name));
+    *module = new heddle_module(rt::read_bundle(&given(path, "path")));
   });
 }
 
