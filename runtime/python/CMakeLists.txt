@@ -3,7 +3,8 @@ find_path(HEDDLE_PYTHON_INCLUDE_DIR Python.h HINTS ${Python_INCLUDE_DIR} ${HEDDL
 cmake_path(GET HEDDLE_PYTHON_INCLUDE_DIR PARENT_PATH above)  # Debian's pyconfig.h includes from there
 
 set(package ${PROJECT_BINARY_DIR}/python/heddle)
-add_library(heddle_python MODULE arguments.cpp device_array.cpp extension.cpp loaded.cpp pytorch.cpp)
+add_library(heddle_python MODULE arguments.cpp device_array.cpp extension.cpp loaded.cpp pytorch.cpp
+  streams.cpp)
 target_include_directories(heddle_python SYSTEM PRIVATE ${HEDDLE_PYTHON_INCLUDE_DIR} ${above})
 target_link_libraries(heddle_python PRIVATE heddle_runtime_objects)
 target_compile_options(heddle_python PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O2>)

@@ -70,6 +70,13 @@ void Arguments::set(size_t index, PyObject* value) {
     args_[index] = Bundle::Arg(PyFloat_AsDouble(value));
   } else if (PyCapsule_CheckExact(value)) {
     args_[index] = Bundle::Arg(*keep(index, in_capsule(value, parameter)));
+  } else if (PyTuple_CheckExact(value)) {
+    std::vector<int64_t> numbers = integers_of(value);
+    const DLDataType dtype{static_cast<uint8_t>(numbers.at(0)), static_cast<uint8_t>(numbers.at(1)),
+                           1};
+    const auto rank = static_cast<int32_t>(numbers.size() - 2);
+    args_[index] = Bundle::Arg(
+        *keep(index, {nullptr, {kDLCPU, 0}, rank, dtype, numbers.data() + 2, nullptr, 0}));
   } else {
     const auto viewer = viewer_of(reinterpret_cast<PyObject*>(Py_TYPE(value)));
     if (viewer == nullptr) fail(HEDDLE_ERROR_ARGUMENT, parameter.name, " is no tensor");

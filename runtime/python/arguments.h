@@ -8,7 +8,8 @@
 namespace heddle::python {
 
 /// A list of Python values as the arguments of the C ABI. Each is a number, None for an output that
-/// is yet to be made, a DLPack capsule, or a tensor whose type has DLPack's C exchange API.
+/// is yet to be made, a DLPack capsule, or a tensor whose type has DLPack's C exchange API. For a
+/// query it may be a tuple that describes a tensor: its type's code and bits, and then its sizes.
 class Arguments {
  public:
   Arguments(const std::vector<rt::Parameter>& parameters, PyObject* values);

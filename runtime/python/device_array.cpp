@@ -20,14 +20,6 @@ struct Exported {
   std::optional<DLManagedTensor> managed;
 };
 
-std::vector<int64_t> integers_of(PyObject* tuple) {
-  std::vector<int64_t> all;
-  const Py_ssize_t count = PyTuple_Size(tuple);
-  if (count < 0) throw Raised();
-  for (Py_ssize_t i = 0; i < count; ++i) all.push_back(integer_of(PyTuple_GetItem(tuple, i)));
-  return all;
-}
-
 // A consumer renames the capsule when it takes over.
 void free_unless_taken(PyObject* capsule) {
   if (PyCapsule_IsValid(capsule, "dltensor") == 0) return;
@@ -40,7 +32,11 @@ void free_unless_taken(PyObject* capsule) {
 Owned allocate(PyObject* const* args) {
   const DLDevice place{static_cast<DLDeviceType>(integer_of(args[0])),
                        static_cast<int>(integer_of(args[1]))};
-  const auto allocation = std::make_shared<Allocation>(integer_of(args[2]), place);
+  const int64_t bytes = integer_of(args[2]);
+  const auto allocation = [&] {
+    const WithoutTheGil released;
+    return std::make_shared<Allocation>(bytes, place);
+  }();
   const Owned owner = capsule_of(std::make_unique<Memory>(Memory{place, allocation}));
   return owned(Py_BuildValue("ON", owner.get(), PyLong_FromVoidPtr(allocation->get())));
 }
@@ -50,16 +46,18 @@ Owned export_memory(PyObject* const* args) {
   const std::vector<int64_t> dtype = integers_of(args[1]);
   auto exported = std::make_unique<Exported>(
       Exported{memory.allocation, integers_of(args[2]), integers_of(args[3]), {}});
-  exported->managed = DLManagedTensor{
-      {memory.allocation->get(),
-       memory.place,
-       static_cast<int32_t>(exported->shape.size()),
-       {static_cast<uint8_t>(dtype.at(0)), static_cast<uint8_t>(dtype.at(1)), 1},
-       exported->shape.data(),
-       exported->strides.data(),
-       0},
-      exported.get(),
-      [](DLManagedTensor* self) { delete static_cast<Exported*>(self->manager_ctx); }};
+  exported->managed =
+      DLManagedTensor{{memory.allocation->get(),
+                       memory.place,
+                       static_cast<int32_t>(exported->shape.size()),
+                       {static_cast<uint8_t>(dtype.at(0)), static_cast<uint8_t>(dtype.at(1)), 1},
+                       exported->shape.data(),
+                       exported->strides.data(),
+                       0},
+                      exported.get(),
+                      [](DLManagedTensor* self) {
+                        delete_without_the_gil(static_cast<Exported*>(self->manager_ctx));
+                      }};
   Owned capsule = owned(PyCapsule_New(&*exported->managed, "dltensor", free_unless_taken));
   std::ignore = exported.release();  // the capsule has it
   return capsule;

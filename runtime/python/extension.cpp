@@ -2,10 +2,10 @@
 #include <utility>
 
 #include "runtime/bundle.h"
-#include "runtime/files.h"
 #include "runtime/python/device_array.h"
 #include "runtime/python/loaded.h"
 #include "runtime/python/pytorch.h"
+#include "runtime/python/streams.h"
 
 namespace heddle::python {
 namespace {
@@ -21,9 +21,8 @@ Owned load(PyObject* const* args) {
   Py_ssize_t size = 0;
   if (PyBytes_AsStringAndSize(args[0], &bytes, &size) != 0) throw Raised();
   const std::string given(bytes, size);
-  return capsule_of(std::make_unique<Loaded>(args[1] == Py_True
-                                                 ? rt::decode_bundle(rt::read_file(given), given)
-                                                 : rt::decode_bundle(given, "the bundle")));
+  return capsule_of(std::make_unique<Loaded>(
+      args[1] == Py_True ? rt::read_bundle(given) : rt::decode_bundle(given, "the bundle")));
 }
 
 Owned signature(PyObject* const* args) {
@@ -68,11 +67,12 @@ Owned check_status(PyObject* const* args) {
   return none();
 }
 
-Owned synchronize(PyObject* const* args) {
-  const auto device = static_cast<int>(integer_of(args[0]));
+Owned preload(PyObject* const* args) {
+  const Loaded& module = inside<Loaded>(args[0]);
+  const auto device = static_cast<int>(integer_of(args[1]));
   {
     const WithoutTheGil released;
-    check(heddle_synchronize(device));
+    module.preload(device);
   }
   return none();
 }
@@ -130,7 +130,12 @@ PyMODINIT_FUNC PyInit__native() {
                             method<call_in_torch, 5>("call_in_torch"),
                             method<peek, 1>("has_fault"),
                             method<check_status, 2>("check_status"),
+                            method<preload, 2>("preload"),
+                            method<current_device, 0>("current_device"),
                             method<synchronize, 1>("synchronize"),
+                            method<is_capturing, 2>("is_capturing"),
+                            method<record_event, 2>("record_event"),
+                            method<has_happened, 1>("has_happened"),
                             method<is_exchanged, 1>("is_exchanged"),
                             method<allocate, 3>("allocate"),
                             method<export_memory, 4>("export"),

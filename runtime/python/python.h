@@ -49,10 +49,34 @@ class WithoutTheGil {
   PyThreadState* thread_ = PyEval_SaveThread();
 };
 
+/// For a free, which may wait for the GPU. Any thread may call it, with or without the GIL.
+template <typename T>
+void delete_without_the_gil(T* object) {
+  // A thread that Python does not know cannot hold the GIL.
+  if (Py_IsInitialized() == 0 || PyGILState_GetThisThreadState() == nullptr) {
+    delete object;
+    return;
+  }
+  const PyGILState_STATE before = PyGILState_Ensure();
+  {
+    const WithoutTheGil released;
+    delete object;
+  }
+  PyGILState_Release(before);
+}
+
 inline int64_t integer_of(PyObject* object) {
   const int64_t value = PyLong_AsLongLong(object);
   if (value == -1 && PyErr_Occurred() != nullptr) throw Raised();
   return value;
+}
+
+inline std::vector<int64_t> integers_of(PyObject* tuple) {
+  std::vector<int64_t> all;
+  const Py_ssize_t count = PyTuple_Size(tuple);
+  if (count < 0) throw Raised();
+  for (Py_ssize_t i = 0; i < count; ++i) all.push_back(integer_of(PyTuple_GetItem(tuple, i)));
+  return all;
 }
 
 /// What a capsule of this extension owns.
@@ -66,7 +90,7 @@ T& inside(PyObject* capsule) {
 template <typename T>
 Owned capsule_of(std::unique_ptr<T> value) {
   Owned capsule = owned(PyCapsule_New(value.get(), T::kName, [](PyObject* self) {
-    delete static_cast<T*>(PyCapsule_GetPointer(self, T::kName));
+    delete_without_the_gil(static_cast<T*>(PyCapsule_GetPointer(self, T::kName)));
   }));
   std::ignore = value.release();  // the capsule has it
   return capsule;

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "runtime/python/loaded.h"
+#include "runtime/text.h"
 
 namespace heddle::python {
 namespace {
@@ -109,8 +110,10 @@ Owned call_in_torch(PyObject* const* args) {
     if (!arguments.is_missing_output(i)) continue;
     const auto at = static_cast<Py_ssize_t>(i);
     const auto [shape, strides] = pending.layout(i);
-    Owned output = call(torch[kEmpty], shape.get(), strides.get(),
-                        borrowed(PyTuple_GetItem(torch[kDtypes], at)));
+    PyObject* const dtype = borrowed(PyTuple_GetItem(torch[kDtypes], at));
+    if (dtype == Py_None)
+      fail(HEDDLE_ERROR_ARGUMENT, "this PyTorch has no type for ", parameters[i].type_text);
+    Owned output = call(torch[kEmpty], shape.get(), strides.get(), dtype);
     arguments.set(i, torch.is_direct(output.get())
                          ? output.get()
                          : capsules.emplace_back(call(torch[kCapsuleOf], output.get())).get());

@@ -13,6 +13,7 @@ if not has_gpu() or importlib.util.find_spec("torch") is None:
 
 import torch
 import torch.nn.functional as F
+from test_pytorch import WithoutAGpu, read_only  # noqa: F401, the kit runs only gpu_*.py
 
 
 def randn(*shape):
@@ -86,6 +87,11 @@ class Pad(InFolder):
             self.pad(x, 1, x=x)
         with self.assertRaisesRegex(heddle.Error, "x is a lazily negated view"):
             self.pad(x._neg_view(), 1)
+
+    def test_reads_a_read_only_tensor(self) -> None:
+        x = randn(2, 16, 9, 12)
+        for _ in range(2):  # the second meets the extension's shortcut
+            self.check(self.pad(read_only(self, x), 3), x, 3)
 
     def test_refuses_a_wrong_device_or_dtype(self):
         with self.assertRaisesRegex(heddle.Error, "x must be on a CUDA device"):

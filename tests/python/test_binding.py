@@ -1,5 +1,9 @@
 """What the Python binding does before it needs PyTorch or a GPU."""
 
+import sys
+from types import SimpleNamespace
+from unittest import mock
+
 import heddle
 import numpy as np
 from support import InFolder
@@ -52,6 +56,14 @@ class Binding(InFolder):
         self.assertEqual(self.pad.workspace_size(self.x, 1), 0)
         with self.assertRaisesRegex(heddle.Error, "out is written, but is read-only"):
             self.pad(self.x, 1, out=out)
+
+    def test_refuses_a_pytorch_that_is_too_old_before_it_does_anything(self) -> None:
+        old = SimpleNamespace(__version__="2.0.1+cu118", Tensor=np.ndarray)
+        with (
+            mock.patch.dict(sys.modules, torch=old),
+            self.assertRaisesRegex(heddle.Error, r"needs PyTorch 2.1 or later, but this is 2.0.1"),
+        ):
+            self.pad(self.x, 1)
 
     def test_refuses_a_cut_off_bundle(self):
         self.path.write_bytes(self.path.read_bytes()[:100])

@@ -7,7 +7,17 @@ from typing import Any
 
 from . import _native
 
-CUDA, PINNED, MANAGED = 2, 3, 13
+CPU, CUDA, PINNED, MANAGED = 1, 2, 3, 13
+# DLPack's code and bits, by the name that PyTorch, NumPy, CuPy and JAX share.
+DTYPES = {
+    **{f"int{bits}": (0, bits) for bits in (8, 16, 32, 64)},
+    **{f"uint{bits}": (1, bits) for bits in (8, 16, 32, 64)},
+    **{f"float{bits}": (2, bits) for bits in (16, 32, 64)},
+    "bfloat16": (4, 16),
+    "bool": (6, 8),
+    "float8_e4m3fn": (10, 8),
+    "float8_e5m2": (12, 8),
+}
 _LEGACY_STREAM = 1  # DLPack's name for stream 0
 
 
@@ -20,6 +30,7 @@ class DeviceArray:
         self.shape = shape
         self._strides, self._dtype, self._device = strides, dtype, device
         self._owner, _ = _native.allocate(CUDA, device, math.prod(shape) * dtype[1] // 8)
+        self._stream: int | None = None  # of the last call that took it, if that did not wait
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return CUDA, self._device
@@ -34,20 +45,29 @@ class DeviceArray:
     ) -> object:
         if copy or dl_device not in (None, self.__dlpack_device__()):
             raise BufferError("a heddle.DeviceArray is shared as it is, never copied")
-        if stream != -1:
+        is_ordered = stream not in (None, _LEGACY_STREAM) and self._stream in (None, stream)
+        if stream != -1 and not is_ordered:
             _native.synchronize(self._device)
         return _native.export(self._owner, self._dtype, self.shape, self._strides)
 
 
-def device_of(tensor: Any) -> int:
-    """Negative if it is not on a GPU."""
-    device_type, device = tensor.__dlpack_device__()
-    return int(device) if device_type in (CUDA, MANAGED) else -1
+def device_for(places: list[tuple[int, int]]) -> int:
+    """The GPU for tensors in these places. Any reaches managed memory, whose id is usually 0."""
+    own = [device for kind, device in places if kind == CUDA]
+    named = own or [device for _, device in places if device > 0]
+    return int(named[0]) if named else _native.current_device()
+
+
+def description_of(tensor: Any) -> tuple[int, ...] | None:
+    """Its type and shape, for a query. An export would need data, and might wait for a stream."""
+    dtype = DTYPES.get(str(getattr(tensor, "dtype", "")).removeprefix("torch."))
+    return (*dtype, *map(int, tensor.shape)) if dtype and hasattr(tensor, "shape") else None
 
 
 def capsule_of(tensor: Any, stream: int) -> object:
     """Its library makes `stream` wait for the work that it has queued on the tensor."""
-    consumer = (stream or _LEGACY_STREAM) if device_of(tensor) >= 0 else None
+    is_on_gpu = tensor.__dlpack_device__()[0] in (CUDA, MANAGED)
+    consumer = (stream or _LEGACY_STREAM) if is_on_gpu else None
     try:
         return tensor.__dlpack__(stream=consumer, max_version=(1, 0))
     except TypeError:  # a library from before DLPack 1.0

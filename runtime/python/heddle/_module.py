@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from . import _dlpack, _native
+from . import _dlpack, _in_flight, _native
 from ._native import Error
 
 _ROLES = ("input", "output", "in_place", "scalar")
 _STATUS_BYTES = 32
+_CANNOT_CAPTURE = "this call would wait, so a graph cannot capture it"
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Module(_native.Callable):
         stream = None if "stream" in self._places else kwargs.pop("stream", None)
         values = self._bind(args, kwargs)
         if _native.has_fault(self._status):
-            self._raise_unless_capturing()
+            self._raise_unless_capturing(stream)
         given = [values[at] for at in self._written if values[at] is not None]
         self._devices.add(self._convert_and_call(values, stream))
         if given and self._hooks is not None:
@@ -65,21 +66,25 @@ class Module(_native.Callable):
         return values[written[0]] if len(written) == 1 else tuple(values[at] for at in written)
 
     def output_shapes(self, /, *args: Any, **kwargs: Any) -> dict[str, tuple[int, ...]]:
-        """The shapes of the outputs that a call would allocate. The tensors may be anywhere."""
-        _, outputs = _native.query(self._handle, self._converted(self._bind(args, kwargs), -1))
+        """The shapes of the outputs that a call would allocate. The tensors need no data."""
+        _, outputs = _native.query(self._handle, self._described(self._bind(args, kwargs)))
         return {self.parameters[at].name: shape for at, shape, _ in outputs}
 
     def workspace_size(self, /, *args: Any, **kwargs: Any) -> int:
         """The bytes of scratch memory that a call would take."""
-        return _native.query(self._handle, self._converted(self._bind(args, kwargs), -1))[0]
+        return _native.query(self._handle, self._described(self._bind(args, kwargs)))[0]
+
+    def preload(self, device: int | None = None) -> None:
+        """Loads the kernels now, so that no call waits for that. Raises if they cannot run."""
+        device = _native.current_device() if device is None else device
+        _native.preload(self._handle, device)
+        self._make_status(device)
 
     def check(self) -> None:
         """Waits for the calls so far, and raises the first fault that they found in the data."""
         for device in list(self._devices):
-            if "torch" in sys.modules and sys.modules["torch"].cuda.is_initialized():
-                sys.modules["torch"].cuda.synchronize(device)
-            else:
-                _native.synchronize(device)
+            _native.synchronize(device)
+        _in_flight.release_finished()
         if self._status:
             _native.check_status(self._handle, self._status)
 
@@ -89,7 +94,9 @@ class Module(_native.Callable):
 
         return _pytorch
 
-    def _raise_unless_capturing(self) -> None:
+    def _raise_unless_capturing(self, stream: int | None) -> None:
+        if stream and any(_native.is_capturing(device, stream) for device in list(self._devices)):
+            return
         if self._hooks is None or not self._torch.is_capturing():
             self.check()
 
@@ -106,46 +113,75 @@ class Module(_native.Callable):
             raise Error(f"the call takes {names}, but got {len(args) + len(kwargs)} arguments")
         return values
 
-    def _converted(self, values: list[Any], stream: int) -> list[Any]:
-        def convert(name: str, value: Any) -> Any:
-            if _is_torch_tensor(value):
-                if value.is_neg():
-                    raise Error(f"{name} is a lazily negated view; call resolve_neg() on it")
-                if not _native.is_exchanged(type(value)):
-                    return self._torch.capsule_of(value)
-                self._torch.direct_types.add(type(value))
-                return value
-            if isinstance(value, numbers.Real):
-                return int(value) if isinstance(value, numbers.Integral) else float(value)
-            if hasattr(value, "__dlpack__"):
-                return _dlpack.capsule_of(value, stream)
-            if value is not None:
-                raise Error(f"{name} must be a tensor or a number, but is a {type(value).__name__}")
-            return None
+    def _described(self, values: list[Any]) -> list[Any]:
+        return [self._describe(p, value) for p, value in zip(self.parameters, values, strict=True)]
 
-        return [convert(p.name, value) for p, value in zip(self.parameters, values, strict=True)]
+    def _converted(self, values: list[Any], stream: int) -> list[Any]:
+        pairs = zip(self.parameters, values, strict=True)
+        return [self._convert(parameter, value, stream) for parameter, value in pairs]
+
+    def _describe(self, parameter: Parameter, value: Any) -> Any:
+        if isinstance(value, numbers.Real):
+            return self._convert(parameter, value, 0)
+        if not _is_torch_tensor(value):
+            return _dlpack.description_of(value) or self._convert(parameter, value, 0)
+        tensor = self._torch.plain(value)
+        if description := _dlpack.description_of(tensor):
+            return description
+        raise Error(f"{parameter.name} must be {parameter.type}, but has dtype {tensor.dtype}")
+
+    def _convert(self, parameter: Parameter, value: Any, stream: int) -> Any:
+        if _is_torch_tensor(value):
+            return self._convert_torch_tensor(parameter, value)
+        if isinstance(value, numbers.Real):
+            return int(value) if isinstance(value, numbers.Integral) else float(value)
+        if hasattr(value, "__dlpack__"):
+            return _dlpack.capsule_of(value, stream)
+        if value is not None:
+            kind = type(value).__name__
+            raise Error(f"{parameter.name} must be a tensor or a number, but is a {kind}")
+        return None
+
+    def _convert_torch_tensor(self, parameter: Parameter, tensor: Any) -> Any:
+        is_read_only, plain = self._torch.is_read_only(tensor), self._torch.plain(tensor)
+        if is_read_only and parameter.role in ("output", "in_place"):
+            raise Error(f"{parameter.name} is written, but is read-only")
+        if plain.is_neg():
+            raise Error(f"{parameter.name} is a lazily negated view; call resolve_neg() on it")
+        if not plain.is_cuda:  # the call is being refused, and a meta tensor has no export
+            return self._describe(parameter, plain)
+        if not _native.is_exchanged(type(tensor)):
+            return self._torch.capsule_of(plain)
+        if not is_read_only:
+            self._torch.direct_types.add(type(tensor))
+        return tensor
 
     def _convert_and_call(self, values: list[Any], stream: int | None) -> int:
-        devices = {
-            at: _dlpack.device_of(value)
+        places = {
+            at: self._torch.place_of(value)
+            if _is_torch_tensor(value)
+            else value.__dlpack_device__()
             for at, value in enumerate(values)
             if hasattr(value, "__dlpack__") and not isinstance(value, numbers.Real)
         }
-        for at, device in devices.items():
-            if device < 0:
-                _native.query(self._handle, self._converted(values, -1))  # may find worse
+        for at, (kind, _) in places.items():
+            if kind not in (_dlpack.CUDA, _dlpack.MANAGED):
+                _native.query(self._handle, self._converted(values, 0))  # may find worse
                 raise Error(f"{self.parameters[at].name} must be on a CUDA device, but is not")
-        device = next(iter(devices.values()), 0)
-        self._make_status()
-        foreign = [at for at in devices if not _is_torch_tensor(values[at])]
-        if len(foreign) == len(devices) and (devices or "torch" not in sys.modules):
+        device = _dlpack.device_for(list(places.values()))
+        foreign = [at for at in places if not _is_torch_tensor(values[at])]
+        if len(foreign) == len(places) and (places or "torch" not in sys.modules):
             self._call_alone(values, device, stream)
             return device
         if stream is not None:
             raise Error("PyTorch's tensors take its current stream; use torch.cuda.stream()")
-        if not devices:
+        if not places:
             device = sys.modules["torch"].cuda.current_device()
         with self._torch.on_device(device):
+            if foreign and self._torch.is_capturing():
+                name = self.parameters[foreign[0]].name
+                raise Error(f"{_CANNOT_CAPTURE}; pass {name} through torch.from_dlpack first")
+            self._make_status(device)
             converted = self._converted(values, self._torch.current_stream(device))
             if self._hooks is None:
                 self._meet_torch()
@@ -159,19 +195,31 @@ class Module(_native.Callable):
         self._shortcut = self._handle, self._hooks, self._status, self._places, self._devices
 
     def _call_alone(self, values: list[Any], device: int, stream: int | None) -> None:
+        _in_flight.release_finished()
         converted = self._converted(values, stream or 0)
         size, outputs = _native.query(self._handle, converted)
+        is_captured = stream is not None and _native.is_capturing(device, stream)
+        if is_captured and (size or outputs):
+            cause = "give every output" if outputs else "only PyTorch can lend it a workspace"
+            raise Error(f"{_CANNOT_CAPTURE}; {cause}")
+        self._make_status(device)
         for at, shape, strides in outputs:
             values[at] = _dlpack.DeviceArray(shape, strides, self._dtypes[at], device)
             converted[at] = values[at].__dlpack__(stream=-1)
         _owner, address = _native.allocate(_dlpack.CUDA, device, size) if size else (None, 0)
         _native.call(self._handle, converted, stream or 0, address, size, self._status)
-        if stream is None or size or outputs:
-            _native.synchronize(device)
+        waits = stream is None or size or outputs
+        for value in values:
+            if isinstance(value, _dlpack.DeviceArray):
+                value._stream = None if waits else stream
+        if waits:
+            self._devices.add(device)
             self.check()
+        elif not is_captured:
+            _in_flight.hold(device, stream or 0, (self, converted))
 
-    def _make_status(self) -> None:
+    def _make_status(self, device: int) -> None:
         with self._status_lock:
             if self._needs_status and not self._status:
                 # Pinned, so that the host sees a fault without waiting for the GPU.
-                self._pinned, self._status = _native.allocate(_dlpack.PINNED, 0, _STATUS_BYTES)
+                self._pinned, self._status = _native.allocate(_dlpack.PINNED, device, _STATUS_BYTES)

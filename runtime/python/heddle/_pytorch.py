@@ -2,27 +2,56 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any, NamedTuple
 
 import torch
 
-_TYPE_NAMES = {
-    0: "int{}",
-    1: "uint{}",
-    2: "float{}",
-    4: "bfloat{}",
-    6: "bool",
-    10: "float8_e4m3fn",
-    12: "float8_e5m2",
-}
+from . import _dlpack
+from ._native import Error
+
+_LEAST_VERSION = (2, 1)
+_version = tuple(map(int, re.findall(r"\d+", torch.__version__)[:2]))
+if _version < _LEAST_VERSION:
+    raise Error(
+        "Heddle needs PyTorch {}.{} or later, but this is {}".format(
+            *_LEAST_VERSION, torch.__version__
+        )
+    )
 
 # The tensor types that the extension reads by itself, as they are met.
 direct_types: set[type] = set()
 on_device = torch.cuda.device
 is_capturing = torch.cuda.is_current_stream_capturing
-mark_written = torch.autograd.graph.increment_version
 # Unlike __dlpack__, this waits for no stream and takes a tensor that requires grad.
 capsule_of = torch.utils.dlpack.to_dlpack
+
+
+def _mark_each(tensors: list[Any]) -> None:
+    for tensor in tensors:
+        if not tensor.is_inference():
+            torch.autograd.graph.increment_version(tensor)
+
+
+# It takes a list from 2.5 on.
+mark_written = torch.autograd.graph.increment_version if _version >= (2, 5) else _mark_each
+
+
+def is_read_only(tensor: Any) -> bool:
+    return isinstance(tensor, getattr(torch.utils.dlpack, "ReadOnlyTensorWrapper", ()))
+
+
+def plain(tensor: Any) -> Any:
+    """The tensor itself, since its read-only wrapper refuses everything but an export."""
+    if not is_read_only(tensor):
+        return tensor
+    with torch._C.DisableTorchFunctionSubclass():
+        return tensor.as_subclass(torch.Tensor)
+
+
+def place_of(tensor: Any) -> tuple[int, int]:
+    device = plain(tensor).device
+    return (_dlpack.CUDA, device.index) if device.type == "cuda" else (_dlpack.CPU, 0)
 
 
 def _current_stream(device: int) -> int:
@@ -54,6 +83,8 @@ class Hooks(NamedTuple):
 
 
 def hooks_for(dtypes: list[tuple[int, int]]) -> Hooks:
-    own = tuple(getattr(torch, _TYPE_NAMES[code].format(bits)) for code, bits in dtypes)
+    names = {dtype: name for name, dtype in _dlpack.DTYPES.items()}
+    # Before 2.3 it has no wide unsigned types, which a scalar such as a seed may have.
+    own = tuple(getattr(torch, names[dtype], None) for dtype in dtypes)
     functions = _fast_empty, _current_device, current_stream, capsule_of, mark_written
     return Hooks(direct_types, *functions, torch.uint8, own)

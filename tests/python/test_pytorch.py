@@ -1,0 +1,75 @@
+"""What the binding does with PyTorch's tensors before it needs a GPU. Skipped without PyTorch."""
+
+from __future__ import annotations
+
+import importlib.util
+import sys
+import unittest
+from typing import Any
+from unittest import mock
+
+import heddle
+from support import SKIPPED, InFolder
+
+if importlib.util.find_spec("torch") is None:
+    sys.exit(SKIPPED)
+
+import torch
+from torch._subclasses import FakeTensorMode
+
+
+class OnlyExported(torch.Tensor):
+    """Behaves as the ReadOnlyTensorWrapper of newer PyTorch does."""
+
+    @staticmethod
+    def __new__(cls, tensor: torch.Tensor) -> Any:
+        return tensor.as_subclass(cls)
+
+    @classmethod
+    def __torch_function__(cls, function: Any, *_: Any, **__: Any) -> Any:
+        raise RuntimeError(f"{function} is not allowed")
+
+
+def read_only(test: unittest.TestCase, tensor: torch.Tensor) -> Any:
+    if not hasattr(torch.utils.dlpack, "ReadOnlyTensorWrapper"):
+        patch = mock.patch("torch.utils.dlpack.ReadOnlyTensorWrapper", OnlyExported, create=True)
+        patch.start()
+        test.addCleanup(patch.stop)
+    return torch.utils.dlpack.ReadOnlyTensorWrapper(tensor)
+
+
+class WithoutAGpu(InFolder):
+    def setUp(self) -> None:
+        super().setUp()
+        self.pad = heddle.load(self.compile("pad", "x=bf16[n,w]", pads="1,2"))
+        self.x = torch.zeros(3, 5, dtype=torch.bfloat16)
+
+    def test_queries_take_meta_and_fake_tensors(self) -> None:
+        for x in self.x, self.x.to("meta"), FakeTensorMode().from_tensor(self.x):
+            self.assertEqual(self.pad.output_shapes(x), {"out": (3, 8)})
+            self.assertEqual(self.pad.workspace_size(x), 0)
+            with self.assertRaisesRegex(heddle.Error, "x must be on a CUDA device"):
+                self.pad(x)
+        for dtype, text in (torch.half, "has f16"), (torch.cfloat, "has dtype torch.complex64"):
+            with self.assertRaisesRegex(heddle.Error, text):
+                self.pad.output_shapes(self.x.to("meta", dtype))
+
+    def test_a_read_only_tensor_may_be_read_but_not_written(self) -> None:
+        self.assertEqual(self.pad.output_shapes(read_only(self, self.x)), {"out": (3, 8)})
+        with self.assertRaisesRegex(heddle.Error, "x must be on a CUDA device"):
+            self.pad(read_only(self, self.x))
+        with self.assertRaisesRegex(heddle.Error, "out is written, but is read-only"):
+            self.pad(self.x, out=read_only(self, self.x.new_zeros(3, 8)))
+
+    def test_autograd_is_told_of_each_write(self) -> None:
+        from heddle import _pytorch
+
+        with torch.inference_mode():
+            unversioned = torch.zeros(1)
+        other = torch.zeros(1)
+        _pytorch.mark_written([self.x, unversioned, other])
+        self.assertEqual((self.x._version, other._version), (1, 1))
+
+
+if __name__ == "__main__":
+    unittest.main()
