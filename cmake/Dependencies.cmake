@@ -18,17 +18,18 @@ endfunction()
 macro(heddle_find_dependencies)
   heddle_find_header(HEDDLE_DLPACK_INCLUDE_DIR dlpack/dlpack.h
     "DLPACK_MINOR_VERSION ([3-9]|[1-9][0-9])" PATH_SUFFIXES tvm_ffi/include)
-  heddle_find_header(HEDDLE_CUDA_INCLUDE_DIR cuda.h "CUDA_VERSION 13[0-9][0-9][0-9]"
+  heddle_find_header(HEDDLE_CUDA_INCLUDE_DIR cuda.h "CUDA_VERSION (120[1-9]0|13[0-9][0-9][0-9])"
     PATHS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES nvidia/cu13/include include)
-  set(needed HEDDLE_DLPACK_INCLUDE_DIR "DLPack 1.3 or later" HEDDLE_CUDA_INCLUDE_DIR "cuda.h of CUDA 13")
+  set(needed HEDDLE_DLPACK_INCLUDE_DIR "DLPack 1.3 or later" HEDDLE_CUDA_INCLUDE_DIR "cuda.h of CUDA 12.1 or later")
   if(NOT HEDDLE_RUNTIME_ONLY)
-    find_library(HEDDLE_NVRTC libnvrtc.so.13 HINTS ${HEDDLE_CUDA_INCLUDE_DIR}/.. PATH_SUFFIXES lib64 lib)
+    find_library(HEDDLE_NVRTC NAMES libnvrtc.so.13 libnvrtc.so.12 NAMES_PER_DIR
+                 HINTS ${HEDDLE_CUDA_INCLUDE_DIR}/.. PATH_SUFFIXES lib64 lib)
     heddle_find_header(HEDDLE_HALIDE_INCLUDE_DIR Halide.h "HALIDE_VERSION_MAJOR 21" PATH_SUFFIXES halide/include)
     find_library(HEDDLE_HALIDE Halide HINTS ${HEDDLE_HALIDE_INCLUDE_DIR}/.. PATH_SUFFIXES lib64 lib)
     find_path(HEDDLE_XXHASH_INCLUDE_DIR xxhash.h)
     find_package(nlohmann_json 3.11 QUIET)
     find_package(CLI11 2.1 QUIET)
-    list(APPEND needed HEDDLE_NVRTC "NVRTC 13" HEDDLE_HALIDE_INCLUDE_DIR "Halide 21" HEDDLE_HALIDE "libHalide"
+    list(APPEND needed HEDDLE_NVRTC "NVRTC 12 or 13" HEDDLE_HALIDE_INCLUDE_DIR "Halide 21" HEDDLE_HALIDE "libHalide"
          HEDDLE_XXHASH_INCLUDE_DIR xxHash nlohmann_json_FOUND "nlohmann_json 3.11" CLI11_FOUND "CLI11 2.1")
   endif()
   set(missing)

@@ -41,7 +41,7 @@ if(NOT HEDDLE_RUNTIME_ONLY)
 
   set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME third_party)
   cmake_path(GET HEDDLE_NVRTC PARENT_PATH nvrtc_folder)
-  file(GLOB builtins ${nvrtc_folder}/libnvrtc-builtins.so.13.?)
+  file(GLOB builtins ${nvrtc_folder}/libnvrtc-builtins.so.1[23].?)
   foreach(library ${HEDDLE_HALIDE} ${HEDDLE_NVRTC} ${builtins})
     install(CODE "file(INSTALL \"${library}\" DESTINATION \"\${CMAKE_INSTALL_PREFIX}/lib/heddle\"
                        TYPE PROGRAM FOLLOW_SYMLINK_CHAIN)")

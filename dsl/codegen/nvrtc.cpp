@@ -1,63 +1,68 @@
 #include "dsl/codegen/nvrtc.h"
 
-#include <dlfcn.h>
-#include <nvrtc.h>
-
 #include <algorithm>
-#include <array>
-#include <filesystem>
 #include <memory>
-#include <mutex>
 #include <vector>
 
+#include "dsl/codegen/nvrtc_library.h"
 #include "dsl/codegen/prelude.h"
 #include "dsl/support/cache.h"
-#include "runtime/driver.h"
+#include "runtime/architectures.h"
+#include "runtime/images.h"
 #include "runtime/text.h"
 
 namespace heddle::codegen {
 namespace {
 
-// No contraction into fma, so that every target rounds at the same places.
-constexpr std::array kOptions{"--std=c++17", "--fmad=false", "--minimal", "-w"};
-
 void check(nvrtcResult result) {
-  if (result != NVRTC_SUCCESS) fail(HEDDLE_ERROR_BUILD, "NVRTC: ", nvrtcGetErrorString(result));
+  nvrtc().check(result);
 }
 
-// NVRTC opens this library by its bare name, which fails in NVIDIA's wheel unless it is open
-// already.
-void open_builtins_beside_nvrtc() {
-  Dl_info nvrtc{};
-  if (dladdr(reinterpret_cast<void*>(nvrtcVersion), &nvrtc) == 0) return;
-  const std::string name = "libnvrtc-builtins.so." + rt::cuda_version_text(nvrtc_version());
-  dlopen(std::filesystem::path(nvrtc.dli_fname).replace_filename(name).c_str(), RTLD_LAZY);
+std::vector<std::string> options_for(const std::string& architecture) {
+  // No contraction into fma, so that every target rounds at the same places.
+  std::vector<std::string> options{"--std=c++17", "--fmad=false", "-w",
+                                   "--gpu-architecture=" + architecture};
+  if (nvrtc_version() >= 12040) options.emplace_back("--minimal");
+  // Its own cache would start the driver, and skip ptxas and its report.
+  if (nvrtc_version() >= 12090) options.emplace_back("--no-cache");
+  return options;
+}
+
+// NVRTC gives its own version, which older drivers refuse, though the kernels use nothing that
+// their architecture's first version lacks. tests/python/cuda12.py holds them to that.
+std::string with_oldest_version(std::string ptx, int arch) {
+  const int given = rt::ptx_version_of(ptx), oldest = rt::architecture(arch).ptx_version;
+  if (given <= oldest) return ptx;
+  const auto directive = [](int version) {
+    return cat(".version ", version / 10, ".", version % 10);
+  };
+  return ptx.replace(ptx.find(directive(given)), directive(given).size(), directive(oldest));
 }
 
 class Program {
  public:
-  Program(const std::string& kernels, const std::vector<std::string>& extra_options) {
-    static std::once_flag once;
-    std::call_once(once, open_builtins_beside_nvrtc);
+  Program(const std::string& kernels, const std::vector<std::string>& options) {
     const std::string source = kDevicePrelude + kernels;
     nvrtcProgram created = nullptr;
-    check(nvrtcCreateProgram(&created, source.c_str(), "heddle.cu", 0, nullptr, nullptr));
+    check(nvrtc().nvrtcCreateProgram(&created, source.c_str(), "heddle.cu", 0, nullptr, nullptr));
     program_.reset(created);
-    std::vector<const char*> options(kOptions.begin(), kOptions.end());
-    for (const std::string& option : extra_options) options.push_back(option.c_str());
-    if (nvrtcCompileProgram(created, static_cast<int>(options.size()), options.data()) !=
+    std::vector<const char*> words;
+    for (const std::string& option : options) words.push_back(option.c_str());
+    if (nvrtc().nvrtcCompileProgram(created, static_cast<int>(words.size()), words.data()) !=
         NVRTC_SUCCESS) {
       fail(HEDDLE_ERROR_INTERNAL, "NVRTC refused the generated source:\n", log());
     }
   }
 
-  std::string log() const { return text(nvrtcGetProgramLogSize, nvrtcGetProgramLog); }
-  std::string ptx() const { return text(nvrtcGetPTXSize, nvrtcGetPTX); }
-  std::string cubin() const { return bytes(nvrtcGetCUBINSize, nvrtcGetCUBIN); }
+  std::string log() const {
+    return text(nvrtc().nvrtcGetProgramLogSize, nvrtc().nvrtcGetProgramLog);
+  }
+  std::string ptx() const { return text(nvrtc().nvrtcGetPTXSize, nvrtc().nvrtcGetPTX); }
+  std::string cubin() const { return bytes(nvrtc().nvrtcGetCUBINSize, nvrtc().nvrtcGetCUBIN); }
 
  private:
   struct Destroy {
-    void operator()(nvrtcProgram program) const { nvrtcDestroyProgram(&program); }
+    void operator()(nvrtcProgram program) const { nvrtc().nvrtcDestroyProgram(&program); }
   };
 
   std::string bytes(decltype(nvrtcGetPTXSize)* get_size, decltype(nvrtcGetPTX)* get) const {
@@ -88,17 +93,16 @@ Program without_lost_signs(const std::string& kernels, std::vector<std::string> 
   return {kernels, options};
 }
 
-std::string key_of(const std::string& kernels, const std::string& option) {
-  return cat("nvrtc ", nvrtc_version(), " ", join(kOptions, " "), " ", option, "\n", kDevicePrelude,
-             kernels);
+std::string key_of(const std::string& kernels, const std::vector<std::string>& options) {
+  return cat("nvrtc ", nvrtc_version(), " ", join(options, " "), "\n", kDevicePrelude, kernels);
 }
 
 // In rising order.
 std::vector<int> known_archs() {
   int count = 0;
-  check(nvrtcGetNumSupportedArchs(&count));
+  check(nvrtc().nvrtcGetNumSupportedArchs(&count));
   std::vector<int> known(count);
-  check(nvrtcGetSupportedArchs(known.data()));
+  check(nvrtc().nvrtcGetSupportedArchs(known.data()));
   return {std::lower_bound(known.begin(), known.end(), 80), known.end()};
 }
 
@@ -111,10 +115,7 @@ int number_before(const std::string& log, const char* label, size_t from) {
 }  // namespace
 
 int nvrtc_version() {
-  int major = 0;
-  int minor = 0;
-  check(nvrtcVersion(&major, &minor));
-  return major * 1000 + minor * 10;
+  return nvrtc().version;
 }
 
 int newest_arch_for(int arch) {
@@ -131,24 +132,26 @@ void check_arch(int arch) {
 }
 
 std::string compile_to_ptx(const std::string& kernels, int arch) {
-  const std::string option = cat("--gpu-architecture=compute_", arch);
-  return cached(key_of(kernels, option),
-                [&] { return CacheEntry{without_lost_signs(kernels, {option}).ptx()}; })[0];
+  const std::vector<std::string> options = options_for(cat("compute_", arch));
+  const CacheEntry entry = cached(key_of(kernels, options), [&] {
+    return CacheEntry{without_lost_signs(kernels, options).ptx()};
+  });
+  return with_oldest_version(entry[0], arch);
 }
 
 Assembled assemble(const std::string& kernels, int arch) {
-  const std::string option = cat("--gpu-architecture=sm_", arch);
-  const CacheEntry entry = cached(key_of(kernels, option), [&] {
-    const Program program = without_lost_signs(kernels, {option, "--no-cache"});
+  const std::vector<std::string> options = options_for(cat("sm_", arch));
+  const CacheEntry entry = cached(key_of(kernels, options), [&] {
+    const Program program = without_lost_signs(kernels, options);
     return CacheEntry{program.ptx(), program.cubin()};
   });
-  return {entry[0], entry[1]};
+  return {with_oldest_version(entry[0], arch), entry[1]};
 }
 
 std::map<std::string, Resources> measure_resources(const std::string& kernels, int arch) {
-  const std::string log =
-      Program(kernels, {cat("--gpu-architecture=sm_", arch), "--ptxas-options=-v", "--no-cache"})
-          .log();
+  std::vector<std::string> options = options_for(cat("sm_", arch));
+  options.emplace_back("--ptxas-options=-v");
+  const std::string log = Program(kernels, options).log();
   const std::string heading = "Compiling entry function '";
   std::map<std::string, Resources> found;
   for (size_t at = log.find(heading); at != std::string::npos; at = log.find(heading, at)) {

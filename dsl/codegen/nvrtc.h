@@ -14,7 +14,7 @@ void check_arch(int arch);
 /// The newest architecture that NVRTC knows whose PTX runs on sm_`arch`, which is 80 or more.
 int newest_arch_for(int arch);
 
-/// `kernels` follow the prelude.
+/// `kernels` follow the prelude. The PTX asks for the oldest version that its architecture allows.
 std::string compile_to_ptx(const std::string& kernels, int arch);
 struct Assembled {
   std::string ptx, cubin;

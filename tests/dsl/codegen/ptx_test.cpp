@@ -1,4 +1,6 @@
 #include "bench/user_operators.h"
+#include "dsl/codegen/nvrtc.h"
+#include "runtime/text.h"
 #include "tests/support/pad_reference.h"
 #include "tests/support/targets.h"
 
@@ -77,6 +79,34 @@ TEST(Ptx, AChoiceBetweenOneAndMinusZeroIsOfBits) {
   const std::string ptx = build(default_schedule(y), {x, y}, Target::cuda(90)).ptx();
   EXPECT_THAT(ptx, HasSubstr("selp.b32"));
   EXPECT_THAT(ptx, ::testing::Not(HasSubstr("selp.f32")));
+}
+
+TEST(Ptx, AsksForTheOldestVersionThatItsArchitectureAllows) {
+  const Tensor x = placeholder("x", {64}, f32);
+  const Tensor y = silu(x);
+  for (const auto& [arch, version] :
+       {std::pair{80, ".version 8.1\n"}, {90, ".version 8.1\n"}, {120, ".version 8.7\n"}}) {
+    if (codegen::newest_arch_for(arch) != arch) continue;
+    Target target = Target::cuda(arch);
+    EXPECT_THAT(build(default_schedule(y), {x, y}, target).ptx(), HasSubstr(version));
+    target.cubins = {arch};
+    EXPECT_THAT(build(default_schedule(y), {x, y}, target).ptx(), HasSubstr(version));
+  }
+}
+
+TEST(Ptx, EachArchitectureHasItsOwnLimitOfSharedMemory) {
+  const Tensor x = placeholder("x", {4, 30'000}, f32);
+  const Tensor doubled = map("doubled", x, [](const Expr& v) { return v * 2; });
+  const Tensor y = compute("y", x.shape(), [&](Expr i, Expr j) { return doubled(i, 29'999 - j); });
+  Schedule s(y);
+  s[y].bind(s[y].axis(0), block_x);
+  s[doubled].compute_at(s[y].axis(0)).store_in(Memory::shared);
+  for (const int arch : {80, 90})
+    EXPECT_THAT(build(s, {x, y}, Target::sim(arch)).describe(),
+                HasSubstr("120000 bytes of shared"));
+  for (const int arch : {86, 89, codegen::newest_arch_for(120) == 120 ? 120 : 89})
+    EXPECT_THAT([&] { build(s, {x, y}, Target::sim(arch)); },
+                refuses(cat("the limit on sm_", arch, " is 101376")));
 }
 
 TEST(Ptx, AnUnknownArchitectureIsRefused) {
