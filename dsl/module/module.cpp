@@ -109,12 +109,12 @@ Target Target::gpu() {
   const int arch = rt::driver().arch(context.device());
   if (arch < 80)
     fail(HEDDLE_ERROR_DRIVER, "the GPU is sm_", arch, ", but Heddle needs sm_80 or later");
-  if (rt::driver().version < codegen::nvrtc_version()) {
-    fail(HEDDLE_ERROR_DRIVER, "the driver supports only CUDA ",
-         rt::cuda_version_text(rt::driver().version), ", but Heddle compiles with CUDA ",
-         rt::cuda_version_text(codegen::nvrtc_version()));
-  }
-  return {Kind::cuda, codegen::newest_arch_for(arch), {}, rt::driver().name(context.device())};
+  Target target{
+      Kind::cuda, codegen::newest_arch_for(arch), {}, rt::driver().name(context.device())};
+  // A driver that is older than NVRTC, but of its major version, runs its machine code.
+  const int driver = rt::driver().version, compiler = codegen::nvrtc_version();
+  if (driver < compiler && driver / 1000 == compiler / 1000) target.cubins = {target.arch};
+  return target;
 }
 
 Target Target::automatic() {
@@ -145,7 +145,7 @@ std::ostream& operator<<(std::ostream& out, const Grade& grade) {
 
 Module Module::load(const std::string& path) {
   auto state = std::make_shared<ModuleState>();
-  state->plan = rt::decode_bundle(rt::read_file(path), path);
+  state->plan = rt::read_bundle(path);
   state->target = Target::cuda(static_cast<int>(state->plan.arch));
   state->backend = execute::make_cuda_backend(state->plan);
   return Module(state);
@@ -262,6 +262,10 @@ std::vector<KernelInfo> Module::kernels() const {
 
 std::string Module::describe() const {
   return describe_plan(state_->plan, state_->target);
+}
+
+std::string Module::summary() const {
+  return summarize_plan(state_->plan, state_->target);
 }
 
 std::string Module::describe_call(const std::vector<Value>& inputs) const {

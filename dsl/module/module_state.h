@@ -25,6 +25,7 @@ std::shared_ptr<ModuleState> cached_module(
     const std::function<std::shared_ptr<ModuleState>()>& make);
 
 std::string describe_plan(const rt::Plan& plan, const Target& target);
+std::string summarize_plan(const rt::Plan& plan, const Target& target);
 std::string describe_call(const rt::Plan& plan, const std::vector<heddle_arg>& args);
 
 }  // namespace heddle

@@ -138,6 +138,8 @@ class Module {
   std::vector<KernelInfo> kernels() const;
   /// The signature, variants, kernels and schedule.
   std::string describe() const;
+  /// The signature, what it needs of the machine, and the variants, on one screen.
+  std::string summary() const;
   /// Like `run`, but nothing runs: the call's variant and kernels, and a line that starts with
   /// "slow:" for each reason why it will leave much of the GPU's speed unused.
   std::string describe_call(const std::vector<Value>& inputs) const;
