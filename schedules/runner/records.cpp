@@ -8,22 +8,25 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "dsl/support/json_outline.h"
 #include "runtime/files.h"
 #include "runtime/text.h"
 
 namespace heddle {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using Json = nlohmann::json;
+// It keeps its keys in order, but searches them one by one, so it does not read.
+using WrittenJson = nlohmann::ordered_json;
 
 constexpr size_t kLongestLine = 1 << 20;
 constexpr int kDeepestNesting = 8;
 
-Json inputs_json(const std::vector<Record::Input>& inputs) {
-  Json all = Json::array();
+WrittenJson inputs_json(const std::vector<Record::Input>& inputs) {
+  WrittenJson all = WrittenJson::array();
   for (const Record::Input& input : inputs) {
-    Json& one =
-        all.emplace_back(Json{{"name", input.name}, {"type", input.type}, {"shape", input.shape}});
+    WrittenJson& one = all.emplace_back(
+        WrittenJson{{"name", input.name}, {"type", input.type}, {"shape", input.shape}});
     if (input.symbols != std::vector<std::string>(input.shape.size()))
       one["symbols"] = input.symbols;
     if (!std::is_sorted(input.layout.begin(), input.layout.end())) one["layout"] = input.layout;
@@ -66,10 +69,9 @@ Record::Input input_from(const Json& json) {
 Record record_from(const std::string& line) {
   if (line.size() > kLongestLine)
     fail(HEDDLE_ERROR_FILE, "it is longer than ", kLongestLine, " bytes");
-  const Json json = Json::parse(line, [](int depth, Json::parse_event_t, Json&) {
-    if (depth > kDeepestNesting) fail(HEDDLE_ERROR_FILE, "it nests deeper than ", kDeepestNesting);
-    return true;
-  });
+  if (JsonOutline(line, kDeepestNesting).is_too_deep())
+    fail(HEDDLE_ERROR_FILE, "it nests deeper than ", kDeepestNesting);
+  const Json json = Json::parse(line);
   const Json& version = json.at("version");
   if (version != 1 && version != Record::kVersion) {
     fail(HEDDLE_ERROR_FILE, "it has record format ", version.dump(),
@@ -123,16 +125,16 @@ std::string Record::task() const {
 }
 
 std::string Record::json() const {
-  Json json{{"version", version},
-            {"operator", name},
-            {"options", options},
-            {"definition", definition},
-            {"inputs", inputs_json(inputs)},
-            {"gpu", gpu},
-            {"arch", arch},
-            {"knobs", knobs},
-            {"schedule", schedule},
-            {"status", status}};
+  WrittenJson json{{"version", version},
+                   {"operator", name},
+                   {"options", options},
+                   {"definition", definition},
+                   {"inputs", inputs_json(inputs)},
+                   {"gpu", gpu},
+                   {"arch", arch},
+                   {"knobs", knobs},
+                   {"schedule", schedule},
+                   {"status", status}};
   if (status == "ok") json["microseconds"] = in_hundredths(microseconds);
   if (floor > 0) json["floor"] = in_hundredths(floor);
   if (is_default) json["default"] = true;
@@ -141,7 +143,7 @@ std::string Record::json() const {
   if (!compiler.empty()) json["compiler"] = compiler;
   if (!message.empty()) json["message"] = message;
   if (!loops.empty()) json["loops"] = loops;
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+  return json.dump(-1, ' ', false, WrittenJson::error_handler_t::replace);
 }
 
 Records Records::load(const std::string& path) {
