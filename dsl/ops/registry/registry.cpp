@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "dsl/ops/registry/families.h"
+#include "dsl/support/spelling.h"
 
 namespace heddle::registry {
 
@@ -55,11 +56,13 @@ const Entries& library() {
 }
 
 const Entry& find(const Entries& entries, const std::string& name) {
+  std::vector<std::string> names;
   for (const Entry& entry : entries) {
     if (entry.name == name) return entry;
+    names.push_back(entry.name);
   }
-  refuse_value("there is no operator ", name, "; the choices are ",
-               join(entries, ", ", [](const Entry& entry) { return entry.name; }));
+  refuse_value("there is no operator ", name, "; the choices are ", join(names, ", "),
+               suggestion(name, names));
 }
 
 }  // namespace heddle::registry
