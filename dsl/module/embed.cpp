@@ -2,6 +2,7 @@
 // operator's alone, so that another schedule changes no caller.
 #include <algorithm>
 #include <iomanip>
+#include <regex>
 #include <set>
 
 #include "dsl/module/module_state.h"
@@ -18,6 +19,15 @@ bool is_word_character(char c) {
 bool is_identifier(const std::string& word) {
   return !word.empty() && std::isalpha(static_cast<unsigned char>(word[0])) != 0 &&
          std::all_of(word.begin(), word.end(), is_word_character) && !is_keyword(word);
+}
+
+// The types, macros and constants of the headers that the generated code, or its caller, includes.
+bool is_declared_by_a_header(const std::string& word) {
+  static const std::regex declared(
+      R"(heddle_\w*|HEDDLE_\w*|k?DL[A-Z]\w*|u?int(\d+|ptr|max|_(least|fast)\d+)_t|)"
+      R"((U?INT\w*|PTRDIFF|SIZE|WCHAR|WINT|SIG_ATOMIC)_(MIN|MAX|WIDTH|C)|)"
+      R"((size|ptrdiff|max_align|nullptr)_t|offsetof|errno|stdin|stdout|stderr|EOF)");
+  return std::regex_match(word, declared);
 }
 
 std::string in_comment(std::string text) {
@@ -66,6 +76,13 @@ class Embedder {
       if (word.empty() || std::isalpha(static_cast<unsigned char>(word[0])) == 0)
         word.insert(0, "arg");
       while (is_keyword(word) || !taken.insert(word).second) word += '_';
+      labels_.push_back(word);
+    }
+    for (std::string word : labels_) {
+      if (is_declared_by_a_header(word) || word == name_ + "_module") {
+        word.insert(0, "arg_");
+        while (word == name_ + "_module" || !taken.insert(word).second) word += '_';
+      }
       words_.push_back(word);
     }
   }
@@ -167,7 +184,7 @@ class Embedder {
     };
     for (size_t i = 0; i < words_.size(); ++i) {
       if (plan_.parameters[i].role != HEDDLE_OUTPUT) continue;
-      add({cat("_", words_[i], "_shape"),
+      add({cat("_", labels_[i], "_shape"),
            cat("Gives the shape of ", words_[i], ", of rank ", plan_.parameters[i].shape.size(),
                ", and its fastest strides. Either may be null. No data is read."),
            decides_sizes,
@@ -232,17 +249,19 @@ class Embedder {
 
   const rt::Plan& plan_;
   std::string name_;
-  std::vector<std::string> words_;  // the parameters' names in C
+  std::vector<std::string> labels_;  // the parameters' names, as parts of a function's
+  std::vector<std::string> words_;   // and by themselves
   std::ostringstream header_, source_;
 };
 
 }  // namespace
 
 Embedded Module::embedded(const std::string& name) const {
-  if (!is_identifier(name) || name.rfind("heddle_", 0) == 0) {
+  if (!is_identifier(name) || name == "main" || is_declared_by_a_header(name) ||
+      is_declared_by_a_header(name + "_module")) {
     fail(HEDDLE_ERROR_ARGUMENT, "'", name,
-         "' cannot name a C function: take an identifier that is no keyword and does not start "
-         "with heddle_");
+         "' cannot name a C function: take an identifier that is no keyword, and that C's, "
+         "DLPack's and Heddle's headers do not use");
   }
   return Embedder(state_->plan, name).write(bundle());
 }
