@@ -6,11 +6,39 @@
 #include <iostream>
 
 #include "cli/commands.h"
+#include "cli/output.h"
+#include "dsl/support/spelling.h"
 
 namespace {
 
 constexpr int kRefused = 1;
 constexpr int kWrongUsage = 2;
+
+CLI::App* add_command(CLI::App& app, const char* name, const char* help,
+                      const std::string& example) {
+  return app.add_subcommand(name, help)->footer("Example:\n  heddle " + example);
+}
+
+// The parser would name only what it then misses, such as a command or a required flag.
+std::string usage_error(const CLI::App* app, const CLI::Error& error) {
+  const std::vector<CLI::App*> given = app->get_subcommands();
+  const CLI::App* command = given.empty() ? app : given[0];
+  std::vector<std::string> commands, flags;
+  for (const CLI::App* each : app->get_subcommands(nullptr)) commands.push_back(each->get_name());
+  for (const CLI::Option* option : command->get_options()) {
+    for (const std::string& name : option->get_lnames()) flags.push_back("--" + name);
+  }
+  std::string message = error.what();
+  for (const std::string& word : command->remaining()) {
+    const std::string name = word.substr(0, word.find('='));
+    const bool is_flag = name.size() > 2 && name.rfind("--", 0) == 0;
+    if (!is_flag && command != app) continue;
+    message = is_flag ? "there is no flag " + name + heddle::suggestion(name, flags)
+                      : "there is no command " + name + heddle::suggestion(name, commands);
+    break;
+  }
+  return "heddle: " + message + "\nRun with --help for more information.\n";
+}
 
 void add_pairs(CLI::App& command, const char* flag, std::vector<std::string>& pairs,
                const char* help) {
@@ -45,7 +73,8 @@ void add_settings(CLI::App& command, heddle::cli::Request& request) {
 
 void add_tuning_commands(CLI::App& app, heddle::cli::Request& request) {
   namespace cli = heddle::cli;
-  CLI::App* tune = app.add_subcommand("tune", "Search an operator's knobs on your own tensors");
+  CLI::App* tune = add_command(app, "tune", "Search an operator's knobs on your own tensors",
+                               "tune pad in.safetensors --set pads=1,1 --records pad.jsonl");
   tune->add_option("operator", request.subject, "An operator's name")->required();
   tune->add_option("inputs", request.inputs, "Safetensors files, one for each shape to tune")
       ->required();
@@ -75,7 +104,8 @@ void add_tuning_commands(CLI::App& app, heddle::cli::Request& request) {
   tune->add_option("--arch", request.arch, "The GPU to export for")->capture_default_str();
   tune->callback([&] { cli::tune(request); });
 
-  CLI::App* merge = app.add_subcommand("merge", "Add tuning records to a file that lacks them");
+  CLI::App* merge = add_command(app, "merge", "Add tuning records to a file that lacks them",
+                                "merge new.jsonl --records pad.jsonl");
   merge->add_option("inputs", request.inputs, "Files of records")->required();
   merge->add_option("--records", request.records, "The file to append to")
       ->required()
@@ -84,7 +114,8 @@ void add_tuning_commands(CLI::App& app, heddle::cli::Request& request) {
   merge->add_flag("--winners", request.only_winners, "Take only the best of each search");
   merge->callback([&] { cli::merge(request); });
 
-  CLI::App* report = app.add_subcommand("report", "Make a web page of tuning records");
+  CLI::App* report = add_command(app, "report", "Make a web page of tuning records",
+                                 "report pad.jsonl -o pad.html");
   report->add_option("records", request.inputs, "Files of records")->required();
   report->add_option("-o,--output", request.output, "The HTML file to write")->required();
   report->callback([&] { cli::report(request); });
@@ -95,24 +126,34 @@ int dispatch(int argc, char** argv) {
   cli::Request request;
   CLI::App app("Compiles, runs and tunes Heddle's operators.", "heddle");
   app.require_subcommand(1);
+  app.footer("Example:\n  heddle ops pad");
+  app.failure_message(usage_error);
   app.set_version_flag("--version", heddle_version());
 
-  app.add_subcommand("ops", "List the operators, their tensors and their options")
-      ->callback(cli::list_operators);
+  CLI::App* ops = add_command(
+      app, "ops", "Say what each operator does, with its tensors and options", "ops pad");
+  ops->add_option("operator", request.subject, "The one operator to show");
+  ops->callback([&] { cli::list_operators(request); });
 
-  CLI::App* run = app.add_subcommand("run", "Run an operator or a bundle on a safetensors file");
+  CLI::App* run =
+      add_command(app, "run", "Run an operator or a bundle on a safetensors file",
+                  "run pad in.safetensors --set pads=1,1 --set mode=reflect -o out.safetensors");
   run->add_option("operator", request.subject, "An operator's name, or FILE.heddle")->required();
   run->add_option("input", request.inputs, "The tensors, under the operator's names for them")
       ->required()
       ->expected(1)
       ->allow_extra_args(false);
-  run->add_option("-o,--output", request.output, "The safetensors file to write")->required();
+  run->add_option("-o,--output", request.output,
+                  "The safetensors file to write, or - for standard output")
+      ->required();
   add_settings(*run, request);
   run->add_option("--target", request.target, "Where to run; auto takes the GPU if there is one")
       ->check(CLI::IsMember({"auto", "cuda", "cpu", "sim"}));
   run->callback([&] { cli::run(request); });
 
-  CLI::App* compile = app.add_subcommand("compile", "Compile an operator; needs no GPU");
+  CLI::App* compile =
+      add_command(app, "compile", "Compile an operator; needs no GPU",
+                  "compile pad --arg 'x=bf16[n,64]' --set pads=1,1 --arch sm_80 -o pad.heddle");
   compile->add_option("operator", request.subject, "An operator's name")->required();
   add_placeholders(*compile, request);
   add_settings(*compile, request);
@@ -136,12 +177,16 @@ int dispatch(int argc, char** argv) {
   });
 
   CLI::App* inspect =
-      app.add_subcommand("inspect", "Show a bundle's signature, variants, kernels and schedule");
+      add_command(app, "inspect", "Show a bundle's signature, what it needs, and its variants",
+                  "inspect pad.heddle");
+  inspect->add_flag("--all", request.shows_all,
+                    "Also show each variant's guards and kernels, and the schedule");
   inspect->add_option("bundle", request.subject, "FILE.heddle")->required();
   inspect->callback([&] { cli::inspect(request); });
 
   CLI::App* embed =
-      app.add_subcommand("embed", "Write a bundle as NAME.c, with typed functions in NAME.h");
+      add_command(app, "embed", "Write a bundle as NAME.c, with typed functions in NAME.h",
+                  "embed pad.heddle --name pad_rows -o .");
   embed->add_option("bundle", request.subject, "FILE.heddle")->required();
   embed->add_option("--name", request.name, "Of the C function")->required();
   embed->add_option("-o,--output", request.output, "The folder to write into")->required();
@@ -161,7 +206,9 @@ int dispatch(int argc, char** argv) {
 
 int heddle::cli::run_command_line(int argc, char** argv) {
   try {
-    return dispatch(argc, argv);
+    const int status = dispatch(argc, argv);
+    flush_standard_output();
+    return status;
   } catch (const std::exception& error) {
     std::cerr << "heddle: " << error.what() << "\n";
     return kRefused;

@@ -3,27 +3,29 @@
 #include <algorithm>
 #include <iostream>
 
+#include "cli/compile_ticker.h"
 #include "cli/operands.h"
 #include "cli/operators.h"
-#include "runtime/files.h"
+#include "cli/output.h"
+#include "cli/record_files.h"
 
 namespace heddle::cli {
 namespace {
 
-using Results = std::map<std::string, StoredArray>;
+using Results = StoredArrays;
 
 // Knobs that are given take the place of any record.
 Module built(const Request& request, const Tunable& op, const std::vector<Tensor>& placeholders,
              const Target& target) {
   std::string origin = request.knobs.empty() ? "the default schedule" : "the knobs that were given";
   const Records records = load_records(request.records);
-  const auto with_knobs = [&] {
+  Module module = [&] {
+    const CompileTicker ticker(op.name);
+    if (request.knobs.empty() && !request.takes_default)
+      return build(op, placeholders, target, records, &origin);
     const Definition definition = op.define(placeholders);
     return build(definition.scheduled(knobs_of(request.knobs)), definition.arguments, target);
-  };
-  Module module = request.knobs.empty() && !request.takes_default
-                      ? build(op, placeholders, target, records, &origin)
-                      : with_knobs();
+  }();
   if (!request.explains) return module;
   std::cerr << "took " << origin << "\n";
   if (target.kind != Target::Kind::cpu) std::cerr << module.explain();
@@ -104,25 +106,38 @@ std::string emitted(const Module& module, const Request& request) {
   return form == "cuda" ? module.cuda_source(true) : module.ptx();
 }
 
+void print_operator(const Entry& op) {
+  std::cout << op.name << "\n";
+  if (!op.summary.empty()) std::cout << "  " << op.summary << "\n";
+  std::cout << "  tensors: " << join(op.tensors, ", ", [&](const std::string& name) {
+    return op.needs(name) ? name : name + " (optional)";
+  }) << "\n";
+  for (const registry::Option& option : op.options)
+    std::cout << "  " << option.name << ": " << option.help << "\n";
+}
+
+void write_results(const Request& request, const Results& results) {
+  const std::string& input = request.inputs.at(0);
+  std::optional<TensorFile> base;
+  if (overwrites(request.output, input)) base.emplace(input);
+  const FileParts parts = TensorFile::encode(results, base ? &*base : nullptr);
+  std::vector<std::string_view> pieces;
+  for (const MappedFile::Part& part : parts) pieces.push_back(part.bytes);
+  write_output(request.output, pieces);
+}
+
 }  // namespace
 
-void list_operators() {
-  for (const Entry& op : program_operators()) {
-    std::cout << op.name << "\n";
-    if (!op.summary.empty()) std::cout << "  " << op.summary << "\n";
-    std::cout << "  tensors: " << join(op.tensors, ", ", [&](const std::string& name) {
-      return op.needs(name) ? name : name + " (optional)";
-    }) << "\n";
-    for (const registry::Option& option : op.options)
-      std::cout << "  " << option.name << ": " << option.help << "\n";
-  }
+void list_operators(const Request& request) {
+  if (!request.subject.empty()) return print_operator(find_operator(request.subject));
+  for (const Entry& op : program_operators()) print_operator(op);
 }
 
 void run(const Request& request) {
   const bool is_bundle = request.subject.find_first_of("./") != std::string::npos;
   const Target target = is_bundle ? Target::cuda() : target_of(request);
-  write_tensor_file(request.output,
-                    is_bundle ? run_bundle(request) : run_operator(request, target));
+  refuse_to_overwrite(request.output, is_bundle ? std::vector{request.subject} : request.records);
+  write_results(request, is_bundle ? run_bundle(request) : run_operator(request, target));
   if (request.target == "auto")
     std::cerr << "ran on " << (is_bundle ? "cuda" : target.name()) << "\n";
 }
@@ -130,29 +145,30 @@ void run(const Request& request) {
 void compile(const Request& request) {
   const Entry op = find_operator(request.subject);
   const bool needs_ptx = request.emit == "bundle" || request.emit == "ptx";
-  Target target =
-      needs_ptx ? Target::cuda(arch_of(request.arch)) : Target::sim(arch_of(request.arch));
-  for (const std::string& arch : request.cubins) target.cubins.push_back(arch_of(arch));
+  refuse_to_overwrite(request.output, request.records);
+  const int arch = parse_architecture(request.arch);
+  Target target = needs_ptx ? Target::cuda(arch) : Target::sim(arch);
+  for (const std::string& each : request.cubins) target.cubins.push_back(parse_architecture(each));
   Options options(request.options);
   options.fixes_scalars = true;
   const Module module =
       built(request, tunable(op, options), declared_placeholders(op, request), target);
-  const std::string bytes = emitted(module, request);
-  if (request.output.empty() || request.output == "-") {
-    std::cout << bytes;
-  } else {
-    rt::write_file(request.output, {bytes});
-  }
+  write_output(request.output, {emitted(module, request)});
 }
 
 void inspect(const Request& request) {
-  std::cout << Module::load(request.subject).describe();
+  const Module module = Module::load(request.subject);
+  std::cout << (request.shows_all ? module.describe() : module.summary());
+  if (!request.shows_all)
+    std::cout << "\n--all shows each variant's guards and kernels, and the schedule.\n";
 }
 
 void embed(const Request& request) {
   const Embedded files = Module::load(request.subject).embedded(request.name);
-  rt::write_file(cat(request.output, "/", request.name, ".h"), {files.header});
-  rt::write_file(cat(request.output, "/", request.name, ".c"), {files.source});
+  const std::string stem = cat(request.output, "/", request.name);
+  for (const char* suffix : {".h", ".c"}) refuse_to_overwrite(stem + suffix, {request.subject});
+  write_output(stem + ".h", {files.header});
+  write_output(stem + ".c", {files.source});
 }
 
 }  // namespace heddle::cli

@@ -14,7 +14,7 @@ struct Request {
   std::string output, name;
   std::vector<std::string> options, knobs, placeholders, records, cubins;
   std::string target = "auto", arch = "sm_90", emit = "bundle", after;
-  bool explains = false, takes_default = false;
+  bool explains = false, takes_default = false, shows_all = false;
 
   std::optional<int> trials;
   std::optional<double> seconds;
@@ -25,7 +25,7 @@ struct Request {
   bool only_winners = false;
 };
 
-void list_operators();
+void list_operators(const Request& request);
 void run(const Request& request);
 void compile(const Request& request);
 void inspect(const Request& request);

@@ -1,7 +1,6 @@
 #include "cli/operands.h"
 
 #include <algorithm>
-#include <iostream>
 
 namespace heddle::cli {
 namespace {
@@ -79,24 +78,6 @@ Knobs knobs_of(const std::vector<std::string>& pairs) {
 Value scalar_value(Type type, const std::string& name, const std::string& text) {
   return type.is_float() ? Value(registry::parse_real(text, name))
                          : Value(registry::parse_integer(text, name));
-}
-
-int arch_of(const std::string& text) {
-  return static_cast<int>(registry::parse_integer(text.substr(text.rfind("sm_", 0) == 0 ? 3 : 0),
-                                                  "the architecture " + text, 0, 999));
-}
-
-Records load_records(const std::vector<std::string>& paths) {
-  Records all;
-  for (const std::string& path : paths) {
-    const Records records = Records::load(path);
-    if (records.all.empty() && !records.problems.empty())
-      refuse_value(path, " holds no record that can be read; ", records.problems[0]);
-    for (const std::string& problem : records.problems)
-      std::cerr << "heddle: skipped " << problem << "\n";
-    all.all.insert(all.all.end(), records.all.begin(), records.all.end());
-  }
-  return all;
 }
 
 }  // namespace heddle::cli

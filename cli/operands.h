@@ -11,6 +11,7 @@ namespace heddle::cli {
 
 using registry::Entry;
 using registry::Options;
+using registry::parse_architecture;
 using registry::refuse_value;
 
 /// An operator with the tensors of a file. They have constant sizes, unless --arg declares them.
@@ -26,9 +27,5 @@ struct Operands {
 std::vector<Tensor> declared_placeholders(const Entry& op, const Request& request);
 Knobs knobs_of(const std::vector<std::string>& pairs);
 Value scalar_value(Type type, const std::string& name, const std::string& text);
-int arch_of(const std::string& text);
-
-/// Reports the lines that it skips.
-Records load_records(const std::vector<std::string>& paths);
 
 }  // namespace heddle::cli

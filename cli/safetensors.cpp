@@ -4,9 +4,8 @@
 #include <cstring>
 #include <nlohmann/json.hpp>
 #include <numeric>
-#include <set>
 
-#include "runtime/files.h"
+#include "dsl/support/json_outline.h"
 #include "runtime/tensor_view.h"
 #include "runtime/text.h"
 
@@ -34,6 +33,46 @@ bool is_list_of_sizes(const Json& list) {
          });
 }
 
+// What people hand us in place of a safetensors file, by its first bytes.
+const char* other_format(std::string_view start) {
+  static constexpr std::array<std::pair<std::string_view, const char*>, 6> kFormats{
+      {{"\x93NUMPY", "a NumPy .npy file; convert it with safetensors.numpy.save_file"},
+       {"PK\3\4",
+        "a zip archive, such as PyTorch's .pt or NumPy's .npz; convert it with "
+        "safetensors.torch.save_file"},
+       {"\x80\x02\x8a\x0a", "an old PyTorch .pt file; convert it with safetensors.torch.save_file"},
+       {"GGUF", "a GGUF file"},
+       {"\x89HEDDLE\n", "a Heddle bundle"},
+       {"version https://git-lfs", "a Git LFS pointer; fetch the file with git lfs pull"}}};
+  // The length of a header may look like any of them.
+  if (start.size() > sizeof(uint64_t) && start[sizeof(uint64_t)] == '{') return nullptr;
+  for (const auto& [magic, name] : kFormats) {
+    if (start.substr(0, magic.size()) == magic) return name;
+  }
+  return nullptr;
+}
+
+MappedFile::Part part_of(std::string text) {
+  const auto owner = std::make_shared<const std::string>(std::move(text));
+  return {*owner, owner};
+}
+
+MappedFile::Part part_of(const Array& array) {
+  std::vector<uint8_t> row_major(array.shape().size());
+  std::iota(row_major.begin(), row_major.end(), 0);
+  const auto dense = std::make_shared<const Array>(
+      rt::footprint_of(array.dl_tensor(), row_major).is_dense ? array : array.copy());
+  const size_t bytes = dense->count() * dense->type().bytes();
+  return {{static_cast<const char*>(dense->data()), bytes}, dense};
+}
+
+// From the sizes, so that it holds for types that Heddle does not know.
+int64_t element_bytes(const Array::Sizes& shape, size_t bytes) {
+  int64_t count = 1;
+  for (const int64_t size : shape) count = rt::saturating_mul(count, size);
+  return count > 0 ? static_cast<int64_t>(bytes) / count : INT64_MAX;
+}
+
 }  // namespace
 
 std::string dtype_in_file(Type type) {
@@ -49,40 +88,41 @@ bool StoredArray::is_opaque() const {
 
 template <typename... Parts>
 void TensorFile::refuse(const Parts&... parts) const {
-  fail(HEDDLE_ERROR_FILE, path_, " ", parts...);
+  fail(HEDDLE_ERROR_FILE, file_.path(), " ", parts...);
 }
 
-TensorFile::TensorFile(std::string path) : path_(std::move(path)), bytes_(rt::read_file(path_)) {
+TensorFile::TensorFile(std::string path) : file_(std::move(path)) {
+  const MappedFile::Part start = file_.part(0, std::min<size_t>(file_.size(), 32));
+  if (const char* other = other_format(start.bytes))
+    refuse("is not a safetensors file, but ", other);
   uint64_t header_bytes = 0;
-  if (bytes_.size() < sizeof header_bytes) {
-    refuse("is cut off: it has ", bytes_.size(), " bytes, too few for a safetensors file");
+  if (file_.size() < sizeof header_bytes) {
+    refuse("is cut off: it has ", file_.size(), " bytes, too few for a safetensors file");
   }
-  std::memcpy(&header_bytes, bytes_.data(), sizeof header_bytes);
+  std::memcpy(&header_bytes, start.bytes.data(), sizeof header_bytes);
   if (header_bytes > kMostHeaderBytes) {
     refuse("is not a safetensors file: it does not start with the length of a header");
   }
   data_start_ = sizeof header_bytes + header_bytes;
-  if (bytes_.size() < data_start_) {
-    refuse("is cut off in its header: it has ", bytes_.size(), " of at least ", data_start_,
+  if (file_.size() < data_start_) {
+    refuse("is cut off in its header: it has ", file_.size(), " of at least ", data_start_,
            " bytes");
   }
-  read_header(std::string_view(bytes_).substr(sizeof header_bytes, header_bytes));
+  read_header(file_.part(sizeof header_bytes, header_bytes).bytes);
+  check_offsets();
 }
 
 void TensorFile::read_header(std::string_view header) {
-  std::set<std::string> names;
-  const auto on_event = [&](int depth, Json::parse_event_t event, Json& parsed) {
-    if (depth > 8) refuse("is not a safetensors file: its header is nested too deeply");
-    if (depth == 1 && event == Json::parse_event_t::key &&
-        !names.insert(parsed.get<std::string>()).second) {
-      refuse("has two tensors named ", parsed.get<std::string>());
-    }
-    return true;
-  };
-  const Json json = Json::parse(header, on_event, false);
+  const JsonOutline outline(header, 8);
+  if (outline.is_too_deep()) refuse("is not a safetensors file: its header is nested too deeply");
+  if (outline.repeated_key()) refuse("has two tensors named ", *outline.repeated_key());
+  const Json json = Json::parse(header, nullptr, false);
   if (!json.is_object()) refuse("is not a safetensors file: its header is no JSON object");
   for (const auto& [name, item] : json.items()) {
-    if (name == "__metadata__") continue;
+    if (name == "__metadata__") {
+      metadata_ = item.dump();
+      continue;
+    }
     const auto field = [&entry = item](const char* key) {
       return entry.is_object() ? entry.value(key, Json()) : Json();
     };
@@ -93,11 +133,29 @@ void TensorFile::read_header(std::string_view header) {
     }
     const Entry& entry = entries_[name] = {field("dtype"), field("shape").get<Array::Sizes>(),
                                            offsets[0], offsets[1]};
-    if (entry.last > bytes_.size() - data_start_) {
+    if (entry.last > file_.size() - data_start_) {
       refuse("is cut off: tensor ", name, " ends at byte ", data_start_ + entry.last,
-             ", but the file has ", bytes_.size());
+             ", but the file has ", file_.size());
     }
   }
+}
+
+// The format has no byte that is not one tensor's, so that a file cannot also be another kind.
+void TensorFile::check_offsets() const {
+  std::vector<std::tuple<uint64_t, uint64_t, std::string_view>> spans;
+  for (const auto& [name, entry] : entries_) spans.emplace_back(entry.first, entry.last, name);
+  std::sort(spans.begin(), spans.end());
+  uint64_t end = 0;
+  std::string_view previous;
+  for (const auto& [first, last, name] : spans) {
+    if (first < end) refuse("is damaged: tensors ", previous, " and ", name, " overlap");
+    if (first > end)
+      refuse("is damaged: the ", first - end, " bytes before ", name, " belong to no tensor");
+    end = last;
+    previous = name;
+  }
+  if (data_start_ + end < file_.size())
+    refuse("is damaged: its last ", file_.size() - data_start_ - end, " bytes belong to no tensor");
 }
 
 StoredArray TensorFile::get(const std::string& name, bool as_bytes) const {
@@ -123,37 +181,52 @@ StoredArray TensorFile::get(const std::string& name, bool as_bytes) const {
   const Array array(
       as_bytes && type->second.is_float() && type->second.bits() == 8 ? Type(u8) : type->second,
       entry.shape);
-  std::memcpy(array.data(), bytes_.data() + data_start_ + entry.first, bytes);
+  std::memcpy(array.data(), file_.part(data_start_ + entry.first, bytes).bytes.data(), bytes);
   return {array, entry.dtype};
 }
 
-void write_tensor_file(const std::string& path, const std::map<std::string, StoredArray>& tensors) {
-  // The widest types first, so that every tensor lies aligned for a reader that maps the file.
-  std::vector<std::pair<std::string, StoredArray>> sorted(tensors.begin(), tensors.end());
-  std::stable_sort(sorted.begin(), sorted.end(), [](const auto& a, const auto& b) {
-    return a.second.array.type().bytes() > b.second.array.type().bytes();
-  });
+FileParts TensorFile::encode(const StoredArrays& tensors, const TensorFile* base) {
+  struct Item {
+    std::string name, dtype;
+    Array::Sizes shape;
+    MappedFile::Part data;
+  };
+  std::vector<Item> items;
+  for (const auto& [name, stored] : tensors)
+    items.push_back({name, stored.dtype, stored.array.shape(), part_of(stored.array)});
   Json header = Json::object();
-  std::vector<std::string_view> pieces(2);
+  if (base != nullptr) {
+    // One mapping for all, since a process may have fewer of them than a file has tensors.
+    const auto [data, owner] =
+        base->file_.part(base->data_start_, base->file_.size() - base->data_start_);
+    for (const auto& [name, entry] : base->entries_) {
+      if (tensors.count(name) > 0) continue;
+      items.push_back({name,
+                       entry.dtype,
+                       entry.shape,
+                       {data.substr(entry.first, entry.last - entry.first), owner}});
+    }
+    if (!base->metadata_.empty()) header["__metadata__"] = Json::parse(base->metadata_);
+  }
+  // The widest types first, so that every tensor lies aligned for a reader that maps the file.
+  std::stable_sort(items.begin(), items.end(), [](const Item& a, const Item& b) {
+    return element_bytes(a.shape, a.data.bytes.size()) >
+           element_bytes(b.shape, b.data.bytes.size());
+  });
+  FileParts parts(1);
   size_t offset = 0;
-  for (auto& [name, stored] : sorted) {
-    Array& array = stored.array;
-    std::vector<uint8_t> row_major(array.shape().size());
-    std::iota(row_major.begin(), row_major.end(), 0);
-    if (!rt::footprint_of(array.dl_tensor(), row_major).is_dense) array = array.copy();
-    pieces.emplace_back(static_cast<const char*>(array.data()),
-                        array.count() * array.type().bytes());
-    header[name] = {{"dtype", stored.dtype},
-                    {"shape", array.shape()},
-                    {"data_offsets", {offset, offset + pieces.back().size()}}};
-    offset += pieces.back().size();
+  for (const Item& item : items) {
+    const size_t end = offset + item.data.bytes.size();
+    header[item.name] = {
+        {"dtype", item.dtype}, {"shape", item.shape}, {"data_offsets", {offset, end}}};
+    parts.push_back(item.data);
+    offset = end;
   }
   std::string text = header.dump();
   text.append(-text.size() % 8, ' ');
   const uint64_t length = text.size();
-  pieces[0] = {reinterpret_cast<const char*>(&length), sizeof length};
-  pieces[1] = text;
-  rt::write_file(path, pieces);
+  parts[0] = part_of(std::string(reinterpret_cast<const char*>(&length), sizeof length) + text);
+  return parts;
 }
 
 }  // namespace heddle::cli

@@ -5,6 +5,8 @@
 
 #include <map>
 
+#include "cli/mapped_file.h"
+
 namespace heddle::cli {
 
 /// An array with its name for the element type in a file. Types that Heddle cannot compute with,
@@ -18,14 +20,23 @@ struct StoredArray {
 
 std::string dtype_in_file(Type type);
 
+using StoredArrays = std::map<std::string, StoredArray>;
+
+/// A file's contents, in order.
+using FileParts = std::vector<MappedFile::Part>;
+
 class TensorFile {
  public:
-  /// Reads the file and checks its header. A tensor's own entry is checked when it is asked for.
+  /// Reads the header, and checks that the tensors fill the rest. A tensor's type and shape are
+  /// checked when it is asked for.
   explicit TensorFile(std::string path);
 
   bool has(const std::string& name) const { return entries_.count(name) > 0; }
   /// `as_bytes` holds fp8 as u8, like a type that Heddle cannot compute with.
   StoredArray get(const std::string& name, bool as_bytes = false) const;
+
+  /// A file of `tensors`. With `base`, it also has that file's metadata and other tensors.
+  static FileParts encode(const StoredArrays& tensors, const TensorFile* base = nullptr);
 
  private:
   struct Entry {
@@ -37,12 +48,12 @@ class TensorFile {
   template <typename... Parts>
   [[noreturn]] void refuse(const Parts&... parts) const;
   void read_header(std::string_view header);
+  void check_offsets() const;
 
-  std::string path_, bytes_;
+  MappedFile file_;
+  std::string metadata_;  // as JSON
   size_t data_start_ = 0;
   std::map<std::string, Entry> entries_;
 };
-
-void write_tensor_file(const std::string& path, const std::map<std::string, StoredArray>& tensors);
 
 }  // namespace heddle::cli

@@ -1,13 +1,13 @@
 #include <unistd.h>
 
-#include <filesystem>
 #include <iomanip>
 #include <iostream>
 #include <set>
 
 #include "cli/operands.h"
 #include "cli/operators.h"
-#include "runtime/files.h"
+#include "cli/output.h"
+#include "cli/record_files.h"
 
 namespace heddle::cli {
 namespace {
@@ -74,7 +74,7 @@ TuneOptions tune_options(const Request& request) {
   options.tolerance = request.tolerance;
   options.replay = request.replay;
   options.export_to = request.export_to;
-  options.arch = arch_of(request.arch);
+  options.arch = parse_architecture(request.arch);
   return options;
 }
 
@@ -84,6 +84,8 @@ void tune(const Request& request) {
   if (!request.export_to.empty() && request.inputs.size() > 1)
     refuse_value("--export takes one file of tensors");
   const Entry op = find_operator(request.subject);
+  // Refuses a file of another kind, before anything is appended to it.
+  earlier_records(request.records.at(0));
   for (const std::string& path : request.inputs) {
     const Operands operands(op, request, path);
     TuneOptions options = tune_options(request);
@@ -92,8 +94,7 @@ void tune(const Request& request) {
     const TuneResult result =
         heddle::tune(operands.tunable, operands.placeholders, operands.inputs, options);
     progress.finish();
-    for (const std::string& problem : result.records.problems)
-      std::cerr << "heddle: skipped " << problem << "\n";
+    report_problems(result.records);
     if (request.export_to.empty()) {
       print_result(result, !request.replay.empty());
       continue;
@@ -109,10 +110,9 @@ void merge(const Request& request) {
   const std::string& into = request.records.at(0);
   const Records more = load_records(request.inputs);
   std::set<std::string> known;
-  for (const Record& record :
-       load_records(std::filesystem::exists(into) ? request.records : std::vector<std::string>())
-           .all)
-    known.insert(record.json());
+  const Records earlier = earlier_records(into);
+  report_problems(earlier);
+  for (const Record& record : earlier.all) known.insert(record.json());
   int added = 0;
   for (const std::vector<Record>& task : more.tasks()) {
     std::vector<Record> taken = request.only_winners ? ranked(task) : task;
@@ -128,9 +128,10 @@ void merge(const Request& request) {
 }
 
 void report(const Request& request) {
+  refuse_to_overwrite(request.output, request.inputs);
   const Records records = load_records(request.inputs);
   if (records.all.empty()) refuse_value(join(request.inputs, ", "), " holds no records");
-  rt::write_file(request.output, {report_html(records)});
+  write_output(request.output, {report_html(records)});
 }
 
 }  // namespace heddle::cli

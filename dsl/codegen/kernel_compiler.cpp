@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "dsl/codegen/nvrtc.h"
+#include "dsl/support/progress.h"
 
 namespace heddle::codegen {
 namespace {
@@ -40,6 +41,7 @@ rt::Code compiled(const std::string& symbol, const std::string& source, int arch
     if (each == arch) code.ptx = assembled.ptx;
   }
   if (code.ptx.empty()) code.ptx = compile_to_ptx(source, arch);
+  ++compile_progress.kernels_finished;
   return code;
 }
 
@@ -53,6 +55,7 @@ uint32_t KernelCompiler::add(const std::string& symbol,
                              const std::function<std::string(const std::string&)>& print) {
   const auto [at, is_new] = known_.try_emplace(print(""), codes_.size());
   if (!is_new) return at->second;
+  ++compile_progress.kernels_started;
   codes_.push_back(std::async(std::launch::async, compiled, symbol, in_namespace(print(symbol)),
                               arch_, cubins_));
   return at->second;

@@ -1,7 +1,7 @@
 # `make fuzz` builds this with Clang, in a tree of its own. Only the readers are built again, with
 # coverage and the sanitizers. The rest comes from the library that GCC has built.
-set(readers cli/safetensors.cpp dsl/graph/array.cpp dsl/ops/registry/parse.cpp runtime/bundle.cpp
-  runtime/call.cpp runtime/evaluator.cpp runtime/files.cpp runtime/link.cpp runtime/plan.cpp runtime/simplify.cpp
+set(readers cli/mapped_file.cpp cli/safetensors.cpp dsl/graph/array.cpp dsl/ops/registry/parse.cpp
+  runtime/bundle.cpp runtime/call.cpp runtime/evaluator.cpp runtime/files.cpp runtime/link.cpp runtime/plan.cpp runtime/simplify.cpp
   runtime/tensor_view.cpp
   schedules/runner/records.cpp dsl/support/html.cpp schedules/tuner/report.cpp)
 list(TRANSFORM readers PREPEND ${PROJECT_SOURCE_DIR}/)

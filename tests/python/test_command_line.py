@@ -1,11 +1,15 @@
 import json
+import os
+import pty
 import re
+import shlex
 import struct
+import subprocess
 import unittest
 
 import numpy as np
 from safetensors.numpy import load_file, save_file
-from support import InFolder, has_gpu, heddle_command
+from support import InFolder, has_gpu, heddle_command, run
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 
@@ -135,6 +139,80 @@ class CommandLine(InFolder):
         self.assertRegex(listing, r"^pad\n  Adds elements at the edges.*\n  tensors: x\n  pads: ")
         self.assertIn("  tensors: table, index, offsets (optional), weights (optional)\n", listing)
 
+    def test_says_what_one_operator_does(self) -> None:
+        shown = heddle_command("ops", "pad").stdout
+        self.assertRegex(shown, r"^pad\n  Adds elements at the edges.*\n(  .*\n)+$")
+
+    def test_suggests_the_word_that_was_meant(self) -> None:
+        for words, text, status in [
+            ("comiple pad", "there is no command comiple; did you mean compile?", 2),
+            ("weave", "there is no command weave\n", 2),
+            ("compile pad --arhc=sm_80", "there is no flag --arhc; did you mean --arch?", 2),
+            ("ops cumsun", "did you mean cumsum?", 1),
+        ]:
+            self.assert_refused(heddle_command(*words.split()), text, status=status)
+
+    def test_each_help_has_an_example_that_works(self) -> None:
+        def example(*command: str) -> list[str]:
+            shown = heddle_command(*command, "--help").stdout
+            return shlex.split(shown.split("Example:\n")[1])
+
+        commands = re.findall(r"^  (\w+)  ", heddle_command("--help").stdout, re.M)
+        self.assertLessEqual({"ops", "run", "tune", "report"}, set(commands))
+        work = self.folder / "work"
+        work.mkdir()
+        save_file({"x": X}, work / "in.safetensors")
+        run("env", "-C", work, *example())
+        for command in commands:
+            self.assertEqual(example(command)[:2], ["heddle", command])
+            # Tuning needs a GPU, but exporting does not, and leaves records for the others.
+            more = ["--export=job", "--trials=1"] if command == "tune" else []
+            run("env", "-C", work, *example(command), *more)
+            if more:
+                (work / "job/candidates.jsonl").rename(work / "new.jsonl")
+
+    def test_takes_the_spellings_of_other_tools(self) -> None:
+        words = ["compile", "pad", "--set=pads=1,1", "--emit=ptx", "--arg=x=f32[4]"]
+        for arch in "sm_90a", "SM_90", "sm90", "compute_90", "9.0", "9.0+PTX", "90":
+            self.assertIn(".target sm_90\n", heddle_command(*words, "--arch", arch).stdout)
+        self.assert_refused(heddle_command(*words, "--arch=H100"), "'H100' is no architecture")
+        self.assert_refused(heddle_command(*words, "--arch=7.5"), "the choices are sm_80")
+        for pair in [
+            "bfloat16:bf16",
+            "torch.float32:f32",
+            "fp16:f16",
+            "half:f16",
+            "int64:i64",
+            "long:i64",
+            "uint8:u8",
+            "float8_e4m3fn:f8e4m3",
+            "F8_E5M2:f8e5m2",
+        ]:
+            typed, own = pair.split(":")
+            done = heddle_command(*words[:3], "--emit=ir", f"--arg=x={typed}[4]")
+            self.assertIn(f"x: {own}[4] = input", done.stdout)
+
+    def test_inspect_fits_a_screen(self) -> None:
+        bundle = self.compile("masked_scatter", "x=bf16[n] mask=bool[n] source=bf16[m]")
+        shown = heddle_command("inspect", bundle).stdout
+        for text in "source: bf16[m], input", "a driver for CUDA 12.1", "a status block", "general":
+            self.assertIn(text, shown)
+        self.assertLessEqual(len(shown.splitlines()), 24)
+        self.assertLessEqual(max(map(len, shown.splitlines())), 80)
+
+    def test_a_long_compile_shows_progress_on_a_terminal(self) -> None:
+        ours, theirs = pty.openpty()
+        self.addCleanup(os.close, ours)
+        words = ["heddle", "compile", "cumsum", "--arg=x=bf16[a,b,c]", "--set=dim=1", "-o-"]
+        uncached = os.environ | {"HEDDLE_CACHE": ""}
+        with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=theirs, env=uncached) as job:
+            os.close(theirs)
+            shown = b""
+            while b"kernels" not in shown:
+                shown += os.read(ours, 200)
+            job.kill()
+        self.assertRegex(shown, rb"\r\x1b\[Kcompiling cumsum: \d+ s, \d+ of \d+ kernels")
+
     def test_compiles_each_form_and_inspects_a_bundle(self):
         words = [
             "compile",
@@ -146,13 +224,15 @@ class CommandLine(InFolder):
             "-o",
             "-",
         ]
+        self.assertIn("[thread_x]", heddle_command(*words[:-2], "--emit", "loops").stdout)
         for form, text in {
             "loops": "[thread_x]",
             "cuda": "load<8, 8>(x",
             "ptx": ".target sm_90",
         }.items():
             self.assertIn(text, heddle_command(*words, "--emit", form).stdout)
-        shown = heddle_command("inspect", self.compile("pad", "x=bf16[n,64]", pads="l,1")).stdout
+        bundle = self.compile("pad", "x=bf16[n,64]", pads="l,1")
+        shown = heddle_command("inspect", "--all", bundle).stdout
         for text in ("sm_80", "l: i32, scalar", "variant general", "kernel pad_dense", "[block_x]"):
             self.assertIn(text, shown)
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <charconv>
+#include <map>
+#include <regex>
 
 namespace heddle::registry {
 namespace {
@@ -15,11 +17,35 @@ bool parse(const std::string& text, T& value) {
   return result.ec == std::errc() && result.ptr == end;
 }
 
+bool remove_prefix(std::string& text, std::string_view prefix) {
+  const bool has_it = text.rfind(prefix, 0) == 0;
+  if (has_it) text.erase(0, prefix.size());
+  return has_it;
+}
+
+// Heddle's name for what PyTorch, NumPy or safetensors calls a type.
+std::string own_type_name(const std::string& text) {
+  static const std::map<std::string, std::string> others{
+      {"half", "f16"},       {"float", "f32"},
+      {"double", "f64"},     {"short", "i16"},
+      {"int", "i32"},        {"long", "i64"},
+      {"f8_e4m3", "f8e4m3"}, {"float8_e4m3fn", "f8e4m3"},
+      {"f8_e5m2", "f8e5m2"}, {"float8_e5m2", "f8e5m2"}};
+  std::string name = lower_case(text);
+  remove_prefix(name, "torch.");
+  if (others.count(name) > 0) return others.at(name);
+  for (const auto& [kind, own] :
+       {std::pair{"bfloat", "bf"}, {"float", "f"}, {"fp", "f"}, {"uint", "u"}, {"int", "i"}}) {
+    if (remove_prefix(name, kind)) return own + name;
+  }
+  return name;
+}
+
 Type parse_type(const std::string& text, const std::string& subject) {
   const std::vector<Type> types{bf16, f16, f32, f64, f8e4m3, f8e5m2, i8,     i16,
                                 i32,  i64, u8,  u16, u32,    u64,    boolean};
   for (const Type type : types) {
-    if (type_name(type) == lower_case(text)) return type;
+    if (type_name(type) == own_type_name(text)) return type;
   }
   refuse_value(subject, ": '", text, "' is no dtype; the choices are ",
                join(types, ", ", type_name));
@@ -40,6 +66,15 @@ double parse_real(const std::string& text, const std::string& subject) {
   double value = 0;
   if (!parse(text, value)) refuse_value(subject, ": '", text, "' is not a number");
   return value;
+}
+
+int parse_architecture(const std::string& text) {
+  static const std::regex form(R"((?:sm|compute)?[_-]?(\d\d?)\.?(\d)[af]?(?:\+ptx)?)");
+  const std::string name = lower_case(trimmed(text));
+  std::smatch parts;
+  if (!std::regex_match(name, parts, form))
+    refuse_value("'", text, "' is no architecture; name one, such as sm_80, sm_90 or 9.0");
+  return std::stoi(parts.str(1) + parts.str(2));
 }
 
 std::vector<std::string> list_items(const std::string& text) {

@@ -17,6 +17,10 @@ int64_t parse_integer(const std::string& text, const std::string& subject,
                       int64_t least = INT64_MIN, int64_t most = INT64_MAX);
 double parse_real(const std::string& text, const std::string& subject);
 
+/// 90 from "sm_90", "compute_90" or "9.0". Heddle uses no instruction that only "sm_90a" has, so
+/// that is 90 too.
+int parse_architecture(const std::string& text);
+
 /// The trimmed items of "1, 2", "(1, 2)" or "[1, 2]".
 std::vector<std::string> list_items(const std::string& text);
 std::string trimmed(const std::string& text);

@@ -1,0 +1,62 @@
+#include "cli/record_files.h"
+
+#include <filesystem>
+#include <iostream>
+#include <nlohmann/json.hpp>
+
+#include "runtime/files.h"
+#include "runtime/text.h"
+
+namespace heddle::cli {
+namespace {
+
+bool starts_like_a_record(std::string_view text) {
+  constexpr std::string_view kStart = R"({"version":)";
+  return text.substr(0, kStart.size()) == kStart.substr(0, text.size());
+}
+
+// A crash can leave zeros among records, but a file with zeros and no record is of another kind.
+bool may_hold_records(std::string_view start) {
+  return start.find('\0') == std::string_view::npos ||
+         start.find(R"("definition")") != std::string_view::npos;
+}
+
+// As writers leave them that are killed.
+bool has_only_torn_lines(const std::string& text) {
+  std::istringstream lines(text);
+  for (std::string line; std::getline(lines, line);) {
+    if (!starts_like_a_record(line) || nlohmann::json::accept(line)) return false;
+  }
+  return true;
+}
+
+Records read_records(const std::string& path) {
+  const std::string text = rt::read_file(path, may_hold_records);
+  Records records = Records::parse(text, path);
+  if (records.all.empty() && !records.problems.empty() && !has_only_torn_lines(text))
+    fail(HEDDLE_ERROR_FILE, path, " holds no record that can be read; ", records.problems[0]);
+  return records;
+}
+
+}  // namespace
+
+Records load_records(const std::vector<std::string>& paths) {
+  Records all;
+  for (const std::string& path : paths) {
+    const Records records = read_records(path);
+    report_problems(records);
+    all.all.insert(all.all.end(), records.all.begin(), records.all.end());
+  }
+  return all;
+}
+
+Records earlier_records(const std::string& path) {
+  return std::filesystem::exists(path) ? read_records(path) : Records();
+}
+
+void report_problems(const Records& records) {
+  for (const std::string& problem : records.problems)
+    std::cerr << "heddle: skipped " << problem << "\n";
+}
+
+}  // namespace heddle::cli
