@@ -5,6 +5,7 @@ JUPYTER := $(CURDIR)/.deps/jupyter/bin
 CONDA ?= $(shell command -v micromamba || command -v conda)
 SECONDS ?= 600
 JOBS ?= $(shell nproc)
+CUDA12 := .deps/cuda-12.1.stamp .deps/cuda-12.8.stamp
 
 FOLDERS := bench cli dsl notebook runtime schedules tests tutorials
 CXX_FILES = $(shell find $(FOLDERS) -name '*.cpp' -o -name '*.c' -o -name '*.h' -o -name '*.cuh' -o -name '*.cu')
@@ -13,7 +14,7 @@ APP_KERNELS := pad_in_c/heddle_kernels/pad_image \
   $(addprefix embedding_in_a_graph/heddle_kernels/,adagrad_step pooled_error)
 TIDY_STAMPS = $(patsubst %,build/lint/%.ok,$(filter %.cpp %.c,$(CXX_FILES)))
 
-.PHONY: all demo notebooks lab repl test fuzz lint tidy format package kit publish clean
+.PHONY: all demo notebooks lab repl test cuda12 fuzz lint tidy format package kit publish clean
 .DELETE_ON_ERROR:
 
 all: build/build.ninja
@@ -29,8 +30,11 @@ notebooks lab repl: .deps/jupyter.stamp build/build.ninja
 	$(JUPYTER)/python notebook/launch.py $@ $(ARGS)
 	$(if $(filter notebooks,$@),cd tests/python && $(JUPYTER)/python -B notebook_kernel.py)
 
-test: all .deps/dev.stamp
+test: all .deps/dev.stamp $(CUDA12)
 	ctest --preset default -j $(JOBS)
+
+cuda12: all $(CUDA12)
+	PATH=$(CURDIR)/build/bin:$$PATH JOBS=$(JOBS) $(VENV)/python -B tests/python/cuda12.py $(ARGS)
 
 fuzz: all .deps/dev.stamp
 	cmake --preset fuzz
@@ -76,6 +80,12 @@ clean:
 
 .deps/dev.stamp .deps/chart.stamp: .deps/%.stamp: .deps/paths.cmake cmake/requirements-%.txt
 	python3 cmake/bootstrap.py $*
+	@touch $@
+
+# Each in a folder of its own, since they are two versions of the same wheels.
+$(CUDA12): .deps/%.stamp: cmake/requirements-%.txt | .deps/paths.cmake
+	rm -rf .deps/$*
+	$(VENV)/python -m pip install -q --no-deps --target .deps/$* -r $<
 	@touch $@
 
 .deps/jupyter.stamp: notebook/environment.txt

@@ -16,6 +16,14 @@ def has_gpu():
         return False
 
 
+def cuda12_folder(release: str) -> Path:
+    return Path(os.environ.get("HEDDLE_CUDA12", ROOT / ".deps"), f"cuda-{release}")
+
+
+def nvrtc12(release: str) -> str:
+    return str(cuda12_folder(release) / "nvidia/cuda_nvrtc/lib/libnvrtc.so.12")
+
+
 def run(*words, check=True, **environment):
     command, environment = list(map(str, words)), os.environ | environment
     done = subprocess.run(command, capture_output=True, text=True, check=False, env=environment)
@@ -23,8 +31,8 @@ def run(*words, check=True, **environment):
     return done
 
 
-def heddle_command(*words):
-    return run("heddle", *words, check=False)
+def heddle_command(*words, **environment):
+    return run("heddle", *words, check=False, **environment)
 
 
 def write_project(folder, body, find="find_package(Heddle REQUIRED)"):
