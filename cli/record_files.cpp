@@ -10,9 +10,16 @@
 namespace heddle::cli {
 namespace {
 
-bool starts_like_a_record(std::string_view text) {
+// As a writer leaves it that is killed: the start of a record, and no other fault.
+bool is_torn(std::string_view line) {
   constexpr std::string_view kStart = R"({"version":)";
-  return text.substr(0, kStart.size()) == kStart.substr(0, text.size());
+  if (line.substr(0, kStart.size()) != kStart.substr(0, line.size())) return false;
+  try {
+    std::ignore = nlohmann::json::parse(line);
+    return false;
+  } catch (const nlohmann::json::parse_error& error) {
+    return error.byte > line.size();
+  }
 }
 
 // A crash can leave zeros among records, but a file with zeros and no record is of another kind.
@@ -21,11 +28,10 @@ bool may_hold_records(std::string_view start) {
          start.find(R"("definition")") != std::string_view::npos;
 }
 
-// As writers leave them that are killed.
 bool has_only_torn_lines(const std::string& text) {
   std::istringstream lines(text);
   for (std::string line; std::getline(lines, line);) {
-    if (!starts_like_a_record(line) || nlohmann::json::accept(line)) return false;
+    if (!is_torn(line)) return false;
   }
   return true;
 }

@@ -7,12 +7,12 @@
 #include <unistd.h>
 
 #include <array>
-#include <atomic>
 #include <cerrno>
 #include <climits>
 #include <cstdio>
 #include <memory>
 #include <optional>
+#include <random>
 #include <system_error>
 
 #include "runtime/text.h"
@@ -60,13 +60,12 @@ std::optional<std::string> followed(const std::string& path) {
 class Draft {
  public:
   Draft(const std::string& folder, mode_t mode) {
-    static std::atomic<unsigned> serial{0};
-    name_ = cat(folder, ".heddle-", getpid(), "-", serial++, ".tmp");
+    // Processes on other machines may share the folder, and have this one's id.
+    std::random_device random;
+    name_ = cat(folder, ".heddle-", std::hex, random(), random(), ".tmp");
     int descriptor = -1;
     if (access(kOpenFiles, F_OK) == 0)
       descriptor = open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
-    // A killed process may have had this one's id.
-    unlink(name_.c_str());
     if (descriptor < 0) {
       descriptor = open(name_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode);
       is_named_ = descriptor >= 0;

@@ -135,9 +135,12 @@ class Writing(WithFiles):
         done = run("heddle", "merge", self.records, "--records", torn)
         self.assertIn(f"skipped {torn}:1: ", done.stderr)
         self.assertEqual(json.loads(torn.read_text().splitlines()[1])["microseconds"], 9)
-        torn.write_text(RECORD.replace(":1,", ":99,"))
-        done = heddle_command("merge", self.records, "--records", torn)
-        self.assert_refused(done, "record format 99")
+        for whole, text in [
+            (RECORD.replace(":1,", ":99,"), "record format 99"),
+            (RECORD.replace("\n", "\r") * 2, "no whole JSON object"),
+        ]:
+            torn.write_text(whole)
+            self.assert_refused(heddle_command("merge", self.records, "--records", torn), text)
 
 
 class Reading(WithFiles):

@@ -113,6 +113,9 @@ print(number("opened_devices").value)"""
         x, index = self.inputs(0)
         self.assertEqual(self.select.output_shapes(x, index), {"out": (2, 3)})
         self.assertEqual(x.streams + index.streams, [])
+        result, waits = self.select(x, index), number("waits").value
+        self.assertEqual(self.select.output_shapes(result, index), {"out": (2, 3)})
+        self.assertEqual(number("waits").value, waits)
 
     def test_after_a_preload_a_call_on_a_stream_never_waits(self) -> None:
         self.enter(0)

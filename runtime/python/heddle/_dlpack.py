@@ -60,6 +60,8 @@ def device_for(places: list[tuple[int, int]]) -> int:
 
 def description_of(tensor: Any) -> tuple[int, ...] | None:
     """Its type and shape, for a query. An export would need data, and might wait for a stream."""
+    if isinstance(tensor, DeviceArray):
+        return *tensor._dtype, *tensor.shape
     dtype = DTYPES.get(str(getattr(tensor, "dtype", "")).removeprefix("torch."))
     return (*dtype, *map(int, tensor.shape)) if dtype and hasattr(tensor, "shape") else None
 
