@@ -138,12 +138,19 @@ CUresult CudaModule::try_image(const std::string& image, const Code& code, CUdev
 CUkernel CudaModule::load(const Code& code, CUdevice device) const {
   const Driver& cuda = driver();
   const BesideCapture relaxed;
-  const auto images = usable_images(plan_, code, cuda.arch(device), cuda.version);
+  auto images = usable_images(plan_, code, cuda.arch(device), cuda.version);
   CUresult result = CUDA_SUCCESS;
+  CUkernel kernel = nullptr;
   for (const std::string* image : images) {
-    CUkernel kernel = nullptr;
     result = try_image(*image, code, device, kernel);
     if (result == CUDA_SUCCESS) return kernel;
+  }
+  // The compiler lowers the PTX's version with no ptxas to ask, so it may have gone too far.
+  const int asked = ptx_version_of(code.ptx), newest = ptx_version_for_cuda(cuda.version);
+  if (images.back() == &code.ptx && asked > 0 && asked < newest) {
+    images.push_back(
+        &newer_ptx_.try_emplace(&code, with_ptx_version(code.ptx, newest)).first->second);
+    if (try_image(*images.back(), code, device, kernel) == CUDA_SUCCESS) return kernel;
   }
   fail(HEDDLE_ERROR_DRIVER, "could not load ", plan_.name, ", which CUDA ",
        cuda_version_text(static_cast<int>(plan_.cuda_version)), " compiled for sm_", plan_.arch,

@@ -42,6 +42,7 @@ class CudaModule {
   Plan plan_;
   mutable std::mutex loading_;
   mutable std::map<const std::string*, Library> libraries_;  // by their PTX or cubin
+  mutable std::map<const Code*, std::string> newer_ptx_;
   mutable std::map<std::pair<size_t, CUdevice>, Kernels> kernels_;
   mutable std::vector<std::atomic<const Kernels*>> quick_;  // the same, without the lock
 };

@@ -7,6 +7,8 @@
 namespace heddle::rt {
 namespace {
 
+constexpr std::string_view kDirective = ".version ";
+
 // For a cubin of the GPU's generation that is no newer than the GPU.
 bool runs_on(int cubin_arch, int gpu_arch) {
   return cubin_arch == gpu_arch ||
@@ -16,7 +18,6 @@ bool runs_on(int cubin_arch, int gpu_arch) {
 }  // namespace
 
 int ptx_version_of(std::string_view ptx) {
-  constexpr std::string_view kDirective = ".version ";
   const size_t at = ptx.find(kDirective);
   if (at == std::string_view::npos) return 0;
   std::istringstream in(std::string(ptx.substr(at + kDirective.size(), 5)));
@@ -25,10 +26,20 @@ int ptx_version_of(std::string_view ptx) {
   return in >> major >> dot >> minor ? major * 10 + minor : 0;
 }
 
+std::string with_ptx_version(std::string ptx, int version) {
+  const size_t at = ptx.find(kDirective) + kDirective.size();
+  return ptx.replace(at, ptx.find('\n', at) - at, cat(version / 10, ".", version % 10));
+}
+
 // PTX 8.x came with CUDA 12.x, and 9.x with 13.x. CUDA 12.6 brought no new one.
 int cuda_version_for_ptx(int ptx_version) {
   const int major = ptx_version / 10 + 4, minor = ptx_version % 10;
   return major * 1000 + (major == 12 && minor >= 6 ? minor + 1 : minor) * 10;
+}
+
+int ptx_version_for_cuda(int cuda_version) {
+  const int major = cuda_version / 1000, minor = cuda_version % 1000 / 10;
+  return (major - 4) * 10 + (major == 12 && minor >= 6 ? minor - 1 : minor);
 }
 
 std::vector<const std::string*> usable_images(const Plan& plan, const Code& code, int gpu_arch,

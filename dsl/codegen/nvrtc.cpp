@@ -28,15 +28,15 @@ std::vector<std::string> options_for(const std::string& architecture) {
   return options;
 }
 
-// NVRTC gives its own version, which older drivers refuse, though the kernels use nothing that
-// their architecture's first version lacks. tests/python/cuda12.py holds them to that.
+// NVRTC gives its own version, which older drivers refuse. The kernels use nothing that their
+// architecture's first version lacks, but for one hint. tests/python/cuda12.py holds them to that.
 std::string with_oldest_version(std::string ptx, int arch) {
-  const int given = rt::ptx_version_of(ptx), oldest = rt::architecture(arch).ptx_version;
-  if (given <= oldest) return ptx;
-  const auto directive = [](int version) {
-    return cat(".version ", version / 10, ".", version % 10);
-  };
-  return ptx.replace(ptx.find(directive(given)), directive(given).size(), directive(oldest));
+  const int oldest = rt::architecture(arch).ptx_version;
+  if (rt::ptx_version_of(ptx) <= oldest) return ptx;
+  constexpr std::string_view kHintOf83 = ".pragma \"used_bytes_mask";
+  for (size_t at = 0; oldest < 83 && (at = ptx.find(kHintOf83, at)) != std::string::npos;)
+    ptx.erase(at, ptx.find(';', at) + 1 - at);
+  return rt::with_ptx_version(std::move(ptx), oldest);
 }
 
 class Program {

@@ -79,7 +79,8 @@ def refusals(bundles: list[Path], arch: int) -> list[str]:
         for ptx in kernels:
             source.write_bytes(ptx)
             done = run(ptxas, f"-arch=sm_{arch}", source, "-o", os.devnull, check=False)
-            if done.returncode != 0:
+            # It only warns of a newer pragma, for which a later ptxas would refuse the version.
+            if done.returncode != 0 or "Pragma" in done.stderr:
                 return f"{bundle.stem}: {done.stderr}"
         return ""
 

@@ -94,6 +94,17 @@ TEST(Ptx, AsksForTheOldestVersionThatItsArchitectureAllows) {
   }
 }
 
+TEST(Ptx, ALoadWithUnusedBytesLosesItsHintOfANewerVersion) {
+  const std::string ptx =
+      codegen::compile_to_ptx(R"(extern "C" __global__ void k(float4* x, float* y) {
+    const float4 v = x[threadIdx.x];
+    y[threadIdx.x] = v.x + v.y + v.z;
+  })",
+                              90);
+  EXPECT_THAT(ptx, HasSubstr("ld.global.v4"));
+  expect_assembles(ptx, 90);
+}
+
 TEST(Ptx, EachArchitectureHasItsOwnLimitOfSharedMemory) {
   const Tensor x = placeholder("x", {4, 30'000}, f32);
   const Tensor doubled = map("doubled", x, [](const Expr& v) { return v * 2; });

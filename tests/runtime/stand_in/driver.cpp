@@ -127,7 +127,7 @@ CUresult cuCtxSynchronize() {
 
 CUresult cuLibraryLoadData(CUlibrary* library, const void* image, CUjit_option*, void** values,
                            unsigned, CUlibraryOption*, void**, unsigned) {
-  const std::string start(static_cast<const char*>(image), 4);
+  const std::string start = static_cast<const char*>(image);
   *library =
       new CUlib_st{start, static_cast<char*>(values[0]), reinterpret_cast<size_t>(values[1])};
   machine().images.push_back(start);

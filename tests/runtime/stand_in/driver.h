@@ -36,7 +36,7 @@ struct Machine : Numbers {
   std::array<CUctx_st, 2> primary{{{0}, {1}}};
   std::string jit_error;      // unless it is empty, no kernel compiles
   std::string refused_image;  // the start of one that does not load
-  /// The first four bytes of each image that was loaded.
+  /// Each image that was loaded, up to its first zero.
   std::vector<std::string> images;
 };
 Machine& machine();

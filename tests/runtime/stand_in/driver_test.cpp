@@ -36,6 +36,8 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
 
+constexpr const char* kPtx = ".version 8.1";
+
 class StandInDriver : public ::testing::Test {
  protected:
   void SetUp() override {
@@ -46,7 +48,7 @@ class StandInDriver : public ::testing::Test {
     machine().launches = machine().is_capturing = machine().spoiled_captures = 0;
     seen() = {};
     for (rt::Code& code : plan.codes) {
-      code.ptx = "PTX.\n.version 8.1";
+      code.ptx = kPtx;
       code.cubins = {{80, "sm80"}, {90, "sm90"}, {86, "sm86"}};
     }
   }
@@ -82,13 +84,13 @@ TEST_F(StandInDriver, TakesTheNewestCubinOfTheGpusGenerationAndElsePtx) {
     machine().archs[0] = arch;
     pad(loaded());
   }
-  EXPECT_THAT(machine().images, ElementsAre("sm80", "sm86", "sm86", "sm90", "PTX."));
+  EXPECT_THAT(machine().images, ElementsAre("sm80", "sm86", "sm86", "sm90", kPtx));
   EXPECT_EQ(machine().live_libraries, 0);
 }
 
 TEST_F(StandInDriver, ACubinRunsUnderAnOlderDriverOfItsMajorVersionButPtxDoesNot) {
   plan.cuda_version = 13020;
-  for (rt::Code& code : plan.codes) code.ptx = "PTX.\n.version 9.2";
+  for (rt::Code& code : plan.codes) code.ptx = ".version 9.2";
   pad(loaded());
   EXPECT_THAT(machine().images, ElementsAre("sm90"));
   machine().archs[0] = 100;
@@ -105,13 +107,24 @@ TEST_F(StandInDriver, ACubinRunsUnderAnOlderDriverOfItsMajorVersionButPtxDoesNot
 TEST_F(StandInDriver, PtxOfAnOldVersionRunsWhateverCompiledIt) {
   plan.cuda_version = 14000;
   pad(loaded());
-  EXPECT_THAT(machine().images, ElementsAre("PTX."));
+  EXPECT_THAT(machine().images, ElementsAre(kPtx));
 }
 
 TEST(PtxVersions, NeedTheCudaThatBroughtThem) {
   for (const auto& [ptx, cuda] :
-       {std::pair{81, 12010}, {85, 12050}, {87, 12080}, {88, 12090}, {90, 13000}})
+       {std::pair{81, 12010}, {85, 12050}, {87, 12080}, {88, 12090}, {90, 13000}}) {
     EXPECT_EQ(rt::cuda_version_for_ptx(ptx), cuda);
+    EXPECT_EQ(rt::ptx_version_for_cuda(cuda), ptx);
+  }
+}
+
+TEST_F(StandInDriver, PtxThatAsksForTooOldAVersionIsTriedWithTheDriversOwn) {
+  for (rt::Code& code : plan.codes) code = {code.symbol, ".version 8.1\n.target sm_80"};
+  machine().refused_image = ".version 8.1\n.target sm_80";
+  pad(loaded());
+  EXPECT_THAT(machine().images,
+              ElementsAre(".version 8.1\n.target sm_80", ".version 9.0\n.target sm_80"));
+  EXPECT_EQ(machine().launches, 1);
 }
 
 TEST_F(StandInDriver, TegraSharesNoCubinWithOtherGpus) {
@@ -122,7 +135,7 @@ TEST_F(StandInDriver, TegraSharesNoCubinWithOtherGpus) {
   }
   for (rt::Code& code : plan.codes) code.cubins = {{87, "sm87"}};
   pad(loaded());
-  EXPECT_THAT(machine().images, ElementsAre("sm87", "sm80", "PTX."));
+  EXPECT_THAT(machine().images, ElementsAre("sm87", "sm80", kPtx));
 }
 
 TEST_F(StandInDriver, ACubinThatTheDriverRefusesGivesWayToTheNextAndThenToPtx) {
@@ -132,7 +145,7 @@ TEST_F(StandInDriver, ACubinThatTheDriverRefusesGivesWayToTheNextAndThenToPtx) {
   machine().archs[0] = 90;
   machine().refused_image = "sm90";
   pad(loaded());
-  EXPECT_THAT(machine().images, ElementsAre("sm86", "sm80", "sm90", "PTX."));
+  EXPECT_THAT(machine().images, ElementsAre("sm86", "sm80", "sm90", kPtx));
   EXPECT_EQ(machine().launches, 2);
 }
 
