@@ -14,11 +14,13 @@ from typing import Any
 import heddle
 from support import SKIPPED, InFolder, has_gpu, run
 
-if not has_gpu() or not all(map(importlib.util.find_spec, ("torch", "cupy"))):
+if not has_gpu() or importlib.util.find_spec("torch") is None:
     sys.exit(SKIPPED)
 
-import cupy
 import torch
+
+if HAS_CUPY := importlib.util.find_spec("cupy") is not None:
+    import cupy
 
 HALF_A_SECOND = 900_000_000  # in cycles
 WANT = [[9, 10, 11], [0, 1, 2]]
@@ -45,6 +47,7 @@ def longest_stall(action: Callable[[], object]) -> float:
     return max(b - a for a, b in zip(beats, [*beats[1:], time.monotonic()], strict=True))
 
 
+@unittest.skipUnless(HAS_CUPY, "needs CuPy")
 class Streams(InFolder):
     def setUp(self) -> None:
         super().setUp()

@@ -203,7 +203,9 @@ class CommandLine(InFolder):
     def test_a_long_compile_shows_progress_on_a_terminal(self) -> None:
         ours, theirs = pty.openpty()
         self.addCleanup(os.close, ours)
-        words = ["heddle", "compile", "cumsum", "--arg=x=bf16[a,b,c]", "--set=dim=1", "-o-"]
+        words = ["heddle", "compile", "rowwise_adagrad", "-o-"]
+        tensors = "table=bf16[n,d] moment=f32[n] index=i64[k] offsets=i64[b] grad=bf16[b,d]"
+        words += [f"--arg={tensor}" for tensor in tensors.split()]
         uncached = os.environ | {"HEDDLE_CACHE": ""}
         with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=theirs, env=uncached) as job:
             os.close(theirs)
@@ -211,7 +213,7 @@ class CommandLine(InFolder):
             while b"kernels" not in shown:
                 shown += os.read(ours, 200)
             job.kill()
-        self.assertRegex(shown, rb"\r\x1b\[Kcompiling cumsum: \d+ s, \d+ of \d+ kernels")
+        self.assertRegex(shown, rb"\r\x1b\[Kcompiling rowwise_adagrad: \d+ s, \d+ of \d+ kernels")
 
     def test_compiles_each_form_and_inspects_a_bundle(self):
         words = [

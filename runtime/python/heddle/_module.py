@@ -156,11 +156,14 @@ class Module(_native.Callable):
             self._torch.direct_types.add(type(tensor))
         return tensor
 
+    def _place_of(self, tensor: Any) -> tuple[int, int]:
+        if _is_torch_tensor(tensor):
+            return self._torch.place_of(tensor)
+        return tensor.__dlpack_device__()
+
     def _convert_and_call(self, values: list[Any], stream: int | None) -> int:
         places = {
-            at: self._torch.place_of(value)
-            if _is_torch_tensor(value)
-            else value.__dlpack_device__()
+            at: self._place_of(value)
             for at, value in enumerate(values)
             if hasattr(value, "__dlpack__") and not isinstance(value, numbers.Real)
         }
