@@ -33,13 +33,16 @@ class CudaModule {
   };
   static constexpr size_t kQuickDevices = 16;
 
-  const std::string& best_image(const Code& code, CUdevice device) const;
+  void check_can_pass_over(size_t variant, int64_t shared_bytes, CUdevice device) const;
+  CUresult try_image(const std::string& image, const Code& code, CUdevice device,
+                     CUkernel& kernel) const;
   CUkernel load(const Code& code, CUdevice device) const;
   const Kernels& ready(size_t variant, CUdevice device) const;
 
   Plan plan_;
   mutable std::mutex loading_;
   mutable std::map<const std::string*, Library> libraries_;  // by their PTX or cubin
+  mutable std::map<const Code*, std::string> newer_ptx_;
   mutable std::map<std::pair<size_t, CUdevice>, Kernels> kernels_;
   mutable std::vector<std::atomic<const Kernels*>> quick_;  // the same, without the lock
 };
