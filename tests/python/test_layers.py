@@ -13,7 +13,7 @@ LAYERS = [
     (["dsl/support"], ""),
     (["dsl/ir"], "literals types"),
     (["dsl/graph"], "argument array fold halide_pipeline math reduce scan tensor warp"),
-    (["dsl/ops"], "accumulate algebra embedding ops registry segments unnamed"),
+    (["dsl/ops"], "accumulate algebra embedding gradients ops registry segments unnamed"),
     (["dsl/stages"], "mapping"),
     (["dsl/lower"], ""),
     (["dsl/codegen", "dsl/execute", "dsl/module"], "module"),

@@ -5,6 +5,7 @@
 #include <heddle/algebra.h>
 #include <heddle/embedding.h>
 #include <heddle/fold.h>
+#include <heddle/gradients.h>
 #include <heddle/halide_pipeline.h>
 #include <heddle/math.h>
 #include <heddle/ops.h>
