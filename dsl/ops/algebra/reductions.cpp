@@ -6,6 +6,7 @@
 #include "dsl/ir/host_values.h"
 #include "dsl/ops/algebra/axes.h"
 #include "dsl/ops/algebra/operands.h"
+#include "dsl/ops/gradients/custom_gradient.h"
 #include "dsl/support/picked.h"
 
 namespace heddle {
@@ -119,6 +120,12 @@ Tensor place_of_extreme(const char* name, const Tensor& x, const Tensor::Axes& a
   return lines.results(keepdim, lines.reduced("", reducer, term));
 }
 
+// The result is the same for any shift, so no gradient need go through it.
+Tensor as_shift(const Tensor& peak) {
+  graph::record(std::make_shared<ops::CustomGradient>(), {peak});
+  return peak;
+}
+
 // Rounding to 16 bits hides the error of the fast instruction.
 Expr exp_for(Type result, const Expr& x) {
   return result.bits() <= 16 ? approx_exp(x) : exp(x);
@@ -159,7 +166,7 @@ Tensor Tensor::logsumexp(const Axes& axes, bool keepdim) const {
   const Reducer finite_max = finished(Reducer::max(), [&](const Expr& peak) {
     return Halide::select(is_inf(cast(wide, peak)), 0, cast(wide, peak));
   });
-  const Tensor peak = lines.reduced("_max", finite_max, as_float(type()));
+  const Tensor peak = as_shift(lines.reduced("_max", finite_max, as_float(type())));
   const Tensor total = lines.reduced("_sum", Reducer::sum(), [&](const Expr& v, const Index& line) {
     // Beside the greatest term, which is 1, the errors of approx_exp are less than a rounding.
     const Expr distance = cast(wide, v) - peak(line);
@@ -174,7 +181,7 @@ Tensor Tensor::softmax(const Axes& axes) const {
   const Lines lines("softmax", *this, axes);
   lines.need_floats();
   const Type wide = wide_float(type());
-  const Tensor peak = lines.reduced("_max", Reducer::max(), type());
+  const Tensor peak = as_shift(lines.reduced("_max", Reducer::max(), type()));
   const auto power = [&](const Expr& v, const Index& line) {
     return exp_for(type(), cast(wide, v) - cast(wide, peak(line)));
   };
