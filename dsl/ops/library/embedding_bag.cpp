@@ -1,4 +1,5 @@
 #include <heddle/accumulate.h>
+#include <heddle/gradients.h>
 #include <heddle/math.h>
 
 #include "dsl/ops/library/checked_bags.h"
@@ -48,11 +49,17 @@ Tensor embedding_bag(const Tensor& table, const Bags& given, BagMode mode) {
   const Tensor totals =
       pooled("pooled", table, bags, mode == BagMode::max ? Reducer::max() : Reducer::sum());
   const Tensor counts = counts_of(bags);
-  return compute("embedding_bag", totals.shape(), [&](const Expr& bag, const Expr& column) {
+  const auto element = [&](const Expr& bag, const Expr& column) {
     Expr value = totals(bag, column);
     if (mode == BagMode::mean) value /= Halide::cast(value.type(), Halide::max(counts(bag), 1));
     if (mode == BagMode::max) value = Halide::select(counts(bag) > 0, value, 0);
     return Halide::cast(table.type(), value);
+  };
+  const Tensor y = compute("embedding_bag", totals.shape(), element);
+  if (mode != BagMode::max) return y;
+  // A reduction would share the gradient among equal rows, where PyTorch gives it to the first.
+  return custom_gradient(y, {table}, [&](const Tensor& grad) {
+    return std::vector{embedding_bag_backward(table, given, grad, mode)};
   });
 }
 

@@ -110,5 +110,11 @@ TEST_P(GradientsOfCombinations, CountTheOldValueAmongTheTiesOfAScatter) {
   EXPECT_THAT(got[1].values(), ElementsAre(0.25, 0.25, 1, 0.25, 0));
 }
 
+TEST_P(GradientsOfCombinations, GiveAllToTheFirstGreatestRowOfABag) {
+  const Tensor table = point.given({3, 2}, f32, {4, 1, 4, 2, 0, 2});
+  const Tensor y = embedding_bag(table, {point.given({1, 3}, i64, {1, 2, 0})}, BagMode::max);
+  EXPECT_THAT(of_sums({y}, {table})[0].values(), ElementsAre(0, 0, 1, 1, 0, 0));
+}
+
 }  // namespace
 }  // namespace heddle::test
