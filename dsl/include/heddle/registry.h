@@ -74,4 +74,8 @@ const Entries& library();
 /// The first with this name. Refuses an unknown one, and lists the choices.
 const Entry& find(const Entries& entries, const std::string& name);
 
+/// The operator NAME_gradient. After the tensors of `forward` it takes grad_out, grad_out_2, ...,
+/// one for each float output, and gives grad_TENSOR for each float tensor.
+Entry gradient_of(const Entry& forward);
+
 }  // namespace heddle::registry
