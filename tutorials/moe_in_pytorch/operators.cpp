@@ -7,32 +7,27 @@ namespace {
 using namespace heddle;
 
 // out[token[r]] += weight[r] * source[r], summed in fp32 in a fixed order and rounded once.
-cli::Instance combine(const std::vector<Tensor>& in, const cli::Options& /*options*/) {
-  const Tensor &source = in[0], &weight = in[1], &token = in[2];
-  const Scalar tokens("tokens", i32);
+Tensor combined(const Tensor& source, const Tensor& weight, const Tensor& token,
+                const Expr& tokens) {
   const Tensor zeros = compute("zeros", {tokens, source.size(1)},
                                [&](const Index&) { return constant(source.type(), 0); });
   const auto share = [&](const Expr& r, const Expr& j) {
     return Placed{token(r) != -1, {token(r), j}, source(r, j) * weight(r)};
   };
-  return {{tokens}, {{"out", accumulate("combine", zeros, {source.shape(), share})}}};
+  return accumulate("combine", zeros, {source.shape(), share});
 }
 
+cli::Instance combine(const std::vector<Tensor>& in, const cli::Options& /*options*/) {
+  const Scalar tokens("tokens", i32);
+  return {{tokens}, {{"out", combined(in[0], in[1], in[2], tokens)}}};
+}
+
+// A dropped row's gradients are 0, even where its source or weight is NaN.
 cli::Instance combine_backward(const std::vector<Tensor>& in, const cli::Options& /*options*/) {
   const Tensor &source = in[0], &weight = in[1], &token = in[2], &grad = in[3];
-  // A dropped row's gradients are 0, even where its source or weight is NaN.
-  const auto times_grad = [&](const Expr& factor, const Expr& r, const Expr& j) {
-    const Expr arrived = Halide::cast(f32, grad.read_or({token(r), j}, constant(grad.type(), 0)));
-    return Halide::select(token(r) != -1, Halide::cast(f32, factor) * arrived, 0.0F);
-  };
-  const Tensor grad_source =
-      compute("grad_source", source.shape(), [&](const Expr& r, const Expr& j) {
-        return Halide::cast(source.type(), times_grad(weight(r), r, j));
-      });
-  const Tensor grad_weight =
-      reduce("grad_weight", {source.size(0)}, {source.size(1)}, Reducer::sum(),
-             [&](const Expr& r, const Expr& j) { return times_grad(source(r, j), r, j); });
-  return {{}, {grad_source, grad_weight}};
+  const Tensor out = combined(source, weight, token, grad.size(0));
+  const std::vector<Tensor> both = gradients({out}, {grad}, {source, weight});
+  return {{}, {both[0], both[1]}};
 }
 
 }  // namespace
