@@ -29,11 +29,13 @@ void check_untouched(const stages::Stage& stage, const char* directive) {
 // The first release mapped the entries of a sort and the chunks of segments with these knobs. They
 // now have no effect there, but a program that gives them must still build.
 bool was_read_once(const std::string& knob, const Schedule& schedule) {
-  static const std::set<std::string> kKnobs{"blocks",       "fold_vectors", "prefetch_kb", "prefetch_rounds", "threads",
-                                            "vector_bytes", "vectors"};
+  static const std::set<std::string> kKnobs{"blocks",          "fold_vectors", "prefetch_kb",
+                                            "prefetch_rounds", "threads",      "vector_bytes",
+                                            "vectors"};
   const std::vector<stages::Stage>& all = ScheduleAccess::state(schedule).graph.stages;
   const auto loops_over_data = [](const stages::Stage& stage) {
-    return stage.definition->is<graph::Sort>() || ir::calls(stage.definition->body, ir::Intrinsic::pieces);
+    return stage.definition->is<graph::Sort>() ||
+           ir::calls(stage.definition->body, ir::Intrinsic::pieces);
   };
   return kKnobs.count(knob) > 0 && std::any_of(all.begin(), all.end(), loops_over_data);
 }

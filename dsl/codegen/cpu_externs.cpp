@@ -70,7 +70,8 @@ int add_atomically(void* buffer, int64_t offset, int type_code, int type_bits, u
 }
 
 int sort_entries(int64_t keys, int64_t words, int64_t second_words, int64_t sorted,
- int64_t sorted_second_words, int64_t starts, int64_t groups, int count, int key_count, int are_few) {
+                 int64_t sorted_second_words, int64_t starts, int64_t groups, int count,
+                 int key_count, int are_few) {
   auto* const entries = at<uint64_t>(sorted);
   for (int e = 0; e < count; ++e) entries[e] = uint64_t{at<uint32_t>(keys)[e]} << 32 | e;
   std::sort(entries, entries + count);

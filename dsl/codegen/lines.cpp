@@ -64,6 +64,7 @@ std::string Lines::fitted(const std::string& text, int beside) {
         unnamed.extract(std::max_element(unnamed.begin(), unnamed.end(), is_shorter));
     const Part& part = longest.mapped();
     if (part.text.size() <= kTooShortToName) break;
+    if (part.value.as<ir::Variable>() != nullptr) continue;  // has a name, and may be a pointer
     add_let(pieces[longest.key()] = names_.fresh_for(part.value), part.value.type(), part.text);
     whole = join(pieces, "");
   }

@@ -188,10 +188,13 @@ std::string ExprPrinter::access(const std::string& buffer, Type type, const Expr
   } else if (index.type().is_scalar()) {
     head = cat(stores ? "store(" : "load(", element_address(name, index));
   } else if (const auto* dense = index.as<Ramp>(); dense != nullptr && width > 1) {
-    const bool is_once = kernel_.used_once.count(buffer) > 0 && width * type.bytes() == kWidestAccess &&
-                         !type.is_bool() && is_splat(mask);
-    head = cat(is_once ? "once::" : "", stores ? "store<" : "load<", dense->lanes,
-               is_once ? "" : cat(", ", width), ">(", element_address(name, dense->base));
+    const bool is_once = stores && kernel_.used_once.count(buffer) > 0 &&
+                         width * type.bytes() == kWidestAccess && !type.is_bool() && is_splat(mask);
+    head = cat(is_once  ? "store_once<"
+               : stores ? "store<"
+                        : "load<",
+               dense->lanes, is_once ? "" : cat(", ", width), ">(",
+               element_address(name, dense->base));
   } else if (dense != nullptr && !stores && is_const_one(dense->stride) && is_const_one(mask) &&
              type.lanes() == 8 && type.bytes() == 2 && kernel_.is_global(buffer) &&
              aligns_rows(kernel_.variant.graph(), kernel_.root)) {

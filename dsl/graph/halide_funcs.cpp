@@ -93,7 +93,8 @@ Halide::Func func_for(const Node& node, size_t output) {
     return image;
   }
   Halide::Func func{Function(own.id)};
-  if (node.is<Sort>() || node.is<BinSums>() || node.is<RowSort>() || calls(node.body, Intrinsic::fold)) {
+  if (node.is<Sort>() || node.is<BinSums>() || node.is<RowSort>() ||
+      calls(node.body, Intrinsic::fold)) {
     // Reads name a tensor by its Func, so even one that Halide cannot compute has one.
     func(std::vector<Halide::Var>(rank)) =
         Call::make(stored_type(own.type), "only_heddle_computes_" + own.name, {}, Call::Extern);

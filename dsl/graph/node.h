@@ -143,7 +143,7 @@ struct Node : std::enable_shared_from_this<Node> {
   Shape domain;                           // what its loops run over
   std::vector<Halide::Var> axes;          // one for each axis of the domain
   std::vector<Requirement> requirements;  // on the domain
-  Expr body;                              // of the axes; an Input, Sort, BinSums or HandWritten has none
+  Expr body;  // of the axes; an Input, Sort, BinSums or HandWritten has none
   std::vector<Tensor> reads;
   std::variant<Input, Map, Reduction, Scan, Placement, Sort, HandWritten, RowSort, BinSums> payload;
 };

@@ -91,7 +91,7 @@ struct Kernel {
   Expr shared_bytes = wide(0);
   /// The bytes to which guards align the caller's buffers. All others start at a multiple of 16.
   std::map<std::string, int> aligned_bytes;
-  /// The buffers whose vectors are to leave L2 first.
+  /// The buffers whose stored vectors are to leave L2 first.
   std::set<std::string> used_once;
   std::vector<KernelParameter> parameters;
 

@@ -230,13 +230,15 @@ bool Variant::is_in_workspace(const std::string& buffer) const {
 }
 
 Expr Variant::cleared_bytes() const {
-  return folded(select(kernel_clears_flag_ && cleared_bytes_ == in_sectors(4), wide(0), cleared_bytes_));
+  return folded(
+      select(kernel_clears_flag_ && cleared_bytes_ == in_sectors(4), wide(0), cleared_bytes_));
 }
 
 Expr Variant::settled(const Expr& is_small) {
   const std::vector<Expr> known = conjuncts(condition_), wanted = conjuncts(is_small);
   const auto is_known = [&](const Expr& part) {
-    return std::any_of(known.begin(), known.end(), [&](const Expr& each) { return equal(each, part); });
+    return std::any_of(known.begin(), known.end(),
+                       [&](const Expr& each) { return equal(each, part); });
   };
   if (std::all_of(wanted.begin(), wanted.end(), is_known)) return const_true();
   return assume(!is_small, Assumption::large_call) ? const_false() : is_small;

@@ -14,8 +14,8 @@ using namespace graph;
 constexpr const char* kDefinitions = "definitions";
 
 std::string kind_text(const Node& node) {
-  constexpr std::array kKinds{"input",     "map",  "reduction",    "scan",
-                              "placement", "sort", "hand-written", "row sort", "bin sums"};
+  constexpr std::array kKinds{"input", "map",          "reduction", "scan",    "placement",
+                              "sort",  "hand-written", "row sort",  "bin sums"};
   static_assert(kKinds.size() == std::variant_size_v<decltype(node.payload)>);
   return cat(kKinds[node.payload.index()],
              node.reducer() != nullptr ? cat("[", node.reducer()->name(), "]") : "");

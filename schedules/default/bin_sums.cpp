@@ -6,10 +6,13 @@
 namespace heddle {
 namespace {
 
-const ops::Accumulate* unsorted_sum_of(const stages::StageGraph& graph, const stages::Stage& stage) {
-  const auto* sum = dynamic_cast<const ops::Accumulate*>(graph::output_of(stage.tensor).made_by.get());
+const ops::Accumulate* unsorted_sum_of(const stages::StageGraph& graph,
+                                       const stages::Stage& stage) {
+  const auto* sum =
+      dynamic_cast<const ops::Accumulate*>(graph::output_of(stage.tensor).made_by.get());
   const auto is_inside = [&](const stages::Stage& other) {
-    return other.level != stages::Level::inlined && &other != &stage && &graph.root_of(other) == &stage;
+    return other.level != stages::Level::inlined && &other != &stage &&
+           &graph.root_of(other) == &stage;
   };
   const bool is_free = (!stage.is_scheduled || stage.is_mapped_by_default) &&
                        stage.definition.get() == &stage.tensor.node() &&

@@ -41,9 +41,10 @@ std::optional<Tensor> host_for(const stages::StageGraph& graph, const stages::St
     if (graph.stages[at].definition->is<graph::Sort>()) return graph.stages[at].tensor;
   }
   const stages::Stage& last = graph.stages.back();
-  const bool fits = last.has_kernel() && last.is_mapped_by_default && !graph.uses_clusters() &&
-                    last.definition->is<graph::Map>() &&
-                    ir::calls(stages::written_out(graph, last.definition->body), ir::Intrinsic::fold);
+  const bool fits =
+      last.has_kernel() && last.is_mapped_by_default && !graph.uses_clusters() &&
+      last.definition->is<graph::Map>() &&
+      ir::calls(stages::written_out(graph, last.definition->body), ir::Intrinsic::fold);
   return fits ? std::optional(last.tensor) : std::nullopt;
 }
 
@@ -60,15 +61,17 @@ void move_checks_beside(Schedule& schedule) {
     const Expr body = ir::rewrite(node.body, [](const Expr& e) {
       return ir::intrinsic_of(e) == ir::Intrinsic::check ? ir::operands_of(e)[0] : Expr();
     });
-    const Tensor unchecked = compute(each.tensor.name() + "_unchecked", node.shape(),
-                                     [&](const Index& i) { return graph::at_index(node, body, i); });
+    const Tensor unchecked =
+        compute(each.tensor.name() + "_unchecked", node.shape(),
+                [&](const Index& i) { return graph::at_index(node, body, i); });
     for (stages::Stage& reader : graph.stages) {
       if (reader.reads(each.tensor))
         reader.definition = graph::with_reads_of(*reader.definition, each.tensor, unchecked);
     }
     graph.insert(unchecked, graph.position_of(each.tensor));
     graph.find(each.tensor)->runs_beside = host;
-    graph.find(each.tensor)->reason = "only its checks, in extra blocks of " + graph.find(*host)->name;
+    graph.find(each.tensor)->reason =
+        "only its checks, in extra blocks of " + graph.find(*host)->name;
   }
 }
 

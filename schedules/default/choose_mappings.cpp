@@ -326,9 +326,10 @@ class Mapper : schedules::StageReads {
     }
     const bool is_wide = is_along_rows && known_value(node.domain[axis] < 16) != 1;
     const int bytes = operations > kHeavyStep ? 64 : state_bytes <= 2 && is_wide ? 256 : 128;
-    schedules::map_folds(s_, y,
-                         {is_along_rows ? pattern(y).most_lanes_along(axis) : 1, bytes,
-                          node.is<graph::Placement>(), sizes_.when_it_is_cheap(ir::sharing_among(folds))});
+    schedules::map_folds(
+        s_, y,
+        {is_along_rows ? pattern(y).most_lanes_along(axis) : 1, bytes, node.is<graph::Placement>(),
+         sizes_.when_it_is_cheap(ir::sharing_among(folds))});
   }
 
   bool map_sort(const Tensor& y) {

@@ -182,7 +182,7 @@ std::optional<Schedule> in_classes(const Schedule& placed, int ratio, bool asks_
 }
 
 Schedule placed_and_mapped(const std::vector<Tensor>& outputs, const Knobs& knobs,
- schedules::SizeClass& widths) {
+                           schedules::SizeClass& widths) {
   Schedule schedule(outputs, knobs);
   stages::StageGraph& graph = ScheduleAccess::state(schedule).graph;
   Placer placer(schedule, graph);
@@ -227,7 +227,8 @@ Schedule default_schedule(const std::vector<Tensor>& outputs, const Knobs& knobs
       return schedule;
     }
     state.is_optional = true;
-    for (auto& inner : state.specializations) ScheduleAccess::state(inner.second).is_optional = true;
+    for (auto& inner : state.specializations)
+      ScheduleAccess::state(inner.second).is_optional = true;
     classes.emplace_back(condition, schedule);
   }
 }

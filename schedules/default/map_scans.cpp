@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "dsl/graph/node.h"
-#include "dsl/support/experiment.h"
 #include "schedules/default/mappings.h"
 
 namespace heddle::schedules {
@@ -35,13 +34,17 @@ void map_scan_rows(Schedule& s, const Tensor& y, const ScanShape& scan) {
   const bool is_small = scan.compacts || scan.across_blocks || is_unaligned || !length;
   const std::vector choices = is_small ? std::vector{256, 128, 512} : std::vector{512, 128, 256};
   const int block_threads = scan.longest ? 128 : s.knob("threads", choices);
-  const bool has_few_tiles = known_value(element_count(y.node().domain)).value_or(INT64_MAX) < 1 << 22;
+  const bool has_few_tiles =
+      known_value(element_count(y.node().domain)).value_or(INT64_MAX) < 1 << 22;
   // A second vector's gather would have to wait for the first one's store.
   const int vectors = s.knob("vectors", scan.gathers ? std::vector{1, 2, 4}
-                                        : scan.across_blocks && !scan.compacts && !has_few_tiles ? std::vector{4, 1, 2}
-                                                                               : std::vector{2, 1, 4});
+                                        : scan.across_blocks && !scan.compacts && !has_few_tiles
+                                            ? std::vector{4, 1, 2}
+                                            : std::vector{2, 1, 4});
   // So does a longer vector, where no store needs the threads' vectors to lie side by side.
-  const int lanes = scan.lanes * experiment("scan_lanes", (scan.compacts || scan.gathers) && scan.across_blocks && !has_few_tiles ? 2 : 1);
+  const int lanes =
+      scan.lanes *
+      ((scan.compacts || scan.gathers) && scan.across_blocks && !has_few_tiles ? 2 : 1);
   const int threads =
       threads_for(scan.longest ? *scan.longest / vectors : length, lanes, block_threads);
   const auto [rest, vector] = stage.split(terms, lanes);
@@ -49,7 +52,6 @@ void map_scan_rows(Schedule& s, const Tensor& y, const ScanShape& scan) {
   const auto [rounds, step] =
       stage.split(steps, known_value(stage.extent(steps)) == 1 ? 1 : vectors);
   stage.unroll(step).bind(thread, thread_x).vectorize(vector);
-  if (experiment("min_blocks", 0)) stage.launch_bounds(experiment("min_blocks", 0));
   if (rows) {
     const auto [block, row] = stage.split(*rows, scan.across_blocks ? 1 : block_threads / threads);
     stage.reorder({block, rounds, row}).bind(block, block_y).bind(row, thread_y);
@@ -134,15 +136,18 @@ std::pair<int, int> map_one_pass(Schedule& s, const Tensor& totals, const Tensor
   constexpr int kVectorsAtOnce = 8;
   // In terms. A round of the prefix must end sooner than memory can bring the next. The lead must
   // cover that and the totals' own time, and still fit L2.
-  const int64_t kRound = experiment("round_k", 2048) << 10, kLead = experiment("lead_k", 6144) << 10;
+  constexpr int64_t kRound = 2048 << 10, kLead = 6144 << 10;
   Stage sums = s[totals];
   const int64_t tile = known_value(sums.extent(sums.reduce_axis())).value();
-  const int of_a_tile = std::max(threads_for(tile, lanes * experiment("at_once", kVectorsAtOnce), threads), 32);
+  const int of_a_tile = std::max(threads_for(tile, lanes * kVectorsAtOnce, threads), 32);
   const int tiles = threads / of_a_tile;
   const auto [block, row] = sums.split(sums.axis(0), tiles);
   const Loop rounds = sums.reduce_across(sums.reduce_axis(), thread_x, of_a_tile, lanes);
-  const int64_t unrolled = std::min<int64_t>(known_value(sums.extent(rounds)).value(), kVectorsAtOnce);
-  sums.bind(block, block_x).bind(row, thread_y).unroll(sums.split(rounds, static_cast<int>(unrolled)).inner);
+  const int64_t unrolled =
+      std::min<int64_t>(known_value(sums.extent(rounds)).value(), kVectorsAtOnce);
+  sums.bind(block, block_x)
+      .bind(row, thread_y)
+      .unroll(sums.split(rounds, static_cast<int>(unrolled)).inner);
 
   const int round = std::max(threads_for(kRound / tile, 1, std::min(4 * threads, 512)), 32);
   Stage scan = s[prefix];
@@ -150,7 +155,8 @@ std::pair<int, int> map_one_pass(Schedule& s, const Tensor& totals, const Tensor
   scan.bind(scan.split(rest, std::min(round, threads)).inner, thread_x).vectorize(vector);
   // A tile waits for its whole round, and the last block of totals may have only one.
   const int64_t least = (round + tiles - 1) / tiles + 2;
-  return {tiles, static_cast<int>(std::max(std::min<int64_t>(kLead / tile, 8 * round) / tiles, least))};
+  return {tiles,
+          static_cast<int>(std::max(std::min<int64_t>(kLead / tile, 8 * round) / tiles, least))};
 }
 
 void map_scan_of_tiles(Schedule& s, const Tensor& prefix) {

@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "dsl/graph/node.h"
-#include "dsl/support/experiment.h"
 #include "schedules/default/mappings.h"
 
 namespace heddle::schedules {
@@ -19,12 +18,15 @@ bool has_few_threads(const Stage& stage, int lanes) {
 int fold_lanes(Schedule& s, Stage& stage, int lanes, int bytes, bool shares_pieces) {
   const bool is_small = has_few_threads(stage, lanes);
   std::vector choices{32, 64, 128, 256};
-  const auto first = std::find(choices.begin(), choices.end(), is_small && !shares_pieces ? 256 : bytes);
+  const auto first =
+      std::find(choices.begin(), choices.end(), is_small && !shares_pieces ? 256 : bytes);
   std::rotate(choices.begin(), first, first + 1);
   stage.bytes_in_flight(s.knob("bytes_in_flight", choices));
   if (lanes == 1) return 1;
-  const int vectors =
-      s.knob("fold_vectors", is_small || (shares_pieces && !known_value(stage.extent(stage.loops()[0]))) ? std::vector{1, 2, 4} : std::vector{2, 1, 4});
+  const int vectors = s.knob(
+      "fold_vectors", is_small || (shares_pieces && !known_value(stage.extent(stage.loops()[0])))
+                          ? std::vector{1, 2, 4}
+                          : std::vector{2, 1, 4});
   return lanes_dividing(known_value(stage.extent(stage.loops().back())), lanes * vectors);
 }
 
@@ -58,7 +60,7 @@ void map_folds(Schedule& s, const Tensor& y, const Folds& folds) {
     loops.back() = column;
     inner.push_back(vector);
   }
-  const int slice = experiment("slice", folds.shares_pieces ? kThreadsOfASlice : 0);
+  const int slice = folds.shares_pieces ? kThreadsOfASlice : 0;
   const int64_t columns = known_value(stage.extent(loops.back())).value_or(0);
   if (slice > 0 && loops.size() > 1 && columns > slice && columns % slice == 0) {
     const auto [slices, column] = stage.split(loops.back(), slice);
@@ -79,7 +81,8 @@ void map_row_update(Schedule& s, const Tensor& y, const RowUpdate& update, SizeC
   const int lanes = fold_lanes(s, stage, update.lanes, 128, update.shares_pieces);
   const Expr columns = stage.extent(stage.axis(1));
   const bool is_known = known_value(columns).has_value();
-  const std::optional<int64_t> width = is_known ? known_value(columns) : sizes.bound_on(columns, 128, 512);
+  const std::optional<int64_t> width =
+      is_known ? known_value(columns) : sizes.bound_on(columns, 128, 512);
   // Threads past the end of a row would idle, while too few only take more rounds.
   const int most = s.knob("row_threads",
                           width ? std::vector{512, 4, 8, 16, 32, 128} : std::vector{8, 4, 16, 32});

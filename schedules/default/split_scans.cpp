@@ -138,7 +138,8 @@ std::pair<Tensor, std::vector<Tensor>> flat_prefix(const graph::Node& scan, cons
 }
 
 // So that the launch of `reader` can take the prefix along.
-void put_before_other_readers(stages::StageGraph& graph, const Tensor& reader, const Tensor& prefix) {
+void put_before_other_readers(stages::StageGraph& graph, const Tensor& reader,
+                              const Tensor& prefix) {
   stages::Precedence order(graph);
   for (const stages::Stage* other : graph.readers_of(prefix)) {
     if (&graph.root_of(*other) != graph.find(reader))
@@ -165,7 +166,8 @@ void split_scan(Schedule& s, stages::StageGraph& graph, const Spread& spread) {
   if (spread.one_pass_threads) {
     std::tie(flat, prefix) = flat_prefix(*scan, spread.tile, totals, options);
   } else {
-    prefix = heddle::scan(scan->name() + "_prefix", totals, -1, scan->reducer()->of_states(), options);
+    prefix =
+        heddle::scan(scan->name() + "_prefix", totals, -1, scan->reducer()->of_states(), options);
   }
   const auto is_its_total = [&](const stages::Stage& stage) {
     const auto* reduction = stage.definition->as<graph::Reduction>();
@@ -181,10 +183,12 @@ void split_scan(Schedule& s, stages::StageGraph& graph, const Spread& spread) {
   if (flat) {
     const int lanes = schedules::AccessPattern(graph, *graph.find(totals[0])).lanes_along(1);
     const int threads = *spread.one_pass_threads;
-    const auto [tiles_of_a_block, lead] = schedules::map_one_pass(s, totals[0], *flat, lanes, threads);
+    const auto [tiles_of_a_block, lead] =
+        schedules::map_one_pass(s, totals[0], *flat, lanes, threads);
     graph.find(reader)->scan_in_one_pass = {totals[0], *flat, threads, tiles_of_a_block, lead};
     for (const Tensor& part : {totals[0], *flat})
-      graph.find(part)->reason = "ahead of " + graph.find(reader)->name + ", and in its launch if it can";
+      graph.find(part)->reason =
+          "ahead of " + graph.find(reader)->name + ", and in its launch if it can";
   } else {
     map_tile_totals(s, graph, totals[0], !scan->reducer()->is_commutative());
     schedules::map_scan_of_tiles(s, prefix[0]);
@@ -226,7 +230,8 @@ void split_scans(Schedule& schedule) {
       const stages::ScanLoops loops =
           stages::scan_loops(graph, stage, *use.scan->definition, use.index);
       if (!loops.block) continue;
-      spread.push_back({stage.tensor, use.scan->tensor, loops.tile, threads_of_one_pass(schedule, graph, stage, use)});
+      spread.push_back({stage.tensor, use.scan->tensor, loops.tile,
+                        threads_of_one_pass(schedule, graph, stage, use)});
     }
   }
   for (const Spread& each : spread) split_scan(schedule, graph, each);

@@ -70,7 +70,8 @@ HEDDLE_FUNCTION void order_tile(const Vec<int, kItems>& keys, const Vec<u32, kIt
   }
   sync_block();
 
-  HEDDLE_EACH(i, kItems) store(tile + load(counters + (places[i] >> 16)) + u16(places[i]), words[i]);
+  HEDDLE_EACH(i, kItems)
+  store(tile + load(counters + (places[i] >> 16)) + u16(places[i]), words[i]);
   for (int b = thread_index(); b <= buckets; b += kTileThreads) {
     const u32 start = load(counters + b);
     store(starts + i64{block_index()} * (buckets + 1) + b, u16(start));
@@ -172,15 +173,15 @@ struct Sums {
       const float scaled = exist[i] & is_usual(bits) ? bit_cast<float>(bits) * scale : 0;
       const i64 whole = kSame<Term, bf16> ? int(scaled) : i64(scaled);
       low[i] = int(u32(whole) << (32 - kDigitBits)) >> (32 - kDigitBits);
-      high[i] = kSame<Term, bf16> ? int(u32(whole) - low[i]) >> kDigitBits
-                                  : int((whole - int(low[i])) >> kDigitBits);
+      high[i] = int(whole >> kDigitBits) + (low[i] >> 31);
       any_high |= high[i];
     }
     add_digits(rows, 0, places, low);
     if (any_high != 0) add_digits(rows, 1, places, high);
     if (!any_unusual) return;
     HEDDLE_EACH(i, N) {
-      if (exist[i] && !is_usual(as_float_bits(terms[i]))) add_unusual(places[i], as_float_bits(terms[i]));
+      if (exist[i] && !is_usual(as_float_bits(terms[i])))
+        add_unusual(places[i], as_float_bits(terms[i]));
     }
   }
 
@@ -231,7 +232,8 @@ HEDDLE_FUNCTION Share find_share(const u32* totals, int block, int buckets, int 
 template <int = 0>
 HEDDLE_FUNCTION int find_crowded_bin(u32* crowded, int place, bool exists) {
   constexpr u32 kCrowd = 6;
-  const u32 crowds = ballot<32>(popcount(lanes_matching(exists ? place : ~thread_index())) >= kCrowd);
+  const u32 crowds =
+      ballot<32>(popcount(lanes_matching(exists ? place : ~thread_index())) >= kCrowd);
   if (crowds == 0) return -1;
   const u32 own = shuffle<32>(place, count_trailing_zeros(crowds)) + 1;
   u32 before = 0;
@@ -264,9 +266,11 @@ HEDDLE_FUNCTION void add_runs(const Sums<Term>& sums, const Share& share, const 
         if (done + i * 32 >= total) break;
         const int chunk = done + i * 32 + lane;
         int run = 0;
-        HEDDLE_EACH(bit, 5) run += shuffle<32>(through, run + (16 >> bit) - 1) <= chunk ? 16 >> bit : 0;
+        HEDDLE_EACH(bit, 5)
+        run += shuffle<32>(through, run + (16 >> bit) - 1) <= chunk ? 16 >> bit : 0;
         const int ends = shuffle<32>(begin | end << 16, run);
-        const int at = (chunk + shuffle<32>(begin / kPerChunk - (through - chunks), run)) * kPerChunk;
+        const int at =
+            (chunk + shuffle<32>(begin / kPerChunk - (through - chunks), run)) * kPerChunk;
         words[i] = load<kPerChunk, kPerChunk>(entries + i64{first + run * apart} * tile_size + at,
                                               chunk < total);
         const int from = max((ends & 0xFFFF) - at, 0), to = min((ends >> 16) - at, kPerChunk);
@@ -296,8 +300,8 @@ HEDDLE_FUNCTION void add_runs(const Sums<Term>& sums, const Share& share, const 
   }
 }
 
-// The pieces of a bucket meet in pairs, up a tree. The first of a pair to arrive leaves its sums and
-// ends, so none waits. Returns whether this block now has the sums of them all.
+// The pieces of a bucket meet in pairs, up a tree. The first of a pair to arrive leaves its sums
+// and ends, so none waits. Returns whether this block now has the sums of them all.
 template <typename Term>
 HEDDLE_FUNCTION bool merge_pieces(const Sums<Term>& sums, const Share& share, u32* slots,
                                   u32* arrivals, int slots_apart) {
@@ -342,8 +346,8 @@ HEDDLE_FUNCTION int sum_unit(const Word<Term>* entries, const u16* starts, const
                              int buckets, int unit_bits, int pitch, int slot_count,
                              int piece_size) {
   const int units = 1 << (bin_bits - unit_bits), unit = block_index() & (units - 1);
-  const Share share = find_share(totals, block_index() >> (bin_bits - unit_bits), buckets,
-                                 slot_count, piece_size);
+  const Share share =
+      find_share(totals, block_index() >> (bin_bits - unit_bits), buckets, slot_count, piece_size);
   if (share.pieces == 0) return -1;
   const Sums<Term> sums{pitch};
   u32* const crowded = shared_at<u32>(144);

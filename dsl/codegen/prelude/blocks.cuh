@@ -76,7 +76,10 @@ HEDDLE_FUNCTION Vec<int, 2> scan_role(int given, u64* counter, u32* shared_word,
   const bool scans = later >= 0 && member > 0;
   const int block = later < 0 ? ticket - 1 : scans ? group * tiles_each + member - 1 : lead + group;
   const int count = scans ? tiles : (tiles + tiles_each - 1) / tiles_each;
-  return from_lanes(block >= count ? kNone : scans ? 2 : 1, is_reversed ? count - 1 - block : block);
+  return from_lanes(block >= count ? kNone
+                    : scans        ? 2
+                                   : 1,
+                    is_reversed ? count - 1 - block : block);
 }
 
 }  // namespace heddle::blocks

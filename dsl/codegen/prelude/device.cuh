@@ -124,7 +124,7 @@ HEDDLE_FUNCTION Chunk<16> load_chunk_once(const void* address, bool active) {
 }
 HEDDLE_FUNCTION void store_chunk_once(void* address, Chunk<16> chunk, bool active) {
   const auto& w = chunk.words;
-  asm volatile(HEDDLE_IF("%5", "st.global.cs.v4.b32 [%0], {%1, %2, %3, %4}") ::"l"(address),
+  asm volatile(HEDDLE_IF("%5", "st.global.cs.v4.b32 [%0], {%1, %2, %3, %4}")::"l"(address),
                "r"(w[0]), "r"(w[1]), "r"(w[2]), "r"(w[3]), "r"(int{active})
                : "memory");
 }

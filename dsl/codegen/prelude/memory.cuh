@@ -125,23 +125,12 @@ HEDDLE_FUNCTION void store(T* address, const Vec<T, N>& vector, const Mask& mask
   }
 }
 
-// The same two in chunks of 16 bytes, for memory that should leave L2 first.
-namespace once {
+// In chunks of 16 bytes, which are the first to leave L2.
 template <int N, typename T>
-HEDDLE_FUNCTION Vec<T, N> load(const T* address, bool active = true) {
-  Vec<T, N> vector{};
-  HEDDLE_EACH(i, int{sizeof vector / 16}) {
-    const Chunk<16> chunk = load_chunk_once(address + i * 16 / sizeof(T), active);
-    copy_bytes(reinterpret_cast<u8*>(&vector) + i * 16, &chunk, 16);
-  }
-  return vector;
-}
-template <int N, typename T>
-HEDDLE_FUNCTION void store(T* address, const Vec<T, N>& vector, bool active = true) {
+HEDDLE_FUNCTION void store_once(T* address, const Vec<T, N>& vector, bool active = true) {
   HEDDLE_EACH(i, int{sizeof vector / 16})
   store_chunk_once(address + i * 16 / sizeof(T), chunk_of<16>(vector, i), active);
 }
-}  // namespace once
 
 // 16 bytes from shared to global memory.
 HEDDLE_FUNCTION void copy_out(void* global, void* shared, bool active) {

@@ -147,7 +147,8 @@ HEDDLE_FUNCTION void move_by_digit(const u64* entries, u64* sorted, const int* e
       i64{block_index() + kTilesAhead} * items * kSortThreads + thread_index() * kEntriesPerLine;
   prefetch(entries + line, thread_index() * kEntriesPerLine < items * kSortThreads && line < count);
   if constexpr (kHasExtras)
-    prefetch(extras + line, thread_index() * kEntriesPerLine < items * kSortThreads && line < count);
+    prefetch(extras + line,
+             thread_index() * kEntriesPerLine < items * kSortThreads && line < count);
 
   // A thread looks after two digits.
   const int pair = thread_index();
@@ -197,9 +198,9 @@ HEDDLE_FUNCTION void move_by_digit(const u64* entries, u64* sorted, const int* e
     HEDDLE_EACH(warp, kSortWarps) here += load(counter_pairs + warp * kPairs + pair);
   }
   u64 kept = 0;  // of all tiles in the high word, of this one in the low
-  const u64 before =
-      threads::sum_before<kSortWarps>(u64{everywhere[0] + everywhere[1]} << 32 | (here & 0xFFFF) + (here >> 16),
-                 shared_at<u64>(0), kept);
+  const u64 before = threads::sum_before<kSortWarps>(
+      u64{everywhere[0] + everywhere[1]} << 32 | (here & 0xFFFF) + (here >> 16), shared_at<u64>(0),
+      kept);
   if (has_digits) {
     const Vec<u32, 2> starts = from_lanes(u32(before), u32(before) + (here & 0xFFFF));
     const Vec<u32, 2> ends = from_lanes(u32(before >> 32), u32(before >> 32) + everywhere[0]);
@@ -220,9 +221,9 @@ HEDDLE_FUNCTION void move_by_digit(const u64* entries, u64* sorted, const int* e
   HEDDLE_EACH(i, kSortItems) store(tile + places[i], own[i], is_kept(own[i]));
   int* const tile_extras = reinterpret_cast<int*>(tile + items * kSortThreads);
   if constexpr (kHasExtras) {
-    const int* const first =
-        extras + (i64{block_index()} * kSortWarps + thread_index() / 32) * items * 32 +
-        thread_index() % 32;
+    const int* const first = extras +
+                             (i64{block_index()} * kSortWarps + thread_index() / 32) * items * 32 +
+                             thread_index() % 32;
     int extra[kSortItems];
     HEDDLE_EACH(i, kSortItems) extra[i] = load(first + i * 32, is_kept(own[i]));
     HEDDLE_EACH(i, kSortItems) store(tile_extras + places[i], extra[i], is_kept(own[i]));

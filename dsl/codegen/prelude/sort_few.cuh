@@ -4,10 +4,12 @@
 namespace heddle::few {
 
 // All of a block's threads take keys. The sort has little for each to do, so fewer do it sooner.
-constexpr int kBlockThreads = 1024, kThreads = 256, kWarps = kThreads / 32, kDigitBits = 7, kDigits = 1 << kDigitBits;
+constexpr int kBlockThreads = 1024, kThreads = 256, kWarps = kThreads / 32, kDigitBits = 7,
+              kDigits = 1 << kDigitBits;
 // In shared memory: warps' sums, a ticket, the block's result, each warp's count of each digit, two
 // lists, and a bit for each entry.
-constexpr int kBelowAt = 384, kTicketAt = 512, kResultAt = 520, kCountersAt = 528, kListsAt = kCountersAt + 4 * kWarps * kDigits;
+constexpr int kBelowAt = 384, kTicketAt = 512, kResultAt = 520, kCountersAt = 528,
+              kListsAt = kCountersAt + 4 * kWarps * kDigits;
 
 HEDDLE_FUNCTION u32* own_bits(int listed) {
   return shared_at<u32>(kListsAt + 16 * listed);
@@ -107,8 +109,8 @@ HEDDLE_FUNCTION int number_groups(u64* list, int count, int below, int part, u64
   int next = threads::sum_before<kWarps>(own, shared_at<int>(0), groups);
   blocks::publish(mailboxes + 1, part, groups, thread_index() == 0);
   threads::sum_before<kWarps>(
-      blocks::await(mailboxes + 1, thread_index(), thread_index() < part, 0),
-      shared_at<int>(256), earlier);
+      blocks::await(mailboxes + 1, thread_index(), thread_index() < part, 0), shared_at<int>(256),
+      earlier);
   for (int at = begin; at < end; ++at) {
     if (starts_group(at)) store(starts + earlier + next++, below + at, starts != nullptr);
   }
@@ -118,22 +120,23 @@ HEDDLE_FUNCTION int number_groups(u64* list, int count, int below, int part, u64
 // Stores the block's entries, with their numbers for values. `spare` is for a block that has more
 // than it can list. `starts` and `groups` may be null.
 template <int = 0>
-HEDDLE_FUNCTION void sort(const Vec<int, 1>& own_below, const int* keys, u64* spare,
-                                 u64* sorted, int* starts, int* groups, u64* mailboxes,
-                                 bool numbers_groups, int part, int first_key, int entries, int key_count,
-                                 int parts, int range, int listed) {
+HEDDLE_FUNCTION void sort(const Vec<int, 1>& own_below, const int* keys, u64* spare, u64* sorted,
+                          int* starts, int* groups, u64* mailboxes, bool numbers_groups, int part,
+                          int first_key, int entries, int key_count, int parts, int range,
+                          int listed) {
   const int words = (entries + 31) / 32, each = (words + kThreads - 1) / kThreads;
   const int begin = thread_index() * each, end = min(begin + each, words);
   const int of_warp = threads::running_sum(own_below[0]);
   store(shared_at<int>(kBelowAt) + thread_index() / 32, of_warp, thread_index() % 32 == 31);
   sync_block();
   if (thread_index() >= kThreads) return;
-  const u32 some_below = load(shared_at<u32>(kBelowAt) + thread_index(), thread_index() < kBlockThreads / 32);
+  const u32 some_below =
+      load(shared_at<u32>(kBelowAt) + thread_index(), thread_index() < kBlockThreads / 32);
   u32 own = 0;
   for (int word = begin; word < end; ++word) own += popcount(load(own_bits(listed) + word));
   u64 totals = 0;
-  u32 next = u32(
-      threads::sum_before<kWarps>(u64{some_below} << 32 | own, shared_at<u64>(128), totals));
+  u32 next =
+      u32(threads::sum_before<kWarps>(u64{some_below} << 32 | own, shared_at<u64>(128), totals));
   const int below = int(totals >> 32), count = int(totals);
 
   u64* list = count <= listed ? shared_at<u64>(kListsAt) : spare + below;

@@ -58,8 +58,8 @@ struct Run {
   int lead, lane = thread_index() & 31;
 };
 
-// Stores the lanes that `mask` keeps side by side, up to `size`. `place` is where the thread's first
-// would go, and the warp's threads follow each other.
+// Stores the lanes that `mask` keeps side by side, up to `size`. `place` is where the thread's
+// first would go, and the warp's threads follow each other.
 template <typename T, int N, typename Mask, typename Offset>
 HEDDLE_FUNCTION void store_compacted(T* out, Offset size, T* room, Offset place,
                                      const Vec<T, N>& values, const Mask& mask) {

@@ -101,7 +101,8 @@ class Simulator : Machine {
     running_ = number;
     thread = number % threads_;
     block = static_cast<int>(cluster_->first_block) + number / threads_;
-    shared = static_cast<unsigned char*>(cluster_->shared.data()) + number / threads_ * ready_.shared_bytes;
+    shared = static_cast<unsigned char*>(cluster_->shared.data()) +
+             number / threads_ * ready_.shared_bytes;
   }
 
   void check_access(int64_t address, int bytes, bool is_shared, Access kind) const {
@@ -130,7 +131,8 @@ class Simulator : Machine {
       self.watcher_(self.block, self.thread, {address, address + bytes}, kind == Access::store);
     if (self.grade_ != nullptr) {
       self.cluster_->counter.note(self.running_ / self.threads_ * kMostThreads + self.thread,
-                         __builtin_return_address(0), is_shared, address, active ? bytes : 0);
+                                  __builtin_return_address(0), is_shared, address,
+                                  active ? bytes : 0);
     }
   }
 
@@ -174,7 +176,8 @@ class Simulator : Machine {
     if (rank < 0 || rank >= self.blocks_ || offset < 0 || offset >= bytes)
       self.stop("reaches outside the shared memory of its cluster");
     if (!self.cluster_->has_met) self.stop("reaches into a block that may not have started");
-    return self.remote_ = static_cast<unsigned char*>(self.cluster_->shared.data()) + rank * bytes + offset;
+    return self.remote_ =
+               static_cast<unsigned char*>(self.cluster_->shared.data()) + rank * bytes + offset;
   }
 
   // Runs threads that have not started, for as long as each ends without waiting. So a kernel
@@ -208,7 +211,8 @@ class Simulator : Machine {
   }
 
   void start_cluster() {
-    if (ended_clusters_.empty()) ended_clusters_.emplace_back(count(), blocks_ * ready_.shared_bytes);
+    if (ended_clusters_.empty())
+      ended_clusters_.emplace_back(count(), blocks_ * ready_.shared_bytes);
     running_clusters_.splice(running_clusters_.end(), ended_clusters_, ended_clusters_.begin());
     cluster_ = &running_clusters_.back();
     cluster_->first_block = order_.start() * blocks_;
@@ -230,14 +234,16 @@ class Simulator : Machine {
     const int64_t before = progress_;
     if (!release_waiting()) {
       if (grade_ != nullptr) cluster->counter.finish_block(*grade_);
-      std::move(cluster->fibers.rbegin(), cluster->fibers.rend(), std::back_inserter(spare_fibers()));
+      std::move(cluster->fibers.rbegin(), cluster->fibers.rend(),
+                std::back_inserter(spare_fibers()));
       cluster->fibers.clear();
       ended_clusters_.splice(ended_clusters_.end(), running_clusters_, cluster);
       return;
     }
     for (int turn = 0; turn < count(); ++turn) {
       switch_to(in_turn(turn));
-      if (cluster_->threads[running_].state == Thread::State::ready) cluster_->threads[running_].fiber->resume();
+      if (cluster_->threads[running_].state == Thread::State::ready)
+        cluster_->threads[running_].fiber->resume();
       if (error_) std::rethrow_exception(error_);
     }
     if (progress_ == before) cluster->stalled_at = progress_;
@@ -289,13 +295,15 @@ class Simulator : Machine {
       if (cluster_->threads[waiter].state != Thread::State::waiting) continue;
       // One try for each block's barrier is enough.
       const bool is_barrier = cluster_->threads[waiter].members == 0;
-      if (is_barrier && std::exchange(tried_block, waiter / threads_) == waiter / threads_) continue;
+      if (is_barrier && std::exchange(tried_block, waiter / threads_) == waiter / threads_)
+        continue;
       stuck = waiter;
       released = try_release(waiter) || released;
     }
     if (released || stuck < 0) return released;
     switch_to(stuck);
-    stop("waits at a ", cluster_->threads[stuck].members == 0 ? "barrier" : "shuffle or warp barrier",
+    stop("waits at a ",
+         cluster_->threads[stuck].members == 0 ? "barrier" : "shuffle or warp barrier",
          " that thread ", absent_, " does not reach");
   }
 

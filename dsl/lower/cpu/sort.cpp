@@ -17,13 +17,12 @@ Stmt lower_sort_for_cpu(const Variant& variant, const Stage& root) {
   };
   const Node &node = root.tensor.node(), &entries = node.reads[0].node();
   const Sort& sort = *node.as<Sort>();
-  return Evaluate::make(
-      Call::make(i32, kSortOnCpu,
-                 {address(entries, 0), address(entries, 1), address(entries, 2),
-                  address(node, Sort::entries), address(node, Sort::second_words),
-                  address(node, Sort::starts), address(node, Sort::groups), plain(root.tensor.size(0)),
-                  plain(sort.key_count), plain(sort.are_few)},
-                 Call::Extern));
+  return Evaluate::make(Call::make(
+      i32, kSortOnCpu,
+      {address(entries, 0), address(entries, 1), address(entries, 2), address(node, Sort::entries),
+       address(node, Sort::second_words), address(node, Sort::starts), address(node, Sort::groups),
+       plain(root.tensor.size(0)), plain(sort.key_count), plain(sort.are_few)},
+      Call::Extern));
 }
 
 }  // namespace heddle::lower

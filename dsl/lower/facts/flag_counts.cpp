@@ -20,7 +20,8 @@ Expr counted(const Expr& vector, const Substitution& lets, std::vector<Expr> gua
   const auto* number = e.as<Cast>();
   const Expr test = number != nullptr ? looked_up(number->value, lets) : Expr();
   const auto* is_set = test.as<NE>();
-  if (is_set == nullptr || is_set->a.type().bits() != 8 || !is_const_zero(looked_up(is_set->b, lets)))
+  if (is_set == nullptr || is_set->a.type().bits() != 8 ||
+      !is_const_zero(looked_up(is_set->b, lets)))
     return {};
   const Expr bytes = looked_up(is_set->a, lets);
   const auto* load = bytes.as<Load>();
@@ -28,7 +29,8 @@ Expr counted(const Expr& vector, const Substitution& lets, std::vector<Expr> gua
     return is_const_one(guard) || equal(guard, looked_up(load->predicate, lets));
   };
   if (load == nullptr || !std::all_of(guards.begin(), guards.end(), masks_it)) return {};
-  return cast(e.type().element_of(), call_to(Intrinsic::prelude, i32, {is_set->a}, {Expr("flags::count")}));
+  return cast(e.type().element_of(),
+              call_to(Intrinsic::prelude, i32, {is_set->a}, {Expr("flags::count")}));
 }
 
 }  // namespace

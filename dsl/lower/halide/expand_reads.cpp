@@ -109,9 +109,11 @@ class Expander : public IRGraphMutator {
 
   // For a result of a fold in pieces that this variant's calls never have.
   std::optional<Expr> start_without_pieces(const Call* op) const {
-    const auto fold = intrinsic_of(op) == Intrinsic::fold_result ? as_fold(op->args[0]) : std::nullopt;
+    const auto fold =
+        intrinsic_of(op) == Intrinsic::fold_result ? as_fold(op->args[0]) : std::nullopt;
     const Call* pieces = fold ? as_call(fold->count, Intrinsic::pieces) : nullptr;
-    if (pieces == nullptr || !is_const_zero(context_.variant.settled(pieces->args[1]))) return std::nullopt;
+    if (pieces == nullptr || !is_const_zero(context_.variant.settled(pieces->args[1])))
+      return std::nullopt;
     return fold->start[number_of(op)];
   }
 

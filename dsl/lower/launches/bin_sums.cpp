@@ -5,7 +5,6 @@
 #include "dsl/lower/generate.h"
 #include "dsl/lower/launches/launches.h"
 #include "dsl/lower/launches/parts.h"
-#include "dsl/support/experiment.h"
 
 namespace heddle::lower {
 namespace {
@@ -44,7 +43,7 @@ class BinSumPlan {
         word_(Halide::UInt(2 * term_.bits())) {
     const Expr count = wide(entries_.tensor.size(0)), bins = wide(sums_.tensor.size(0));
     const bool is_few = constant_value(count <= kFewEntries) == 1;
-    items_ = experiment("bin_items", is_few || is_long_to_build(variant, entries_.definition->body) ? kFewItems : kItems);
+    items_ = is_few || is_long_to_build(variant, entries_.definition->body) ? kFewItems : kItems;
     tiles_ = named("tiles", ceil_div(count, items_ * kTileThreads));
 
     // What is left of a module must fit any GPU: 99 KB hold 1,024 exact sums, and 227 KB 4,096.
@@ -52,14 +51,14 @@ class BinSumPlan {
     const int most_unit_bits = has_room || term_ == i32 ? 12 : 10;
     const Expr bits = named("bits", bits_to_count(bins, kBitsOfFewBins, 31));
     bin_bits_ = named("bin_bits", select(bits <= kBitsOfFewBins, wide(0),
-                                         max(clamp(bits - experiment("bucket_bits", kWantedBucketBits), kLeastBinBits, 12),
+                                         max(clamp(bits - kWantedBucketBits, kLeastBinBits, 12),
                                              bits - kMostBucketBits)));
     unit_bits_ = named("unit_bits", min(bin_bits_, most_unit_bits));
     buckets_ = named("buckets", ceil_div(bins, power_of_two(bin_bits_, kMostBinBits)));
     unit_ = named("unit", power_of_two(unit_bits_, most_unit_bits));
     units_ = named("units", power_of_two(bin_bits_ - unit_bits_, kMostBinBits - most_unit_bits));
     pitch_ = named("pitch", max(unit_, kOwnCopies) + kOwnCopies);
-    piece_ = named("piece", max(ceil_div(count, experiment("pieces", kMostPieces)), kLeastPiece));
+    piece_ = named("piece", max(ceil_div(count, kMostPieces), kLeastPiece));
     slots_ = named("slots", select(count >= 2 * piece_, count / piece_, wide(0)));
 
     const auto own = [&](const char* name) { return cat(sums_.name, ".", name); };
@@ -80,21 +79,22 @@ class BinSumPlan {
       }
       int item = 0;
       const auto take = [&](const Expr&, const Expr& exists, const Values& values) {
-        return prelude_statement("bins::take", {held[0], held[1], item++, exists, values[0], values[1]});
+        return prelude_statement("bins::take",
+                                 {held[0], held[1], item++, exists, values[0], values[1]});
       };
       return Block::make(
           with_elements_taken(s, k, take),
-          prelude_statement(cat("bins::order_tile<", term_name(term_), ">"),
-                            {held[0], held[1], buffer_of(k, "ordered", word_, ordered_),
-                             buffer_of(k, "starts", u16, starts_),
-                             buffer_of(k, "totals", u32, totals_), as_int(bin_bits_),
-                             as_int(buckets_)}));
+          prelude_statement(
+              cat("bins::order_tile<", term_name(term_), ">"),
+              {held[0], held[1], buffer_of(k, "ordered", word_, ordered_),
+               buffer_of(k, "starts", u16, starts_), buffer_of(k, "totals", u32, totals_),
+               as_int(bin_bits_), as_int(buckets_)}));
     };
     const Stage& stage =
         tiled(variant_, entries_, {items_ * kTileThreads, Binding::block_x, items_, kTileThreads});
     Kernel kernel = generate(variant_, {&stage}, arch_, {edit, kTileThreads});
     kernel.blocks = tiles_;
-    kernel.min_blocks = experiment("bin_blocks", 2);
+    kernel.min_blocks = 2;
     return kernel;
   }
 
@@ -124,7 +124,8 @@ class BinSumPlan {
         return Expr();
       });
       const Expr count = as_int(ceil_div(sums_.tensor.size(0), unit_));
-      steps.add(IfThenElse::make(unit >= 0 && unit < count && variable(kThreadIndex) < as_int(unit_), stores));
+      steps.add(IfThenElse::make(
+          unit >= 0 && unit < count && variable(kThreadIndex) < as_int(unit_), stores));
       return steps.nested();
     };
     const Stage& stage = tiled(variant_, *step_.root, {unit_, Binding::block_x, 1, kSumThreads});

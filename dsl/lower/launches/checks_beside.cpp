@@ -39,7 +39,8 @@ void add_checks_beside(Variant& variant, const Variant::Step& step, std::vector<
   for (const Stage& stage : variant.graph().stages) {
     if (!runs_beside_another(variant, stage) || !step.root->computes(*stage.runs_beside)) continue;
     for (Kernel& kernel : kernels) {
-      if (sorts ? kernel.is_first : &kernel == &kernels.back()) add_blocks(kernel, stage, part, !sorts);
+      if (sorts ? kernel.is_first : &kernel == &kernels.back())
+        add_blocks(kernel, stage, part, !sorts);
     }
     ++part;
   }

@@ -5,7 +5,6 @@
 #include "dsl/lower/generate.h"
 #include "dsl/lower/launches/parts.h"
 #include "dsl/lower/launches/sorts.h"
-#include "dsl/support/experiment.h"
 
 namespace heddle::lower {
 namespace {
@@ -29,9 +28,10 @@ class RadixSort {
     bits_ = named("bits", ceil_div(key_bits, passes_));
     digits_ = named("digits", power_of_two(bits_, kMostDigitBits));
     // With extra words, the largest tile would not fit the shared memory of every GPU.
-    const int most_items = experiment("items", has_extras_ ? kMostItems - kItemsAtOnce : kMostItems);
-    items_ = folded(kItemsAtOnce * clamp(ceil_div(job.count, kItemsAtOnce * kThreads * kTilesWanted),
-                                         1, most_items / kItemsAtOnce));
+    const int most_items = has_extras_ ? kMostItems - kItemsAtOnce : kMostItems;
+    items_ =
+        folded(kItemsAtOnce * clamp(ceil_div(job.count, kItemsAtOnce * kThreads * kTilesWanted), 1,
+                                    most_items / kItemsAtOnce));
     tiles_ = named("tiles",
                    select(job.are_few, wide(0), ceil_div(job.count, folded(items_ * kThreads))));
     const Expr row_bytes(4 * constant_value(digits_).value_or(1 << kMostDigitBits));
@@ -47,8 +47,9 @@ class RadixSort {
     const auto bits = static_cast<int>(constant_value(bits_).value_or(kMostDigitBits));
     const Expr is_scanned = tiles_ > kMostUnscannedTiles;
     // Each warp's counts of the digits, and after them the tile, lie behind a word for each digit.
-    const Expr shared = std::max(4 << bits, 16) + 256 +
-                        max(items_ * (kThreads * (has_extras_ ? 12 : 8)), (kThreads / 32 * 2) << bits);
+    const Expr shared =
+        std::max(4 << bits, 16) + 256 +
+        max(items_ * (kThreads * (has_extras_ ? 12 : 8)), (kThreads / 32 * 2) << bits);
     for (int pass = 0; pass < constant_value(passes_).value_or(4); ++pass) {
       const Expr tiles_if_run = select(passes_ > pass, tiles_, wide(0));
       const KernelParameter from = buffer(cat("entries#", pass), u64, entries_before(pass), false);
@@ -64,8 +65,9 @@ class RadixSort {
       add(all, "scan", "radix::scan_counts", 1,
           select(passes_ > pass && is_scanned, ceil_div(digits_, kDigitsPerScanBlock), wide(0)),
           wide(kThreads * 4), {counts, tiles, digits});
-      add(all, "move", cat("radix::move_by_digit<", bits, ", ", has_extras_ ? "true" : "false", ">"),
-          2, tiles_if_run, shared,
+      add(all, "move",
+          cat("radix::move_by_digit<", bits, ", ", has_extras_ ? "true" : "false", ">"), 2,
+          tiles_if_run, shared,
           {from, to, buffer(cat("extras#", pass), i32, extras_before(pass), false),
            buffer(cat("sorted_extras#", pass), i32, extras_before(pass + 1), true), counts, count,
            items, shift, digits, tiles, number("is_scanned", select(is_scanned, 1, 0))});
@@ -87,11 +89,10 @@ class RadixSort {
         if (values.size() == 1) arguments.push_back(position);
         return prelude_statement("radix::take", arguments);
       };
-      return sequence({prelude_statement("radix::start_counting", {digits}),
-                       with_elements_taken(s, k, take),
-                       prelude_statement("radix::finish_counting",
-                                         {buffer_of(k, "counts", u32, table_),
-                                          variable(kBlockIndex), digits})});
+      return sequence(
+          {prelude_statement("radix::start_counting", {digits}), with_elements_taken(s, k, take),
+           prelude_statement("radix::finish_counting", {buffer_of(k, "counts", u32, table_),
+                                                        variable(kBlockIndex), digits})});
     };
     const int unrolled = variant_.kind().allowed.empty() ? 1 : kItemsAtOnce;
     const Stage& stage = tiled(variant_, job_.entries,

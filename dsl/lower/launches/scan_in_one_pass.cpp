@@ -2,15 +2,15 @@
 // scan of each tile from the total before it. Here they run at once, as three roles of one kernel.
 // The totals stay a few megabytes ahead, so the tiles are still in L2 when they are read again, and
 // memory is read once. What one role stores for the next is published, and the next awaits it. The
-// additions are those of the three stages, so timing cannot change them. With few tiles, tickets and
-// the clearing of mailboxes would cost more than they save, and each role gets a launch of its own.
+// additions are those of the three stages, so timing cannot change them. With few tiles, tickets
+// and the clearing of mailboxes would cost more than they save, and each role gets a launch of its
+// own.
 #include <algorithm>
 
 #include "dsl/lower/facts/flag_counts.h"
 #include "dsl/lower/generate.h"
 #include "dsl/lower/launches/launches.h"
 #include "dsl/lower/launches/parts.h"
-#include "dsl/support/experiment.h"
 
 namespace heddle::lower {
 namespace {
@@ -28,7 +28,7 @@ bool takes_them_along(const Variant& variant, const Stage& scanning) {
       return false;
   }
   const auto is_its = [&](const Variant::Step& step) { return step.root == &scanning; };
-  return experiment("one_pass", 1) && std::count_if(variant.steps().begin(), variant.steps().end(), is_its) == 1;
+  return std::count_if(variant.steps().begin(), variant.steps().end(), is_its) == 1;
 }
 
 // The names of the lets that follow from the expressions for which `is_source` holds, and a test
@@ -69,7 +69,7 @@ class OnePass {
         totals_(*variant.graph().find(plan_.totals)),
         prefix_(*variant.graph().find(plan_.prefix)),
         tiles_(wide(plan_.totals.size(0))),
-        are_many_(folded(tiles_ > experiment("many_tiles", kFewTiles))) {}
+        are_many_(folded(tiles_ > kFewTiles)) {}
 
   std::vector<Kernel> kernels() {
     bool is_joined = false;
@@ -85,7 +85,9 @@ class OnePass {
 
  private:
   std::vector<Kernel> launches_of(const Kernel& kernel) {
-    const auto if_few = [&](const Expr& blocks) { return folded(select(are_many_, wide(0), blocks)); };
+    const auto if_few = [&](const Expr& blocks) {
+      return folded(select(are_many_, wide(0), blocks));
+    };
     std::vector<Kernel> all;
     const auto add = [&](int role, const Expr& blocks) {
       if (constant_value(blocks) == 0) return;
@@ -151,9 +153,8 @@ class OnePass {
                 (variant_.host().find(store->name) != nullptr || !at_all.of(store->value));
     });
     for_each<For>(s, [&](const For* loop) { is_safe = is_safe && !at_all.of(loop->extent); });
-    for_each<IfThenElse>(s, [&](const IfThenElse* branch) {
-      is_safe = is_safe && !at_all.of(branch->condition);
-    });
+    for_each<IfThenElse>(
+        s, [&](const IfThenElse* branch) { is_safe = is_safe && !at_all.of(branch->condition); });
     for_each<Call>(s, [&](const Call* call) {
       if (is_check(call) && at_all.of(call)) is_safe = is_safe && !on_data.of(call->args[1]);
     });
@@ -214,7 +215,8 @@ class OnePass {
   Stmt with_flags_counted(const Stmt& s) const {
     const Node& node = *totals_.definition;
     Expr term = written_out(variant_.graph(), node.body);
-    if (const Call* tail = Call::as_intrinsic(term, {Call::if_then_else})) term = Expr(tail->args[1]);
+    if (const Call* tail = Call::as_intrinsic(term, {Call::if_then_else}))
+      term = Expr(tail->args[1]);
 
     const Expr combined = node.reducer()->combining()[0];
     const auto* sum = node.outputs.size() == 1 ? combined.as<Add>() : nullptr;
@@ -236,22 +238,9 @@ class OnePass {
     return replace(s, in_first_lane);
   }
 
-  // The totals' loads must stay in L2, unlike the scan's of the same buffers.
-  static Stmt with_own_names(const Stmt& s, Kernel& part) {
-    return rewrite(s, [&](const Expr& e) {
-      const auto* load = e.as<Load>();
-      if (load == nullptr || !part.is_global(load->name) || load->type.is_scalar()) return Expr();
-      const std::string name = load->name + "#ahead";
-      part.variant.host().define(name, variable(load->name, i64));
-      if (part.aligned_bytes.count(load->name) > 0) part.aligned_bytes[name] = part.aligned_bytes[load->name];
-      return Load::make(load->type, name, load->index, load->image, load->param, load->predicate,
-                        load->alignment);
-    });
-  }
-
   Stmt joined(const Stmt& own, Kernel& k) {
     const auto sum_tiles = [&](const Stmt& s, Kernel& part) {
-      return publishing(with_own_names(with_flags_counted(s), part), part, totals_);
+      return publishing(with_flags_counted(s), part, totals_);
     };
     const auto scan_totals = [&](const Stmt& s, Kernel& part) {
       return publishing(awaiting(s, part, totals_), part, prefix_);
@@ -259,19 +248,17 @@ class OnePass {
     const Kernel totals = generate(variant_, {&totals_}, arch_, {sum_tiles, 0, 1});
     const Kernel prefix = generate(variant_, {&prefix_}, arch_, {scan_totals, plan_.threads, 2});
 
-    // Prefetches, and what has been used, would only push the tiles that are ahead out of L2.
+    // Prefetches, and the results, would only push the tiles that are ahead out of L2.
     Stmt scanning = rewrite_statements(awaiting(own, k, prefix_), [&](const Stmt& statement) {
       const auto* hint = statement.as<Evaluate>();
       const bool prefetches = hint != nullptr && intrinsic_of(hint->value) == Intrinsic::prefetch;
       return prefetches ? Evaluate::make(0) : Stmt();
     });
-    const auto use_once = [&](const auto* access) {
-      const Storage* storage = variant_.storage_in(access->name);
+    for_each<Store>(scanning, [&](const Store* store) {
+      const Storage* storage = variant_.storage_in(store->name);
       if (storage != nullptr && storage->shape.size() == step_.root->definition->domain.size())
-        k.used_once.insert(access->name);
-    };
-    if (experiment("once", 3) & 1) for_each<Load>(scanning, use_once);
-    if (experiment("once", 3) & 2) for_each<Store>(scanning, use_once);
+        k.used_once.insert(store->name);
+    });
     // A tile must have been summed before it is overwritten.
     if (stores_in_place()) {
       const Storage& first = variant_.storage(plan_.totals);
@@ -282,19 +269,21 @@ class OnePass {
     const Expr groups = ceil_div(tiles_, plan_.tiles_of_a_block);
     const Expr lead = folded(min(groups, plan_.lead));
     k.blocks = folded(1 + lead + groups * (plan_.tiles_of_a_block + 1));
-    variant_.require({k.blocks <= INT32_MAX, cat("kernel ", k.name, " has fewer than 2^31 blocks")});
-    const Expr counter = variant_.allocate_cleared(k.name + ".tickets", select(are_many_, wide(8), wide(0)));
+    variant_.require(
+        {k.blocks <= INT32_MAX, cat("kernel ", k.name, " has fewer than 2^31 blocks")});
+    const Expr counter =
+        variant_.allocate_cleared(k.name + ".tickets", select(are_many_, wide(8), wide(0)));
     k.shared.push_back({k.fresh("ticket"), u32, wide(1)});
     const Expr shared_word = variable(k.shared.back().name, i64);
     k.parameters.push_back({kRole, i32, 0});
     Steps steps;
-    const Expr work = steps.let(
-        k.fresh("work"),
-        prelude_value(Halide::Int(32, 2), "blocks::scan_role",
-                      {constant_value(are_many_) == 1 ? Expr(kByTicket) : variable(kRole),
-                       buffer_of(k, "tickets", u64, counter), shared_word, as_int(lead),
-                       plan_.tiles_of_a_block, as_int(tiles_),
-                       make_bool(prefix_.definition->scanned().is_reversed)}));
+    const Expr work =
+        steps.let(k.fresh("work"),
+                  prelude_value(Halide::Int(32, 2), "blocks::scan_role",
+                                {constant_value(are_many_) == 1 ? Expr(kByTicket) : variable(kRole),
+                                 buffer_of(k, "tickets", u64, counter), shared_word, as_int(lead),
+                                 plan_.tiles_of_a_block, as_int(tiles_),
+                                 make_bool(prefix_.definition->scanned().is_reversed)}));
     const Expr role = steps.let(k.fresh("role"), lane_of(work, 0));
     const Expr block = steps.let(k.fresh("block"), lane_of(work, 1));
     const Stmt of_prefix = IfThenElse::make(role == kPrefix, take_in(k, prefix, block));

@@ -4,7 +4,6 @@
 #include "dsl/lower/generate.h"
 #include "dsl/lower/launches/parts.h"
 #include "dsl/lower/launches/sorts.h"
-#include "dsl/support/experiment.h"
 
 namespace heddle::lower {
 namespace {
@@ -14,7 +13,7 @@ constexpr int kThreads = 1024, kListsAt = 528 + 4 * 8 * 128;
 constexpr int kMostListed = 4096;
 
 // More blocks would ask more of L2 than it can give, since each reads every key.
-constexpr int kMostBlocks = 64, kLeastEntriesOfABlock = 256;
+constexpr int kMostBlocks = 128, kLeastEntriesOfABlock = 128;
 
 // Each block starts at a round of its own, so that together they fetch all rounds at once.
 Stmt with_rounds_staggered(const Stmt& s, Kernel& k) {
@@ -54,10 +53,13 @@ Stmt checking(const SortJob& job, const Stage& stage, Kernel& k) {
   const Stmt loop = take_in(k, generate(variant, {&stage}, job.arch, {edit, kThreads, 2}), 0);
   const Values values = values_of(job.entries.definition->body);
   if (constant_value(variant.fault_flag()) || variant.steps()[0].root != &job.entries ||
-      variant.steps()[1].root != &job.sort || checks(variant, bundle_of({values.begin() + 1, values.end()})))
+      variant.steps()[1].root != &job.sort ||
+      checks(variant, bundle_of({values.begin() + 1, values.end()})))
     return loop;
   variant.leave_fault_flag_to_a_kernel(job.are_few);
-  return Block::make(prelude_statement("few::clear_fault_flag", {buffer_of(k, "flag", u32, variant.fault_flag())}), loop);
+  return Block::make(
+      prelude_statement("few::clear_fault_flag", {buffer_of(k, "flag", u32, variant.fault_flag())}),
+      loop);
 }
 
 // `own` is the first place of the block's entries, and their count.
@@ -75,7 +77,8 @@ Stmt carrying(const SortJob& job, Kernel& k, const Expr& sorted, const Expr& own
     part.parameters.push_back({place.as<Variable>()->name, i32, 0});
     return with_elements_taken(s, part, take);
   };
-  Kernel part = generate(job.variant, {&tiled(job.variant, job.entries, {1})}, job.arch, {edit, 0, 1});
+  Kernel part =
+      generate(job.variant, {&tiled(job.variant, job.entries, {1})}, job.arch, {edit, 0, 1});
   part.parameters.erase(part.parameters.begin() + static_cast<ptrdiff_t>(k.parameters.size()));
 
   const std::string round = k.fresh("round");
@@ -95,22 +98,30 @@ Stmt carrying(const SortJob& job, Kernel& k, const Expr& sorted, const Expr& own
 Kernel sort_few(const SortJob& job) {
   Variant& variant = job.variant;
   const std::string& name = job.sort.name;
-  const auto if_few = [&](const Expr& value) { return folded(select(job.are_few, value, wide(0))); };
-  const Expr parts = host_value(variant, name + ".parts",
-                                clamp(min(job.count / experiment("few_least", kLeastEntriesOfABlock), job.key_count), 1, experiment("few_blocks", kMostBlocks)));
+  const auto if_few = [&](const Expr& value) {
+    return folded(select(job.are_few, value, wide(0)));
+  };
+  const Expr parts =
+      host_value(variant, name + ".parts",
+                 clamp(min(job.count / kLeastEntriesOfABlock, job.key_count), 1, kMostBlocks));
   const Expr range = as_int(max(ceil_div(job.key_count, parts), 1));
   const Expr listed = as_int(min(job.count, kMostListed));
-  const bool has_groups = !is_const_zero(job.address(Sort::starts)) ||
-                          !is_const_zero(job.address(Sort::groups));
+  const bool has_groups =
+      !is_const_zero(job.address(Sort::starts)) || !is_const_zero(job.address(Sort::groups));
   const Expr numbers_groups = has_groups ? folded(job.key_count > job.count) : const_false();
   const Expr mailboxes = variant.allocate_cleared(
       name + ".mailboxes", if_few(select(numbers_groups, 8 * (parts + 1), wide(0))));
   const Expr keys = variant.allocate(name + ".keys", if_few(4 * job.count));
 
-  const int needed = static_cast<int>(std::clamp<int64_t>(
-      constant_value(ceil_div(job.count, kThreads)).value_or(INT32_MAX), 1, experiment("few_unroll", 16)));
-  const int unrolled = is_long_to_build(variant, values_of(job.entries.definition->body)[0]) ? std::min(needed, 2) : needed;
-  const Stage& stage = tiled(variant, job.entries, {unrolled * kThreads, Binding::serial, unrolled, kThreads});
+  // Rounds of equal length, so that the last is not mostly empty.
+  const int64_t most =
+      is_long_to_build(variant, values_of(job.entries.definition->body)[0]) ? 2 : 16;
+  const int64_t each =
+      std::max<int64_t>(constant_value(ceil_div(job.count, kThreads)).value_or(most), 1);
+  const int64_t rounds = (each + most - 1) / most;
+  const int unrolled = static_cast<int>((each + rounds - 1) / rounds);
+  const Stage& stage =
+      tiled(variant, job.entries, {unrolled * kThreads, Binding::serial, unrolled, kThreads});
   const bool has_checks = checks(variant, values_of(job.entries.definition->body)[0]);
 
   const auto edit = [&](const Stmt& s, Kernel& k) {
@@ -122,28 +133,32 @@ Kernel sort_few(const SortJob& job) {
     const Expr sorted = buffer_of(k, "sorted", u64, job.address(Sort::entries));
     Steps steps;
     const Expr part = steps.let(
-        k.fresh("part"), prelude_value(i32, "few::own_part", {variable(kBlockIndex), own_mailboxes, numbers_groups}));
+        k.fresh("part"), prelude_value(i32, "few::own_part",
+                                       {variable(kBlockIndex), own_mailboxes, numbers_groups}));
     const Expr first_key =
         steps.let(k.fresh("first_key"), as(i32, min(as(i64, part) * wide(range), job.key_count)));
     steps.add(with_rounds_staggered(
         with_elements_taken(without_checks(s), k,
                             [&](const Expr& position, const Expr& exists, const Values& values) {
-                              return prelude_statement("few::take",
-                                                       {below, own_keys, first_key, range, listed,
-                                                        position, exists, values[0]});
+                              return prelude_statement(
+                                  "few::take", {below, own_keys, first_key, range, listed, position,
+                                                exists, values[0]});
                             }),
         k));
-    steps.add(prelude_statement("few::sort",
+    steps.add(prelude_statement(
+        "few::sort",
         {below, own_keys, buffer_of(k, "spare", u64, job.spare), sorted,
          buffer_of(k, "starts", i32, job.address(Sort::starts)),
-         buffer_of(k, "groups", i32, job.address(Sort::groups)), own_mailboxes, numbers_groups, part,
-         first_key, as_int(job.count), as_int(job.key_count), as_int(parts), range, listed}));
+         buffer_of(k, "groups", i32, job.address(Sort::groups)), own_mailboxes, numbers_groups,
+         part, first_key, as_int(job.count), as_int(job.key_count), as_int(parts), range, listed}));
     if (job.words() > 0) {
-      const Expr own = steps.let(k.fresh("own"), prelude_value(Halide::Int(32, 2), "few::own_entries", {}));
+      const Expr own =
+          steps.let(k.fresh("own"), prelude_value(Halide::Int(32, 2), "few::own_entries", {}));
       steps.add(carrying(job, k, sorted, own));
     }
     if (!has_checks) return steps.nested();
-    return IfThenElse::make(variable(kBlockIndex) < as_int(parts), steps.nested(), checking(job, stage, k));
+    return IfThenElse::make(variable(kBlockIndex) < as_int(parts), steps.nested(),
+                            checking(job, stage, k));
   };
   Kernel kernel = generate(variant, {&stage}, job.arch, {edit, kThreads});
   kernel.name = name + "_few";

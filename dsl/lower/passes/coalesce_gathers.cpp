@@ -32,8 +32,9 @@ class RankedLoads {
     const auto* choice = plain.as<Select>();
     const Expr value = choice != nullptr ? looked_up(choice->true_value, lets_) : Expr();
     const auto* load = value.as<Load>();
-    const bool repeats_mask = load != nullptr && is_zero(choice->false_value) &&
-                              equal(looked_up(choice->condition, lets_), looked_up(load->predicate, lets_));
+    const bool repeats_mask =
+        load != nullptr && is_zero(choice->false_value) &&
+        equal(looked_up(choice->condition, lets_), looked_up(load->predicate, lets_));
     return repeats_mask ? choice->true_value : Expr();
   }
 
@@ -62,10 +63,11 @@ class RankedLoads {
       return {};
 
     const Type element = load.type.element_of();
-    return prelude_value(load.type, cat("threads::load_expanded<", load.type.lanes(), ">"),
-                         {buffer_of(k_, hint_of(load.name), element, variable(load.name, i64), false),
-                          operands_of(bound)[0], room_to_pack(k_, load.type), lane_of(load.index, 0),
-                          count, counted});
+    return prelude_value(
+        load.type, cat("threads::load_expanded<", load.type.lanes(), ">"),
+        {buffer_of(k_, hint_of(load.name), element, variable(load.name, i64), false),
+         operands_of(bound)[0], room_to_pack(k_, load.type), lane_of(load.index, 0), count,
+         counted});
   }
 
  private:

@@ -60,11 +60,12 @@ Stmt with_packed_compaction(const Stmt& s, Kernel& k, const Storage& output) {
       if (!is_bound) condition = both(condition, part);
     }
     const Expr place = lane_of(store->index, 0);
-    return Evaluate::make(call_to(
-        Intrinsic::prelude, i32,
-        {buffer_of(k, hint_of(store->name), element, variable(store->name, i64)), folded(cast(place.type(), output.shape[0])),
-         room_to_pack(k, store->value.type()), place, store->value, condition},
-        {Expr("threads::store_compacted")}));
+    return Evaluate::make(
+        call_to(Intrinsic::prelude, i32,
+                {buffer_of(k, hint_of(store->name), element, variable(store->name, i64)),
+                 folded(cast(place.type(), output.shape[0])), room_to_pack(k, store->value.type()),
+                 place, store->value, condition},
+                {Expr("threads::store_compacted")}));
   });
 }
 
@@ -132,7 +133,8 @@ Stmt with_packed_rows(const Stmt& s, Kernel& k, const Storage& output) {
 Expr room_to_pack(Kernel& k, Type vector) {
   const int chunk = kWidestAccess / vector.bytes();
   const int64_t room = (kWarpSize * vector.lanes() + 2 * chunk - 1) / chunk * chunk;
-  k.shared.push_back({k.fresh("packed"), vector.element_of(), Expr(k.block.threads() / kWarpSize * room)});
+  k.shared.push_back(
+      {k.fresh("packed"), vector.element_of(), Expr(k.block.threads() / kWarpSize * room)});
   return variable(k.shared.back().name, i64);
 }
 

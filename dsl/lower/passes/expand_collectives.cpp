@@ -111,7 +111,8 @@ class Expansion {
           select(lane_of(is_first, 0), start[i], make_load(type, carries[i], all_lanes(type)));
     }
     start = named("start", start);
-    const auto [before, total] = scan_threads(counted.defined() ? named("partial", {counted}) : running.back());
+    const auto [before, total] =
+        scan_threads(counted.defined() ? named("partial", {counted}) : running.back());
     const State base = before.empty() ? start : combined(start, before);
     const State next = collective_.has_carry ? combined(start, total) : State();
     for (size_t i = 0; i < carries.size(); ++i)
@@ -362,9 +363,10 @@ class ExpandCollectives : public IRMutator {
                         steps);
     if (intrinsic_of(&call) != Intrinsic::scan) return expansion.all_reduce(operands_of(&call));
     const Collective& ranks = k_.collectives.at(number_of(&call));
-    const bool counts = ranks.reducer->tag() == TracedReducer::Tag::sum &&
-                        ranks.is_along_vector && ranks.extents == std::vector{k_.block.threads()};
-    return expansion.scan(call, counts ? count_of_flags(scan_operands(call).term[0], lets_) : Expr());
+    const bool counts = ranks.reducer->tag() == TracedReducer::Tag::sum && ranks.is_along_vector &&
+                        ranks.extents == std::vector{k_.block.threads()};
+    return expansion.scan(call,
+                          counts ? count_of_flags(scan_operands(call).term[0], lets_) : Expr());
   }
 
   Kernel& k_;

@@ -46,8 +46,8 @@ void measure_block(const Stmt& s, Kernel& k) {
   }
   // A grid that strides has a block even where there is nothing to stride over.
   const Node& node = *k.root.definition;
-  if (!k.is_hand_written && !k.root.nest.empty() && !is_block(k.root.loops[k.root.nest[0]].binding) &&
-      !node.is<Reduction>())
+  if (!k.is_hand_written && !k.root.nest.empty() &&
+      !is_block(k.root.loops[k.root.nest[0]].binding) && !node.is<Reduction>())
     k.blocks = folded(select(product(node.domain) > 0, k.blocks, wide(0)));
   if (k.cluster_blocks > 1) {
     if (k.arch < kFirstArchWithClusters) {

@@ -5,8 +5,8 @@
 
 #include "dsl/ir/folds.h"
 #include "dsl/ir/steps.h"
-#include "dsl/lower/passes/passes.h"
 #include "dsl/lower/passes/folds/share_pieces.h"
+#include "dsl/lower/passes/passes.h"
 
 namespace heddle::lower {
 namespace {
@@ -74,7 +74,9 @@ Expr may_help(const Stmt& s, const Kernel& k) {
     const Expr shares = sharing_of(fold, k);
     if (shares.defined()) condition = condition.defined() ? condition || shares : shares;
   }
-  const auto may_differ = [&](const For* loop) { return !k.variant.host().can_evaluate(loop->extent); };
+  const auto may_differ = [&](const For* loop) {
+    return !k.variant.host().can_evaluate(loop->extent);
+  };
   return contains<For>(s, may_differ) ? Expr() : condition;
 }
 
@@ -103,7 +105,8 @@ Stmt with_branch(const Stmt& body, Kernel& k, const std::vector<Expr>& condition
   Steps steps;
   const auto name = [&](const Expr& part) { return k.named(steps, "t", part); };
   Expr is_busy = with_shared_named(all_of(here), name);
-  if (helps.defined()) is_busy = call_to(Intrinsic::prelude, boolean, {is_busy, helps}, {Expr(kIsBusy)});
+  if (helps.defined())
+    is_busy = call_to(Intrinsic::prelude, boolean, {is_busy, helps}, {Expr(kIsBusy)});
   steps.add(IfThenElse::make(is_busy, s));
   return steps.nested();
 }

@@ -98,7 +98,8 @@ class Traced {
   // -1 if it is out of range. That stays apart from the condition, so that the value's load need
   // not wait for the index's.
   Expr key_of(const Placed& entry, const Expr& number) const {
-    const Expr key = row_major_position(picked(entry.index, keyed_axes), picked(shape_, keyed_axes));
+    const Expr key =
+        row_major_position(picked(entry.index, keyed_axes), picked(shape_, keyed_axes));
     return Halide::select(is_valid(entry, number), key, -1);
   }
 
@@ -118,9 +119,9 @@ class Traced {
   CarryingGrouping grouped(const std::optional<ops::CarriedValues>& carried) const {
     const auto keyed = [&](const Expr& number) {
       const Placed entry = at(first_point_of(number));
-      return KeyedWords{entry.condition, key_of(entry, number),
-                        carried ? carried->words(first_point_of(number), is_valid(entry, number))
-                                : Values()};
+      return KeyedWords{
+          entry.condition, key_of(entry, number),
+          carried ? carried->words(first_point_of(number), is_valid(entry, number)) : Values()};
     };
     if (!carried || has_scalars()) return group_carrying(name_, count(), key_count(), keyed);
     // The values as they were written are never computed, but their reads are still checked, and
@@ -128,12 +129,14 @@ class Traced {
     const auto values = [&](const Index& point) {
       const Placed entry = at(point);
       Values all = ir::values_of(entry.value);
-      for (Expr& value : all) value = if_then_else(entry.condition, value, ir::make_zero(value.type()));
+      for (Expr& value : all)
+        value = if_then_else(entry.condition, value, ir::make_zero(value.type()));
       return all;
     };
     const Shape& domain = entries_.domain;
-    return group_carrying(name_, count(), key_count(), keyed,
-                          {compute_all(make_output(name_ + "_values", domain, {}), domain, values)[0]});
+    return group_carrying(
+        name_, count(), key_count(), keyed,
+        {compute_all(make_output(name_ + "_values", domain, {}), domain, values)[0]});
   }
 
   std::vector<int> keyed_axes, row_axes;  // of the tensor
@@ -313,14 +316,16 @@ std::optional<ops::Accumulate::Unsorted> summed_in_bins(const std::string& name,
   };
   const auto sums = start_node(make_output(name + "_sums", {bins}, {}), {});
   sums->payload = BinSums{};
-  sums->reads = compute_all(make_output(name + "_terms", {entries}, {}), {entries}, entry, {true, {}, true});
+  sums->reads =
+      compute_all(make_output(name + "_terms", {entries}, {}), {entries}, entry, {true, {}, true});
   const bool is_float = x.type().is_float();
   define_outputs(*sums, std::vector<Type>(is_float ? ops::kBinSumRows : 1, i32));
   const auto element = [&](const Expr& bin) {
     const Index index = unravel(bin, x.shape());
     const Values sum = elements_at(tensors_of(sums), {bin});
-    const Expr total = is_float ? ops::plus_exact_sum(x(index), sum)
-                                : Halide::cast(x.type(), Halide::cast(i32, x(index)) + Halide::cast(i32, sum[0]));
+    const Expr total =
+        is_float ? ops::plus_exact_sum(x(index), sum)
+                 : Halide::cast(x.type(), Halide::cast(i32, x(index)) + Halide::cast(i32, sum[0]));
     return Placed{ir::const_true(), index, total};
   };
   return {{place_one(copy_of(name, x, ir::const_true()), {bins}, element), pays}};

@@ -35,7 +35,8 @@ CarriedValues::CarriedValues(const TracedEntries& entries, std::vector<int> row_
   Expr value = substitute_in_all_lets(entries.entry.value);
   if (key_.defined()) {
     key_variable_ = variable("carried.key", key_.type());
-    value = replace(value, [&](const Expr& e) { return same_expr(e, key_) ? key_variable_ : Expr(); });
+    value =
+        replace(value, [&](const Expr& e) { return same_expr(e, key_) ? key_variable_ : Expr(); });
   }
   rest_ = without_parts(value, const_true());
 }
@@ -44,8 +45,10 @@ std::optional<CarriedValues> CarriedValues::of(const TracedEntries& entries,
                                                const std::vector<int>& row_axes, const Expr& key) {
   CarriedValues carried(entries, row_axes, key);
   const auto reads = [](const Part& part) { return !reads_in(part.value).empty(); };
-  const bool pays = row_axes.empty() || std::all_of(carried.parts_.begin(), carried.parts_.end(), reads);
-  if (!carried.is_possible_ || carried.parts_.empty() || !pays || !carried.pack()) return std::nullopt;
+  const bool pays =
+      row_axes.empty() || std::all_of(carried.parts_.begin(), carried.parts_.end(), reads);
+  if (!carried.is_possible_ || carried.parts_.empty() || !pays || !carried.pack())
+    return std::nullopt;
   return carried;
 }
 
@@ -85,7 +88,8 @@ Expr CarriedValues::without_parts(const Expr& e, const Expr& condition) {
 
 Expr CarriedValues::as_part(const Expr& e, const Expr& condition) {
   for (const Part& part : parts_) {
-    if (same_expr(part.value, e) && (is_const_one(part.condition) || same_expr(part.condition, condition)))
+    if (same_expr(part.value, e) &&
+        (is_const_one(part.condition) || same_expr(part.condition, condition)))
       return part.variable;
   }
   // The search of a fold is the same wherever it runs, but it keeps its tensor from being inlined.

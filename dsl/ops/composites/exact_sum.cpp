@@ -92,9 +92,9 @@ Expr plus_exact_sum(const Expr& old, const Values& sum) {
     if (k < kDigits) digits[k] += own[k];
   }
   const Expr specials = (sum.back() | own.back()) & ~kHasTerms;
-  const Expr total =
-      select(specials == 0, rounded_to_odd(digits), specials == kHasInfinity, constant(f64, INFINITY),
-             specials == kHasMinusInfinity, constant(f64, -INFINITY), constant(f64, NAN));
+  const Expr total = select(specials == 0, rounded_to_odd(digits), specials == kHasInfinity,
+                            constant(f64, INFINITY), specials == kHasMinusInfinity,
+                            constant(f64, -INFINITY), constant(f64, NAN));
   return select(any != 0, heddle::cast(old.type(), total), old);
 }
 

@@ -11,7 +11,6 @@
 #include "dsl/ir/host_values.h"
 #include "dsl/ir/ir.h"
 #include "dsl/ops/composites/operators.h"
-#include "dsl/support/experiment.h"
 
 namespace heddle {
 
@@ -67,7 +66,8 @@ Tensor streamed_entries(const std::string& name, const Expr& entries, const Expr
                         const std::function<KeyedWords(const Expr&)>& keyed,
                         const std::vector<Requirement>& requirements,
                         const std::vector<Tensor>& also_read) {
-  const auto node = start_node(make_output(name + "_entries", {entries}, {}, requirements), {entries});
+  const auto node =
+      start_node(make_output(name + "_entries", {entries}, {}, requirements), {entries});
   node->payload = Map{true, {}, true};
   const auto values = [&](const Expr& e) {
     const auto [condition, key, words] = keyed(e);
@@ -86,7 +86,7 @@ Tensor streamed_entries(const std::string& name, const Expr& entries, const Expr
 
 // By Sort::Result.
 std::vector<Tensor> sorted(const std::string& name, const Tensor& entries, const Expr& key_count) {
-  const Expr count = entries.size(0), are_few = folded(count <= experiment("few", kFewEntries));
+  const Expr count = entries.size(0), are_few = folded(count <= kFewEntries);
   const auto node = start_node(make_output(name + "_sort", {count}, {}), {});
   node->outputs[0].type = u64;
   node->payload = Sort{key_count, are_few};
@@ -109,7 +109,7 @@ Tensor half_of(const std::string& name, const Tensor& words, int shift) {
 
 // A search that tries several places at each step, since each step waits for memory.
 Tensor first_positions(const std::string& name, const Tensor& keys, const Expr& count) {
-  const int kBits = experiment("search", 2);
+  constexpr int kBits = 2;
   const Expr size = keys.size(0);
   const Expr steps = (32 + kBits - 1 - Halide::count_leading_zeros(size)) / kBits;
   return materialize(name, {count}, [&](const Expr& key) {
@@ -120,7 +120,8 @@ Tensor first_positions(const std::string& name, const Tensor& keys, const Expr& 
         const Expr exists = step <= (size - found[0]) / tried;
         const Expr last = Halide::unsafe_promise_clamped(found[0] + tried * step - 1, 0, size - 1);
         // As unsigned numbers, the dropped entries' keys are the greatest.
-        const Expr is_before = Halide::reinterpret(u32, if_then_else(exists, keys(last), -1)) < Halide::cast(u32, key);
+        const Expr is_before =
+            Halide::reinterpret(u32, if_then_else(exists, keys(last), -1)) < Halide::cast(u32, key);
         next += Halide::select(is_before, step, 0);
       }
       return Values{next};
@@ -171,7 +172,8 @@ Groups groups_of(const std::string& name, const std::vector<Tensor>& sort, const
     const auto in = [&](const Tensor& starts) {
       return starts(Halide::unsafe_promise_clamped(group, 0, starts.size(0) - 1));
     };
-    return many ? if_then_else(are_few, in(sort[Sort::starts]), in(many->starts)) : in(sort[Sort::starts]);
+    return many ? if_then_else(are_few, in(sort[Sort::starts]), in(many->starts))
+                : in(sort[Sort::starts]);
   };
   const auto count = [&] {
     if (known_value(has_group_for_each_key(keys.size(0), key_count)) == 1) return key_count;

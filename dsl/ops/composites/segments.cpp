@@ -86,16 +86,18 @@ class SegmentReduction {
   Values elements(const Index& index) const {
     const Index row(index.begin() + 1, index.end());
     const bool shares_chunks = known_value(has_level_[0]) != 0 && known_value(is_small_) != 0;
-    const Expr is_small = known_value(is_small_) ? is_small_ : ir::call_to(ir::Intrinsic::is_small_call, boolean, {is_small_});
+    const Expr is_small = known_value(is_small_)
+                              ? is_small_
+                              : ir::call_to(ir::Intrinsic::is_small_call, boolean, {is_small_});
     Expr begin = segments_.begin(index[0]);
     Expr count = segments_.length(index[0]);
     State state = identity_;
-    for (size_t level = 0; level < levels_.size() || (level == 0 && shares_chunks);
-         ++level) {
+    for (size_t level = 0; level < levels_.size() || (level == 0 && shares_chunks); ++level) {
       const int fan_in = fan_ins_[level];
       const Expr first = (begin - 1) / fan_in + 1;
-      const Expr whole = zero_unless(level == 0 ? both(has_level_[0], is_long(count)) : has_level_[level],
-                                     Halide::max((begin + count) / fan_in - first, 0));
+      const Expr whole =
+          zero_unless(level == 0 ? both(has_level_[0], is_long(count)) : has_level_[level],
+                      Halide::max((begin + count) / fan_in - first, 0));
       const Expr head = (0 - begin) % fan_in;
       const auto around_whole = [&](const Expr& k) {
         return begin + k + Halide::select(k < head, 0, whole * fan_in);
@@ -130,8 +132,8 @@ class SegmentReduction {
   }
 
   // Combines chunks that no kernel has stored.
-  State with_chunks(const State& start, const Expr& first, const Expr& count,
-                    const Index& row, const Expr& segment) const {
+  State with_chunks(const State& start, const Expr& first, const Expr& count, const Index& row,
+                    const Expr& segment) const {
     const int fan_in = fan_ins_[0];
     const Expr pieces = ir::call_to(ir::Intrinsic::pieces, i32, {count, is_small_});
     return fold(pieces, start, [&](const State& so_far, const Expr& chunk) {
@@ -171,10 +173,13 @@ class SegmentReduction {
       };
       // A long segment goes on for more than half a chunk on one side of each.
       const int beyond = fan_ins_[0] / 2 + 1;
-      const auto goes_to = [&](const Expr& p) { return segments_.keys->read_or({p}, -1) == key(last); };
+      const auto goes_to = [&](const Expr& p) {
+        return segments_.keys->read_or({p}, -1) == key(last);
+      };
       const Expr is_whole = key(first) == key(last) && key(last) >= 0;
       if (!levels_.empty()) return is_whole;
-      return if_then_else(is_whole, goes_to(first - beyond) || goes_to(last + beyond), ir::const_false());
+      return if_then_else(is_whole, goes_to(first - beyond) || goes_to(last + beyond),
+                          ir::const_false());
     }
     const Expr end = segments_.starts.read_or({owner + 1}, 0);
     return owner >= 0 && end > last && is_long(end - segments_.starts.read_or({owner}, 0));
@@ -209,7 +214,7 @@ class SegmentReduction {
   std::vector<int> fan_ins_;
   State identity_;
   Expr is_small_;
-  std::vector<Expr> has_level_;  // whether a segment can be long enough for it
+  std::vector<Expr> has_level_;              // whether a segment can be long enough for it
   std::vector<std::vector<Tensor>> levels_;  // a tensor for each value of the state
 };
 

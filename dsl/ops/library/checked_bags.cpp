@@ -84,15 +84,16 @@ Tensor CheckedBags::owners(bool is_stored) const {
 }
 
 Keyed CheckedBags::keyed(const Expr& entry) const {
-  const Expr counts = entry >= segments.starts(0) && entry < segments.starts(segments.size) &&
-                      !is_padding(entry);
+  const Expr counts =
+      entry >= segments.starts(0) && entry < segments.starts(segments.size) && !is_padding(entry);
   return {if_then_else(counts, names_a_row(entry), Halide::cast(boolean, 0)), row(entry)};
 }
 
 Expr CheckedBags::of_bag(const Tensor& rows, const Expr& bag, const Index& rest) const {
   // After offsets that run backwards, an entry's bag may be any.
   Index at{grouping ? bag
-                    : Halide::unsafe_promise_clamped(Halide::clamp(bag, 0, segments.size - 1), 0, segments.size - 1)};
+                    : Halide::unsafe_promise_clamped(Halide::clamp(bag, 0, segments.size - 1), 0,
+                                                     segments.size - 1)};
   at.insert(at.end(), rest.begin(), rest.end());
   return grouping ? rows.read_or(at, 0) : rows(at);
 }

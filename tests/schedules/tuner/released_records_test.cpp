@@ -138,7 +138,8 @@ TEST(ReleasedRecords, OfDefaultSchedulesAreChosenWhileTheirLoopsAreTheSame) {
 TEST(ReleasedRecords, OfDefaultSchedulesThatHaveLostKernelsOpenAndAreOutdated) {
   const Records records = Records::load(path_of("default_schedules"));
   for (const Case& each : cases_with_fewer_kernels()) {
-    EXPECT_THAT(each.chosen(records).origin, AllOf(HasSubstr(each.knobs), HasSubstr("is outdated")));
+    EXPECT_THAT(each.chosen(records).origin,
+                AllOf(HasSubstr(each.knobs), HasSubstr("is outdated")));
   }
 }
 
@@ -232,7 +233,8 @@ TEST(ReleasedKnobs, AreStillAccepted) {
         {"blocks", {4096, 16'384, 65'536}},
         {"threads", {128}},
         {"prefetch_kb", {0}}}},
-      {{index_add(bins, 0, index, weights)}, {{"fold_threads", {64}}, {"fold_vectors", {2}}, {"vectors", {4}}}},
+      {{index_add(bins, 0, index, weights)},
+       {{"fold_threads", {64}}, {"fold_vectors", {2}}, {"vectors", {4}}}},
       {{index_add(bins, 0, index, weights, 1, Sum::fp32_atomic)},
        {{"combine_in_warps", {0, 1}}, {"privatize", {0, 1}}}},
       {update_rows("step", {table, moment}, bags, grad, rowwise_adagrad({0.1F, 1e-8F})),

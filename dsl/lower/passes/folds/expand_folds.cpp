@@ -6,8 +6,8 @@
 
 #include "dsl/ir/folds.h"
 #include "dsl/ir/steps.h"
-#include "dsl/lower/passes/passes.h"
 #include "dsl/lower/passes/folds/share_pieces.h"
+#include "dsl/lower/passes/passes.h"
 
 namespace heddle::lower {
 namespace {
@@ -121,15 +121,16 @@ class ExpandFolds : public IRMutator {
 
   Stmt visit(const IfThenElse* op) override {
     return with_expanded({op->condition}, [&](const Values& v) {
-      const ScopedValue<bool> inside(is_converged_, is_converged_ && sharing_ != nullptr && sharing_->note_branch(v[0]));
+      const ScopedValue<bool> inside(
+          is_converged_, is_converged_ && sharing_ != nullptr && sharing_->note_branch(v[0]));
       const Stmt then_case = mutate(op->then_case);
       return IfThenElse::make(v[0], then_case, mutate(op->else_case));
     });
   }
 
   Stmt visit(const For* op) override {
-    const ScopedValue<bool> inside(is_converged_,
-                                   is_converged_ && sharing_ != nullptr && sharing_->note_loop(*op));
+    const ScopedValue<bool> inside(
+        is_converged_, is_converged_ && sharing_ != nullptr && sharing_->note_loop(*op));
     return IRMutator::visit(op);
   }
 
@@ -198,7 +199,8 @@ class ExpandFolds : public IRMutator {
 
   bool write_shared(const Fold& fold, const Expr& count, const std::vector<std::string>& arrays,
                     Steps& steps) {
-    const auto with_values_of = [&](const Values& values, const std::function<Stmt(const Values&)>& use) {
+    const auto with_values_of = [&](const Values& values,
+                                    const std::function<Stmt(const Values&)>& use) {
       Preamble before;
       return finished(before, use(named(expanded(bundle_of(values), before), before.steps)));
     };

@@ -35,7 +35,8 @@ Stmt loop_over(Kernel& k, const std::string& name, const Expr& count, const Stmt
 
 Expr sharing_of(const Fold& fold, const Kernel& k) {
   const auto found = k.variant.shared_folds.find(fold.id);
-  const bool can = found != k.variant.shared_folds.end() && !k.fitting.edit && k.block.threads() > 1;
+  const bool can =
+      found != k.variant.shared_folds.end() && !k.fitting.edit && k.block.threads() > 1;
   return can ? found->second : Expr();
 }
 
@@ -67,7 +68,8 @@ Expr PieceSharing::as_owner_sees(const Expr& root, Substitution& known, Steps& s
     const Expr value = as_owner_sees(let->second, known, steps);
     can = value.defined();
     if (!can) return Expr();
-    return known[var->name] = value.same_as(let->second) ? e : steps.let(k_.fresh(var->name), value);
+    return known[var->name] =
+               value.same_as(let->second) ? e : steps.let(k_.fresh(var->name), value);
   });
   return can ? seen : Expr();
 }
@@ -86,7 +88,8 @@ Stmt PieceSharing::shared(const Fold& fold, const Expr& count, const Writer& wri
     k_.shared.push_back({k_.fresh(hint), type, folded(select(condition, wide(size), wide(0)))});
     return k_.shared.back().name;
   };
-  const std::string plan_name = k_.fresh("plan"), round = k_.fresh("round"), turn = k_.fresh("turn");
+  const std::string plan_name = k_.fresh("plan"), round = k_.fresh("round"),
+                    turn = k_.fresh("turn");
   const Expr plan = variable(plan_name, Halide::Int(32, 4)), thread = variable(kThreadIndex);
   const Expr owners = lane_of(plan, 0), most = lane_of(plan, 1), place = lane_of(plan, 2);
   Steps helping;
@@ -99,7 +102,8 @@ Stmt PieceSharing::shared(const Fold& fold, const Expr& count, const Writer& wri
 
   std::vector<std::string> arrays;
   for (const Expr& value : inner->start) {
-    arrays.push_back(array("pieces", stored(value.type()).element_of(), threads * value.type().lanes()));
+    arrays.push_back(
+        array("pieces", stored(value.type()).element_of(), threads * value.type().lanes()));
   }
   Steps each_round;
   const Expr first = each_round.let(k_.fresh("first"), variable(round) * helpers);
@@ -134,7 +138,8 @@ Stmt PieceSharing::shared(const Fold& fold, const Expr& count, const Writer& wri
 
   const Expr list = variable(array("owners", u32, threads + 2), i64);
   const Stmt all = LetStmt::make(
-      plan_name, call_to(Intrinsic::prelude, plan.type(), {list, count}, {Expr("threads::share_pieces")}),
+      plan_name,
+      call_to(Intrinsic::prelude, plan.type(), {list, count}, {Expr("threads::share_pieces")}),
       IfThenElse::make(owners > 0, helping.nested()));
   return is_const_one(condition) ? all : IfThenElse::make(condition, all);
 }

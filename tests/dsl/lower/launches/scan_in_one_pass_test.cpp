@@ -21,7 +21,8 @@ TEST_P(OnePass, AScanEndsWithTheSameBitsInAnyOrderOfBlocks) {
   const Array terms = random_values(f32, {kTerms});
   const Tensor x = symbolic_like("x", terms);
   for (const bool is_reversed : {false, true}) {
-    const Tensor y = scan("y", x, 0, Reducer::sum(), is_reversed ? ScanOptions().reversed() : ScanOptions());
+    const Tensor y =
+        scan("y", x, 0, Reducer::sum(), is_reversed ? ScanOptions().reversed() : ScanOptions());
     const Module module = built(in_small_tiles(y), {in_place(x, y)});
     const Array want(f64, {kTerms}), first = module.run({terms.copy()})[0];
     double sum = 0;
@@ -58,8 +59,10 @@ TEST_P(OnePass, MaskedScatterChecksItsSourceInTheLastTileUnlessItIsInPlace) {
   for (int64_t at = 0; at < kCount; ++at) {
     if (flags.get(at) != 0) want.set(at, values.get(taken++));
   }
-  const Array enough = values.view({taken}, {1}).copy(), too_few = values.view({taken - 1}, {1}).copy();
-  const Tensor x = like("x", start), mask = like("mask", flags), source = symbolic_like("source", values);
+  const Array enough = values.view({taken}, {1}).copy(),
+              too_few = values.view({taken - 1}, {1}).copy();
+  const Tensor x = like("x", start), mask = like("mask", flags),
+               source = symbolic_like("source", values);
   const Tensor y = masked_scatter(x, mask, source);
   const auto is_too_short = refuses("source has " + std::to_string(taken - 1) + " elements");
 

@@ -7,7 +7,8 @@ namespace {
 
 HEDDLE_TEST_ON_SIM_AND_GPU(SmallCalls);
 
-Array on_cpu(const std::vector<Argument>& arguments, const Tensor& y, const std::vector<Value>& inputs) {
+Array on_cpu(const std::vector<Argument>& arguments, const Tensor& y,
+             const std::vector<Value>& inputs) {
   return build(default_schedule(y), arguments, Target::cpu()).run(inputs)[0];
 }
 
@@ -15,7 +16,8 @@ TEST_P(SmallCalls, OfSumsTakeTwoKernelsAndAddAsTheCpuDoesHoweverLongASegment) {
   for (const auto& [shaped, rows] : {std::pair{&like, 30}, {&like, 9000}, {&symbolic_like, 30}}) {
     const Array start = random_values(f32, {rows, 16}), terms = random_values(f32, {5000, 16});
     const Array places = random_index(i64, {5000}, rows, 90);
-    const Tensor x = shaped("x", start), index = shaped("index", places), source = shaped("source", terms);
+    const Tensor x = shaped("x", start), index = shaped("index", places),
+                 source = shaped("source", terms);
     const Tensor y = index_add(x, 0, index, source);
     const std::vector<Argument> arguments{index, source, in_place(x, y)};
     const Module module = built(arguments);
@@ -35,13 +37,16 @@ TEST_P(SmallCalls, OfBagsTakeOneKernelThatAlsoChecksTheOffsets) {
   const Array starts = Array::of(i64, {4}, {0, 3, 3, 390});
   const Array want = tabulate(bf16, {4, 8}, [&](const Sizes& i) {
     double sum = 0;
-    for (auto e = static_cast<int64_t>(starts.get(i[0])); e < (i[0] < 3 ? starts.get(i[0] + 1) : 400); ++e)
+    for (auto e = static_cast<int64_t>(starts.get(i[0]));
+         e < (i[0] < 3 ? starts.get(i[0] + 1) : 400); ++e)
       sum += rows.get(static_cast<int64_t>(places.get(e)) * 8 + i[1]);
     return sum;
   });
   for (const auto& shaped : {like, symbolic_like}) {
-    const Tensor table = shaped("table", rows), index = shaped("index", places), offsets = shaped("offsets", starts);
-    const Module module = built({table, index, offsets, embedding_bag(table, {index, offsets}, BagMode::sum)});
+    const Tensor table = shaped("table", rows), index = shaped("index", places),
+                 offsets = shaped("offsets", starts);
+    const Module module =
+        built({table, index, offsets, embedding_bag(table, {index, offsets}, BagMode::sum)});
     EXPECT_TRUE(same_values(module.run({rows, places, starts})[0], want));
     EXPECT_EQ(launches_of(module, {rows, places, starts}), 1);
     EXPECT_THAT([&] { module.run({rows, places, Array::of(i64, {4}, {0, 3, 2, 390})}); },
@@ -52,18 +57,24 @@ TEST_P(SmallCalls, OfBagsTakeOneKernelThatAlsoChecksTheOffsets) {
 TEST_P(SmallCalls, OfOptimizersTakeTwoKernelsAndStoreNothingAfterBadOffsets) {
   const Array start = eighths(bf16, {5000, 16}), places = random_index(i64, {1600}, 5000, 40);
   const Array gradients = eighths(bf16, {3, 16}), starts = Array::of(i64, {3}, {0, 100, 900});
-  const Tensor table = like("table", start), index = like("index", places), offsets = like("offsets", starts),
-               grad = like("grad", gradients), moment = placeholder("moment", {5000}, f32);
-  const std::vector<Tensor> next = update_rows("step", {table, moment}, {index, offsets}, grad, rowwise_adagrad());
-  const std::vector<Argument> arguments{in_place(table, next[0]), in_place(moment, next[1]), index, offsets, grad};
+  const Tensor table = like("table", start), index = like("index", places),
+               offsets = like("offsets", starts), grad = like("grad", gradients),
+               moment = placeholder("moment", {5000}, f32);
+  const std::vector<Tensor> next =
+      update_rows("step", {table, moment}, {index, offsets}, grad, rowwise_adagrad());
+  const std::vector<Argument> arguments{in_place(table, next[0]), in_place(moment, next[1]), index,
+                                        offsets, grad};
   const Module module = built(default_schedule(next), arguments);
   const Array want = build(default_schedule(next), arguments, Target::cpu())
                          .run({start.copy(), Array(f32, {5000}), places, starts, gradients})[0];
   in_several_orders([&] {
-    EXPECT_TRUE(close_to(module.run({start.copy(), Array(f32, {5000}), places, starts, gradients})[0], want, 2 * kOneRounding, 1e-6));
+    EXPECT_TRUE(
+        close_to(module.run({start.copy(), Array(f32, {5000}), places, starts, gradients})[0], want,
+                 2 * kOneRounding, 1e-6));
   });
   const Array state = start.copy();
-  const std::vector<Value> bad{state, Array(f32, {5000}), places, Array::of(i64, {3}, {0, 100, 1601}), gradients};
+  const std::vector<Value> bad{state, Array(f32, {5000}), places,
+                               Array::of(i64, {3}, {0, 100, 1601}), gradients};
   EXPECT_EQ(launches_of(module, bad), 2);
   EXPECT_THAT([&] { module.run(bad); }, refuses("offsets holds 1601 at position 2, past the end"));
   EXPECT_TRUE(same_bits(state, start));
@@ -95,12 +106,17 @@ TEST_P(CarriedValues, TravelThroughEitherSortAndKeepTheirChecks) {
 }
 
 TEST(CarriedValue, StillHasItsReadsChecked) {
-  const Tensor x = placeholder("x", {9, 4}, f32), from = placeholder("from", {20}, i32), to = placeholder("to", {20}, i32);
-  const auto entry = [&](const Expr& e, const Expr& j) { return Placed{to(e) >= 0, {to(e), j}, x(from(e), j)}; };
-  EXPECT_THAT([&] {
+  const Tensor x = placeholder("x", {9, 4}, f32), from = placeholder("from", {20}, i32),
+               to = placeholder("to", {20}, i32);
+  const auto entry = [&](const Expr& e, const Expr& j) {
+    return Placed{to(e) >= 0, {to(e), j}, x(from(e), j)};
+  };
+  EXPECT_THAT(
+      [&] {
         const Tensor y = accumulate("y", user::zeros({9, 4}, f32), {{20, 4}, entry});
         build(default_schedule(y), {x, from, to, y}, Target::sim());
-      }, refuses("reads axis 0 of x at a position that nothing bounds"));
+      },
+      refuses("reads axis 0 of x at a position that nothing bounds"));
 }
 
 }  // namespace

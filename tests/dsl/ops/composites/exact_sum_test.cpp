@@ -1,4 +1,5 @@
 #include <cmath>
+#include <numeric>
 
 #include "tests/support/indices.h"
 #include "tests/support/launches.h"
@@ -21,7 +22,8 @@ class ExactSums : public OnEachTarget {
 
   static Module scatter_add_of(Type type) {
     const Size entries("entries");
-    const Tensor x = placeholder("x", {Size("bins")}, type), index = placeholder("index", {entries}, i64),
+    const Tensor x = placeholder("x", {Size("bins")}, type),
+                 index = placeholder("index", {entries}, i64),
                  source = placeholder("source", {entries}, type);
     return built({index, source, in_place(x, scatter_add(x, 0, index, source))});
   }
@@ -42,12 +44,14 @@ class ExactSums : public OnEachTarget {
       const Array source = Array::of(type, index.shape(), terms);
       EXPECT_TRUE(same_values(module.run({index, source, start})[0], want)) << count << " bins";
       if (!runs_kernels()) continue;
-      EXPECT_EQ(count_of(module.describe_call({index, source, start}), "_sort"), count == kManyBins);
+      EXPECT_EQ(count_of(module.describe_call({index, source, start}), "_sort"),
+                count == kManyBins);
     }
   }
 };
 INSTANTIATE_TEST_SUITE_P(, ExactSums,
-                         ::testing::Values(Target::Kind::cpu, Target::Kind::sim, Target::Kind::cuda),
+                         ::testing::Values(Target::Kind::cpu, Target::Kind::sim,
+                                           Target::Kind::cuda),
                          target_label);
 
 Bin repeated(double term, int count) {
@@ -57,10 +61,18 @@ Bin repeated(double term, int count) {
 }
 
 std::vector<Bin> special_bins() {
-  return {{{1, NAN, 2}, NAN},           {{1, INFINITY, -2}, INFINITY}, {{1, -INFINITY, -INFINITY}, -INFINITY},
-          {{0, INFINITY, -INFINITY}, NAN}, {{INFINITY, -INFINITY}, NAN},  {{-INFINITY, 3}, -INFINITY},
-          {{-0.0}, -0.0},               {{-0.0, -0.0, -0.0}, -0.0},    {{-0.0, 0.0}, 0.0},
-          {{-0.0, 1, -1}, 0.0},         {{-3, 3}, 0.0},                repeated(1, 10'000),
+  return {{{1, NAN, 2}, NAN},
+          {{1, INFINITY, -2}, INFINITY},
+          {{1, -INFINITY, -INFINITY}, -INFINITY},
+          {{0, INFINITY, -INFINITY}, NAN},
+          {{INFINITY, -INFINITY}, NAN},
+          {{-INFINITY, 3}, -INFINITY},
+          {{-0.0}, -0.0},
+          {{-0.0, -0.0, -0.0}, -0.0},
+          {{-0.0, 0.0}, 0.0},
+          {{-0.0, 1, -1}, 0.0},
+          {{-3, 3}, 0.0},
+          repeated(1, 10'000),
           repeated(-1.5, 3000)};
 }
 
@@ -102,16 +114,30 @@ TEST_P(ExactSums, OfF16AreRoundedOnce) {
   expect_sums(f16, bins);
 }
 
+TEST_P(ExactSums, KeepEveryValueOfA16BitType) {
+  constexpr int kPatterns = 1 << 16;
+  for (const Type type : {bf16, f16}) {
+    const Array source(type, {kPatterns});
+    std::iota(static_cast<uint16_t*>(source.data()),
+              static_cast<uint16_t*>(source.data()) + kPatterns, 0);
+    const Array index = tabulate(i64, {kPatterns}, [](const Sizes& e) { return e[0]; });
+    const Array start = tabulate(type, {kPatterns}, [](const Sizes&) { return -0.0; });
+    EXPECT_TRUE(same_values(scatter_add_of(type).run({index, source, start})[0], source));
+  }
+}
+
 // Multiples of 2^-20 below 2^10, so that a double holds their sums exactly.
 Array spread_terms(Type type, int64_t count) {
   return tabulate(type, {count}, [](const Sizes&) {
-    return std::ldexp(static_cast<double>(random_below(511) - 255), static_cast<int>(random_below(22)) - 20);
+    return std::ldexp(static_cast<double>(random_below(511) - 255),
+                      static_cast<int>(random_below(22)) - 20);
   });
 }
 
 Array plain_sums(const Array& start, const Array& index, const Array& source) {
   Terms sums = start.values();
-  for (int64_t e = 0; e < index.count(); ++e) sums[static_cast<size_t>(index.get(e))] += source.get(e);
+  for (int64_t e = 0; e < index.count(); ++e)
+    sums[static_cast<size_t>(index.get(e))] += source.get(e);
   return Array::of(start.type(), start.shape(), sums);
 }
 
@@ -120,13 +146,17 @@ TEST_P(ExactSums, TakeAnyNumberOfBinsAndAnySkew) {
   std::vector<std::tuple<int64_t, int64_t, int>> cases{
       {1, 25'000, 0}, {5, 0, 0}, {3, 9000, 0}, {600, 40'001, 90}};
   if (GetParam() != Target::Kind::sim) {
-    cases.insert(cases.end(), {{(1 << 20) + 1, 3'000'000, 30}, {70'000, 3'000'000, 0}, {513, 1'000'000, 100}, {1 << 24, 1000, 50}});
+    cases.insert(cases.end(), {{(1 << 20) + 1, 3'000'000, 30},
+                               {70'000, 3'000'000, 0},
+                               {513, 1'000'000, 100},
+                               {1 << 24, 1000, 50}});
   }
   if (GetParam() == Target::Kind::cuda) cases.emplace_back(20'000'000, 11'000'000, 10);
   for (const auto& [bins, entries, hot_percent] : cases) {
     const Array start = eighths(bf16, {bins}), source = spread_terms(bf16, entries);
     const Array index = random_index(i64, {entries}, bins, hot_percent);
-    EXPECT_TRUE(same_values(module.run({index, source, start.copy()})[0], plain_sums(start, index, source)))
+    EXPECT_TRUE(
+        same_values(module.run({index, source, start.copy()})[0], plain_sums(start, index, source)))
         << bins << " bins, " << entries << " entries";
   }
 }
@@ -135,9 +165,12 @@ TEST_P(ExactSums, OfAFusedValueTakeTwoKernelsInAnyOrderOfBlocks) {
   const Array start = eighths(f32, {3, 4}), values = spread_terms(bf16, 33'000);
   const Array index = random_index(i32, {33'000}, 12, 95);
   const Tensor x = like("x", start), bin = like("bin", index), value = like("value", values);
-  const auto entry = [&](const Expr& e) { return Placed{value(e) != 0, {bin(e) / 4, bin(e) % 4}, value(e) * 3}; };
+  const auto entry = [&](const Expr& e) {
+    return Placed{value(e) != 0, {bin(e) / 4, bin(e) % 4}, value(e) * 3};
+  };
   const Module module = built({x, bin, value, accumulate("y", x, {bin.shape(), entry})});
-  const Array tripled = tabulate(f64, {33'000}, [&](const Sizes& e) { return 3 * values.get(e[0]); });
+  const Array tripled =
+      tabulate(f64, {33'000}, [&](const Sizes& e) { return 3 * values.get(e[0]); });
   const Array want = plain_sums(start, index, tripled);
   in_several_orders([&] { EXPECT_TRUE(same_values(module.run({start, index, values})[0], want)); });
   if (runs_kernels()) EXPECT_EQ(launches_of(module, {start, index, values}), 2);
@@ -148,7 +181,8 @@ TEST_P(ExactSums, LeaveAnInPlaceTensorAloneAfterABadIndex) {
   const Array start = eighths(bf16, {7}), state = start.copy(), source = eighths(bf16, {9000});
   const Array index = random_index(i64, {9000}, 7);
   index.set(8999, 7);
-  EXPECT_THAT([&] { module.run({index, source, state}); }, refuses("index holds 7 at position 8999, outside [0, 7)"));
+  EXPECT_THAT([&] { module.run({index, source, state}); },
+              refuses("index holds 7 at position 8999, outside [0, 7)"));
   EXPECT_TRUE(same_bits(state, start));
 }
 
@@ -157,9 +191,11 @@ TEST(ExactSum, OfManyBf16TakesLittleWorkspace) {
   const Array start(bf16, {1 << 20});
   const Array index = Array(i64, {1}).view({kEntries}, {0}), terms = start.view({kEntries}, {0});
   for (const auto& shaped : {like, symbolic_like}) {
-    const Tensor x = shaped("x", start), bin = shaped("bin", index), source = shaped("source", terms);
+    const Tensor x = shaped("x", start), bin = shaped("bin", index),
+                 source = shaped("source", terms);
     const Tensor y = scatter_add(x, 0, bin, source);
-    const Module module = build(default_schedule(y), {bin, source, in_place(x, y)}, Target::sim(90));
+    const Module module =
+        build(default_schedule(y), {bin, source, in_place(x, y)}, Target::sim(90));
     EXPECT_LE(module.workspace_bytes({index, terms, start}), 6 * size_t{kEntries});
   }
 }

@@ -179,7 +179,7 @@ TEST_P(Masks, AShortSourceOrBufferIsNamedChangesNothingAndTheNextCallWorks) {
   EXPECT_TRUE(same_bits(input, want.scattered));
   if (runs_kernels())
     EXPECT_EQ(count_of(first_variant(overwrite), "(x +"),
-              count_of(first_variant(overwrite), "store<8, 8>(x +"));
+              count_of(first_variant(overwrite), "store<16, 8>(x +"));
 }
 
 TEST_P(Masks, FillIsASelectionSoNaNDoesNotLeak) {

@@ -216,8 +216,8 @@ TEST_P(Optimizers, ARowOfAnyWidthTakesPartOfAWarpAWarpOrABlock) {
     const std::vector state{random_values(bf16, {9, width}),
                             tabulate(width == 3 ? bf16 : f32, {9}, [](const Sizes&) { return 2; })};
     const std::vector model{in_fp64(state[0]), in_fp64(state[1])};
-    const Module module =
-        stepper(state, batch, adagrad(Decay::l2), {{}, {{"row_threads", row_threads}, {"fold_threads", 128}}});
+    const Module module = stepper(state, batch, adagrad(Decay::l2),
+                                  {{}, {{"row_threads", row_threads}, {"fold_threads", 128}}});
     step(module, state, batch);
     model_adagrad(model[0], model[1], batch.gradients(), Decay::l2);
     for (const int which : {0, 1})
