@@ -40,6 +40,15 @@ TEST(Simulator, ReportsABarrierOrShuffleThatNotAllThreadsReach) {
   EXPECT_NO_THROW(simulate_body("if (t < 8) shuffle<8>(t, 0);"));
 }
 
+TEST(Simulator, ReportsAWaitThatCannotEnd) {
+  const std::string mail =
+      "u64* mail = reinterpret_cast<u64*>(data); store(data + t, 0); sync_block(); ";
+  EXPECT_THAT([&] { simulate_body(mail + "blocks::await(mail, 0, true, 0);"); },
+              refuses("waits for a block that cannot run"));
+  EXPECT_NO_THROW(simulate_body(
+      mail + "blocks::publish(mail, 0, 7, t == 0); blocks::await(mail, 0, true, 0);"));
+}
+
 Grade grade_of_copy(const std::function<void(Stage)>& directives, int size = 1024) {
   const Tensor x = placeholder("x", {size}, f32);
   const Tensor y = map("y", x, [](const Expr& v) { return v; });

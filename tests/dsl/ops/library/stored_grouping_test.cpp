@@ -131,14 +131,16 @@ TEST_P(StoredGrouping, OneServesEveryScatter) {
     expect_same_bits_and_any_content_safe(op, arrays, grouping);
 }
 
-TEST_P(StoredGrouping, ServesIntegersWithMoreEntriesThanElements) {
-  const Arrays arrays{{"x", random_values(i32, {20})},
-                      {"index", random_index(i64, {700}, 20, 50)},
-                      {"source", random_values(i32, {700})}};
-  const Arrays grouping = results({"group_scatter", {"dim=0"}}, arrays);
-  for (const Operator& op :
-       {Operator{"scatter_add", {"dim=0"}}, {"scatter_reduce", {"dim=0", "reduce=mean"}}})
-    expect_same_bits_and_any_content_safe(op, arrays, grouping);
+TEST_P(StoredGrouping, ServesMoreEntriesThanElements) {
+  for (const Type type : {i32, f32}) {
+    const Arrays arrays{{"x", random_values(type, {20})},
+                        {"index", random_index(i64, {700}, 20, 50)},
+                        {"source", random_values(type, {700})}};
+    const Arrays grouping = results({"group_scatter", {"dim=0"}}, arrays);
+    for (const Operator& op :
+         {Operator{"scatter_add", {"dim=0"}}, {"scatter_reduce", {"dim=0", "reduce=mean"}}})
+      expect_same_bits_and_any_content_safe(op, arrays, grouping);
+  }
 }
 
 TEST_P(StoredGrouping, OneServesTheGradientOfBagsAndTheOptimizers) {
