@@ -50,7 +50,7 @@ def packed_halide() -> Path:
 
 def main() -> None:
     kit, draft = BUILD / "heddle-kit.tar.gz", BUILD / "heddle-kit.tmp"
-    with tarfile.open(draft, "w:gz", compresslevel=1) as archive, TemporaryDirectory() as prefix:
+    with tarfile.open(draft, "w:gz", compresslevel=6) as archive, TemporaryDirectory() as prefix:
         # An installation, but with Halide packed tighter, and with the other machine's NVRTC.
         for component in "runtime", "compiler":
             install = ["cmake", "--install", str(BUILD), "--component", component]

@@ -78,6 +78,16 @@ bool has_constant_sizes(const stages::StageGraph& graph) {
                      [&](const Stage& stage) { return is_constant(stage.definition->domain); });
 }
 
+// With the values that the variant has named written out, as far as they follow from parameters.
+Expr in_parameters(const Expr& value, const lower::Signature& signature, Variant& variant) {
+  return ir::replace(value, [&](const Expr& e) {
+    const auto* var = e.as<ir::Variable>();
+    if (var == nullptr || signature.host.find(var->name) != nullptr) return Expr();
+    const Expr* named = std::get_if<Expr>(variant.host().find(var->name));
+    return named != nullptr ? in_parameters(*named, signature, variant) : Expr();
+  });
+}
+
 class Compiler {
  public:
   Compiler(const std::vector<Specialization>& graphs, const std::vector<Argument>& arguments,
@@ -146,10 +156,11 @@ class Compiler {
                   true,
                   {Assumption::alignment, Assumption::positive, Assumption::small}});
     }
-    const std::optional<Variant> last = add(graph, {"general", Offsets::wide, false, false, {}});
+    std::optional<Variant> last = add(graph, {"general", Offsets::wide, false, false, {}});
     if (!last) return;
     Expr takes_it = ir::const_true();
     for (const Requirement& guard : last->guards()) takes_it = ir::both(takes_it, guard.condition);
+    takes_it = in_parameters(takes_it, signature_, *last);
     if (ir::depends_on_parameters_only(takes_it))
       gets_further_ = ir::both(gets_further_, !takes_it);
   }

@@ -36,11 +36,13 @@ void map_scan_rows(Schedule& s, const Tensor& y, const ScanShape& scan) {
   const int block_threads = scan.longest ? 128 : s.knob("threads", choices);
   const bool has_few_tiles =
       known_value(element_count(y.node().domain)).value_or(INT64_MAX) < 1 << 22;
-  // A second vector's gather would have to wait for the first one's store.
-  const int vectors = s.knob("vectors", scan.gathers ? std::vector{1, 2, 4}
-                                        : scan.across_blocks && !scan.compacts && !has_few_tiles
-                                            ? std::vector{4, 1, 2}
-                                            : std::vector{2, 1, 4});
+  // Along a row, a second vector's gather would have to wait for the first one's store. Across
+  // blocks, more terms to a thread spread the cost of its waits.
+  std::vector vector_choices{2, 1, 4};
+  if (scan.gathers && !scan.across_blocks) vector_choices = {1, 2, 4};
+  if (scan.across_blocks && !scan.gathers && !scan.compacts && !has_few_tiles)
+    vector_choices = {4, 1, 2};
+  const int vectors = s.knob("vectors", vector_choices);
   // So does a longer vector, where no store needs the threads' vectors to lie side by side.
   const int lanes =
       scan.lanes *

@@ -19,7 +19,7 @@ int fold_lanes(Schedule& s, Stage& stage, int lanes, int bytes, bool shares_piec
   const bool is_small = has_few_threads(stage, lanes);
   std::vector choices{32, 64, 128, 256};
   const auto first =
-      std::find(choices.begin(), choices.end(), is_small && !shares_pieces ? 256 : bytes);
+      std::find(choices.begin(), choices.end(), is_small || shares_pieces ? 256 : bytes);
   std::rotate(choices.begin(), first, first + 1);
   stage.bytes_in_flight(s.knob("bytes_in_flight", choices));
   if (lanes == 1) return 1;

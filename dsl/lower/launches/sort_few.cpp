@@ -47,7 +47,7 @@ Stmt checking(const SortJob& job, const Stage& stage, Kernel& k) {
   Variant& variant = job.variant;
   const auto edit = [](const Stmt& s, Kernel& part) {
     return with_elements_taken(s, part, [](const Expr&, const Expr&, const Values& values) {
-      return Evaluate::make(values[0]);
+      return prelude_statement("opaque", {values[0]});  // or the checks would be dead code
     });
   };
   const Stmt loop = take_in(k, generate(variant, {&stage}, job.arch, {edit, kThreads, 2}), 0);

@@ -102,7 +102,7 @@ TEST_P(CarriedValues, TravelThroughEitherSortAndKeepTheirChecks) {
   }
   if (!runs_kernels()) return;
   const std::string source = first_variant(module);
-  EXPECT_EQ(count_of(source.substr(source.find("void received_dense")), " tail"), 0);
+  EXPECT_EQ(count_of(source.substr(source.find("void received_case1_dense")), " tail"), 0);
 }
 
 TEST(CarriedValue, StillHasItsReadsChecked) {

@@ -85,7 +85,7 @@ TEST_P(Indexing, OneIndexAddTakesAnyShapeLayoutAndSkew) {
     const Array want = combined(start, 0, places, terms, sum);
     const Array got = poisoned(bf16, {rows, width});
     const std::string variant = module.call({start, places, terms, got});
-    if (width >= 16) EXPECT_EQ(variant, "dense");
+    if (width >= 16) EXPECT_THAT(variant, ::testing::MatchesRegex("(case1_)?dense"));
     EXPECT_TRUE(same_values(got, want));
     if (count == 100)
       EXPECT_TRUE(same_values(
