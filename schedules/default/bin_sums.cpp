@@ -43,7 +43,7 @@ void sum_without_sorting(Schedule& schedule) {
   replace_sorts(state.graph, true);
   stages::StageGraph unsorted = state.graph;
   if (const Expr condition = replace_sorts(unsorted, false); condition.defined())
-    ScheduleAccess::state(schedule.specialize(condition)).graph = unsorted;
+    ScheduleAccess::state(schedule.specialize(condition)).graph = std::move(unsorted);
 }
 
 }  // namespace heddle

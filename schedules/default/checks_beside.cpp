@@ -7,8 +7,6 @@
 namespace heddle {
 namespace {
 
-using stages::Level;
-
 bool is_stored_for_its_checks(const stages::StageGraph& graph, const stages::Stage& stage) {
   constexpr int kMostOperations = 60;
   const graph::Node& node = *stage.definition;

@@ -297,7 +297,7 @@ HEDDLE_FUNCTION int count(const Vec<Byte, N>& bytes) {
   int total = 0;
   HEDDLE_EACH(i, N / 4) {
     const u32 word = bytes.data[i];
-    marks = marks >> 1 | ((word & kLowBits) + kLowBits | word) & ~kLowBits;
+    marks = marks >> 1 | ((((word & kLowBits) + kLowBits) | word) & ~kLowBits);
     if (i % 8 < 7 && i + 1 < N / 4) continue;
     total += count_ones(marks);
     marks = 0;

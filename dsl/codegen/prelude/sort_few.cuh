@@ -46,7 +46,7 @@ HEDDLE_FUNCTION void move_by_digit(u64* from, u64* to, int count, int first_key,
   const int stretch = (count + kThreads - 1) / kThreads * 32;
   const int begin = warp * stretch, end = min(begin + stretch, count);
   const auto digit_of = [&](u64 entry) {
-    return int(u32(key_of(entry)) - u32(first_key) >> shift) & (kDigits - 1);
+    return int((u32(key_of(entry)) - u32(first_key)) >> shift) & (kDigits - 1);
   };
   HEDDLE_EACH(i, kDigits / 32) store(own + i * 32 + lane, 0U);
   sync_first<kThreads>();

@@ -6,7 +6,9 @@ namespace {
 
 HEDDLE_TEST_ON_SIM_AND_GPU(OnePass);
 
-const Knobs kSmallTiles{{"threads", 128}, {"vectors", 1}};
+Knobs smallest_knobs() {
+  return {{"threads", 128}, {"vectors", 1}};
+}
 
 // Tiles of 32 terms, so that a few thousand make several rounds of the prefix.
 Schedule in_small_tiles(const Tensor& y) {
@@ -42,7 +44,7 @@ TEST_P(OnePass, AScanEndsWithTheSameBitsInAnyOrderOfBlocks) {
 TEST_P(OnePass, AFewLongRowsShareOneLaunch) {
   const Array terms = random_index(i64, {7, 20'001}, int64_t{1} << 35);
   const Tensor x = like("x", terms), y = cumsum(x, 1);
-  const Module module = built(default_schedule(y, kSmallTiles), {x, y});
+  const Module module = built(default_schedule(y, smallest_knobs()), {x, y});
   double sum = 0;
   const Array want = tabulate(i64, terms.shape(), [&](const Sizes& i) {
     return sum = (i[1] > 0 ? sum : 0) + terms.get(i[0] * 20'001 + i[1]);
@@ -66,7 +68,7 @@ TEST_P(OnePass, MaskedScatterChecksItsSourceInTheLastTileUnlessItIsInPlace) {
   const Tensor y = masked_scatter(x, mask, source);
   const auto is_too_short = refuses("source has " + std::to_string(taken - 1) + " elements");
 
-  const Module module = built(default_schedule(y, kSmallTiles), {x, mask, source, y});
+  const Module module = built(default_schedule(y, smallest_knobs()), {x, mask, source, y});
   EXPECT_TRUE(same_bits(module.run({start, flags, enough})[0], want));
   EXPECT_EQ(launches_of(module, {start, flags, enough}), 1);
   EXPECT_THAT([&] { module.run({start, flags, too_few}); }, is_too_short);
