@@ -6,10 +6,9 @@ namespace heddle::few {
 // All of a block's threads take keys. The sort has little for each to do, so fewer do it sooner.
 constexpr int kBlockThreads = 1024, kThreads = 256, kWarps = kThreads / 32, kDigitBits = 7,
               kDigits = 1 << kDigitBits;
-// In shared memory: warps' sums, a ticket, the block's result, each warp's count of each digit, two
-// lists, and a bit for each entry.
-constexpr int kBelowAt = 384, kTicketAt = 512, kResultAt = 520, kCountersAt = 528,
-              kListsAt = kCountersAt + 4 * kWarps * kDigits;
+// In shared memory: warps' sums, a ticket, each warp's count of each digit, two lists, and a bit
+// for each entry.
+constexpr int kTicketAt = 512, kCountersAt = 528, kListsAt = kCountersAt + 4 * kWarps * kDigits;
 
 HEDDLE_FUNCTION u32* own_bits(int listed) {
   return shared_at<u32>(kListsAt + 16 * listed);
@@ -26,7 +25,7 @@ HEDDLE_FUNCTION int own_part(int block, u64* mailboxes, bool numbers_groups) {
 
 // Neighbouring lanes must bring neighbouring entries.
 template <int = 0>
-HEDDLE_FUNCTION void take(Vec<int, 1>& below, int* keys, int first_key, int range, int listed,
+HEDDLE_FUNCTION void take(Vec<int, 2>& below, int* keys, int first_key, int range, int listed,
                           int position, bool exists, int key) {
   const u32 taken = exists ? key : -1;
   const bool is_own = taken - u32(first_key) < u32(range);
@@ -109,7 +108,7 @@ HEDDLE_FUNCTION int number_groups(u64* list, int count, int below, int part, u64
   int next = threads::sum_before<kWarps>(own, shared_at<int>(0), groups);
   blocks::publish(mailboxes + 1, part, groups, thread_index() == 0);
   threads::sum_before<kWarps>(
-      blocks::await(mailboxes + 1, thread_index(), thread_index() < part, 0), shared_at<int>(256),
+      blocks::await(mailboxes + 1, thread_index(), thread_index() < part, 0), shared_at<int>(64),
       earlier);
   for (int at = begin; at < end; ++at) {
     if (starts_group(at)) store(starts + earlier + next++, below + at, starts != nullptr);
@@ -118,26 +117,25 @@ HEDDLE_FUNCTION int number_groups(u64* list, int count, int below, int part, u64
 }
 
 // Stores the block's entries, with their numbers for values. `spare` is for a block that has more
-// than it can list. `starts` and `groups` may be null.
+// than it can list. `starts` and `groups` may be null. `stretch` comes with the keys that this
+// thread found below the range, and leaves with the first place of the block's entries and their
+// count.
 template <int = 0>
-HEDDLE_FUNCTION void sort(const Vec<int, 1>& own_below, const int* keys, u64* spare, u64* sorted,
+HEDDLE_FUNCTION void sort(Vec<int, 2>& stretch, const int* keys, u64* spare, u64* sorted,
                           int* starts, int* groups, u64* mailboxes, bool numbers_groups, int part,
                           int first_key, int entries, int key_count, int parts, int range,
                           int listed) {
   const int words = (entries + 31) / 32, each = (words + kThreads - 1) / kThreads;
   const int begin = thread_index() * each, end = min(begin + each, words);
-  const int of_warp = threads::running_sum(own_below[0]);
-  store(shared_at<int>(kBelowAt) + thread_index() / 32, of_warp, thread_index() % 32 == 31);
   sync_block();
-  if (thread_index() >= kThreads) return;
-  const u32 some_below =
-      load(shared_at<u32>(kBelowAt) + thread_index(), thread_index() < kBlockThreads / 32);
   u32 own = 0;
   for (int word = begin; word < end; ++word) own += popcount(load(own_bits(listed) + word));
   u64 totals = 0;
-  u32 next =
-      u32(threads::sum_before<kWarps>(u64{some_below} << 32 | own, shared_at<u64>(128), totals));
+  u32 next = u32(threads::sum_before<kBlockThreads / 32>(u64(stretch[0]) << 32 | own,
+                                                         shared_at<u64>(128), totals));
   const int below = int(totals >> 32), count = int(totals);
+  stretch = from_lanes(below, count);
+  if (thread_index() >= kThreads) return;
 
   u64* list = count <= listed ? shared_at<u64>(kListsAt) : spare + below;
   u64* other = count <= listed ? list + listed : sorted + below;
@@ -178,14 +176,13 @@ HEDDLE_FUNCTION void sort(const Vec<int, 1>& own_below, const int* keys, u64* sp
   const bool ends = is_last && thread_index() == 0;
   if (ends && starts != nullptr) store(starts + group_count, below + count);
   store(groups, group_count, ends && groups != nullptr);
-  store<2, 2>(shared_at<int>(kResultAt), from_lanes(below, count), thread_index() == 0);
 }
 
-// The first place of the block's entries, and their count.
+// Once the sorting threads have stored the block's entries.
 template <int = 0>
-HEDDLE_FUNCTION Vec<int, 2> own_entries() {
+HEDDLE_FUNCTION Vec<int, 2> own_entries(const Vec<int, 2>& stretch) {
   sync_block();
-  return load<2, 2>(shared_at<int>(kResultAt));
+  return stretch;
 }
 
 // Before the block that checks the keys reports any.

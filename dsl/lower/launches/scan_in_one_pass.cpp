@@ -133,13 +133,16 @@ class OnePass {
     const bool restarts = prefix.reducer()->identity().size() > prefix.outputs.size();
     if (stores_in_place() || restarts || prefix.scanned().is_reversed) return {};
 
+    const auto never = [](const Expr&) { return false; };
+    const auto is_block = [](const Expr& e) {
+      return e.as<Variable>() != nullptr && e.as<Variable>()->name == kBlockIndex;
+    };
+    const Dependence on_block(s, is_block, never);
     const auto is_total = [&](const Expr& e) {
       const auto* load = e.as<Load>();
-      return load != nullptr && is_buffer_of(prefix_, load->name) &&
-             variant_.host().can_evaluate(load->index);
+      return load != nullptr && is_buffer_of(prefix_, load->name) && !on_block.of(load->index);
     };
     const auto is_check = [](const Expr& e) { return intrinsic_of(e) == Intrinsic::report_unless; };
-    const auto never = [](const Expr&) { return false; };
     const Dependence unchecked(s, is_total, is_check), at_all(s, is_total, never);
     const Dependence on_data(s, [](const Expr& e) { return e.as<Load>() != nullptr; }, never);
     bool is_safe = true;

@@ -126,8 +126,8 @@ Kernel sort_few(const SortJob& job) {
 
   const auto edit = [&](const Stmt& s, Kernel& k) {
     reserve_shared(k, kListsAt + 16 * wide(listed) + 4 * ceil_div(if_few(job.count), 32));
-    k.registers.push_back({k.fresh("below"), i32, wide(1)});
-    const Expr below = variable(k.registers.back().name);
+    k.registers.push_back({k.fresh("stretch"), i32, wide(2)});
+    const Expr stretch = variable(k.registers.back().name);
     const Expr own_keys = buffer_of(k, "keys", i32, keys);
     const Expr own_mailboxes = buffer_of(k, "mailboxes", u64, mailboxes);
     const Expr sorted = buffer_of(k, "sorted", u64, job.address(Sort::entries));
@@ -140,20 +140,20 @@ Kernel sort_few(const SortJob& job) {
     steps.add(with_rounds_staggered(
         with_elements_taken(without_checks(s), k,
                             [&](const Expr& position, const Expr& exists, const Values& values) {
-                              return prelude_statement(
-                                  "few::take", {below, own_keys, first_key, range, listed, position,
-                                                exists, values[0]});
+                              return prelude_statement("few::take",
+                                                       {stretch, own_keys, first_key, range, listed,
+                                                        position, exists, values[0]});
                             }),
         k));
     steps.add(prelude_statement(
         "few::sort",
-        {below, own_keys, buffer_of(k, "spare", u64, job.spare), sorted,
+        {stretch, own_keys, buffer_of(k, "spare", u64, job.spare), sorted,
          buffer_of(k, "starts", i32, job.address(Sort::starts)),
          buffer_of(k, "groups", i32, job.address(Sort::groups)), own_mailboxes, numbers_groups,
          part, first_key, as_int(job.count), as_int(job.key_count), as_int(parts), range, listed}));
     if (job.words() > 0) {
-      const Expr own =
-          steps.let(k.fresh("own"), prelude_value(Halide::Int(32, 2), "few::own_entries", {}));
+      const Expr own = steps.let(k.fresh("own"),
+                                 prelude_value(Halide::Int(32, 2), "few::own_entries", {stretch}));
       steps.add(carrying(job, k, sorted, own));
     }
     if (!has_checks) return steps.nested();
