@@ -77,10 +77,15 @@ class BinSumPlan {
         k.registers.push_back({k.fresh(name), type, wide(items_)});
         held.push_back(variable(k.registers.back().name));
       }
-      int item = 0;
-      const auto take = [&](const Expr&, const Expr& exists, const Values& values) {
+      // The general variant leaves the loop over a thread's entries as it is.
+      const bool is_rolled =
+          contains<For>(s, [&](const For* loop) { return !k.loops.at(loop->name).is_fold; });
+      int next = 0;
+      const auto take = [&](const Expr& position, const Expr& exists, const Values& values) {
+        const Expr item =
+            is_rolled ? as(i32, as(u32, position) / kTileThreads % items_) : Expr(next++);
         return prelude_statement("bins::take",
-                                 {held[0], held[1], item++, exists, values[0], values[1]});
+                                 {held[0], held[1], item, exists, values[0], values[1]});
       };
       return Block::make(
           with_elements_taken(s, k, take),

@@ -1,3 +1,4 @@
+#include "tests/properties/wide_offsets.h"
 #include "tests/support/indices.h"
 #include "tests/support/launches.h"
 
@@ -72,6 +73,15 @@ TEST_P(OnePass, MaskedScatterChecksItsSourceInTheLastTileUnlessItIsInPlace) {
   EXPECT_TRUE(same_bits(module.run({start, flags, enough})[0], want));
   EXPECT_EQ(launches_of(module, {start, flags, enough}), 1);
   EXPECT_THAT([&] { module.run({start, flags, too_few}); }, is_too_short);
+
+  if (runs_kernels()) {
+    const Tensor any_x = symbolic_like("x", start),
+                 any_mask = placeholder("mask", any_x.shape(), flags.type());
+    const Tensor any_y = masked_scatter(any_x, any_mask, source);
+    const Module wide = pipelines::without_narrow_variants(
+        built(default_schedule(any_y, smallest_knobs()), {any_x, any_mask, source, any_y}));
+    EXPECT_TRUE(same_bits(wide.run({start, flags, enough})[0], want));
+  }
 
   const Module overwriting = built({mask, source, in_place(x, y)});
   const Array state = start.copy();

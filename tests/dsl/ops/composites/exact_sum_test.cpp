@@ -161,6 +161,14 @@ TEST_P(ExactSums, TakeAnyNumberOfBinsAndAnySkew) {
   }
 }
 
+TEST_P(ExactSums, TakeAnOutputWithGaps) {
+  const Array start = eighths(f32, {30}), source = spread_terms(f32, 5000);
+  const Array index = random_index(i64, {5000}, 30), got = with_gaps(start);
+  const Tensor x = like("x", start), bin = like("bin", index), term = like("term", source);
+  built({x, bin, term, scatter_add(x, 0, bin, term)}).call({start, index, source, got});
+  EXPECT_TRUE(same_values(got, plain_sums(start, index, source)));
+}
+
 TEST_P(ExactSums, OfAFusedValueTakeTwoKernelsInAnyOrderOfBlocks) {
   const Array start = eighths(f32, {3, 4}), values = spread_terms(bf16, 33'000);
   const Array index = random_index(i32, {33'000}, 12, 95);
