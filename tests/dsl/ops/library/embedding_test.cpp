@@ -87,7 +87,8 @@ TEST_P(EmbeddingBags, AnyNumberOfBagsTakesTheFastestVariant) {
     const auto count = static_cast<int64_t>(starts.size());
     const Array values = random_values(bf16, {9, 32}), rows = random_index(i64, {count + 4}, 9);
     const Array got = poisoned(bf16, {count, 32});
-    EXPECT_EQ(module.call({values, rows, Array::of(i64, {count}, starts), got}), "case1_dense");
+    EXPECT_EQ(module.call({values, rows, Array::of(i64, {count}, starts), got}),
+              GetParam() == Target::Kind::cpu ? "dense" : "case1_dense");
     const Reference want(values, rows, starts, Array(f32, {count, 32}), BagMode::mean);
     EXPECT_TRUE(close_to(got, want.pooled, kOneRounding, 1e-6));
   }
