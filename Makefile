@@ -7,7 +7,7 @@ SECONDS ?= 600
 JOBS ?= $(shell nproc)
 CUDA12 := .deps/cuda-12.1.stamp .deps/cuda-12.8.stamp
 
-FOLDERS := bench cli dsl notebook runtime schedules tests tutorials
+FOLDERS := bench cli dsl notebook python runtime schedules tests tutorials
 CXX_FILES = $(shell find $(FOLDERS) -name '*.cpp' -o -name '*.c' -o -name '*.h' -o -name '*.cuh' -o -name '*.cu')
 # The apps include headers that the build generates.
 APP_KERNELS := pad_in_c/heddle_kernels/pad_image \

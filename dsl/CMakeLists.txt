@@ -13,7 +13,11 @@ add_library(heddle SHARED ${sources} ${CMAKE_CURRENT_BINARY_DIR}/prelude.cpp)
 add_library(Heddle::dsl ALIAS heddle)
 target_include_directories(heddle PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_link_libraries(heddle PUBLIC Heddle::halide $<BUILD_INTERFACE:heddle_runtime_headers>
-                             PRIVATE $<BUILD_INTERFACE:heddle_runtime_objects> ${HEDDLE_NVRTC})
+                             PRIVATE $<BUILD_INTERFACE:heddle_runtime_objects>)
+# NVRTC is opened at run time. A wheel takes the one beside it, and any other build loads its own.
+if(NOT SKBUILD)
+  target_link_libraries(heddle PRIVATE -Wl,--push-state,--no-as-needed ${HEDDLE_NVRTC} -Wl,--pop-state)
+endif()
 target_compile_features(heddle PUBLIC cxx_std_17)
 set_source_files_properties(support/hash.cpp PROPERTIES
   SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS "-idirafter;${HEDDLE_XXHASH_INCLUDE_DIR}")

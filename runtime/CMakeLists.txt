@@ -30,7 +30,3 @@ if(HEDDLE_SHARED_RUNTIME)
 else()
   add_library(Heddle::runtime ALIAS heddle_runtime_static)
 endif()
-
-if(HEDDLE_BUILD_PYTHON)
-  add_subdirectory(python)
-endif()

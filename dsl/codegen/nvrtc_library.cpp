@@ -12,14 +12,28 @@
 namespace heddle::codegen {
 namespace {
 
-void bind_to(const char* path, NvrtcLibrary& functions) {
-  void* library = dlopen(path, RTLD_NOW);
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc keeps dlerror's text for each thread
-  if (library == nullptr) fail(HEDDLE_ERROR_BUILD, "cannot open HEDDLE_NVRTC: ", dlerror());
+void* open_library() {
+  // NOLINTBEGIN(concurrency-mt-unsafe): nothing here sets it, and dlerror's text is each thread's
+  if (const char* path = std::getenv("HEDDLE_NVRTC"); path != nullptr && *path != '\0') {
+    if (void* library = dlopen(path, RTLD_NOW)) return library;
+    fail(HEDDLE_ERROR_BUILD, "cannot open HEDDLE_NVRTC: ", dlerror());
+  }
+  // NOLINTEND(concurrency-mt-unsafe)
+  for (const int mode : {RTLD_NOW | RTLD_NOLOAD, RTLD_NOW}) {
+    for (const char* name : {"libnvrtc.so.13", "libnvrtc.so.12"}) {
+      if (void* library = dlopen(name, mode)) return library;
+    }
+  }
+  fail(HEDDLE_ERROR_BUILD,
+       "building for a GPU needs NVRTC 12 or 13, and none was found; run `pip install "
+       "nvidia-cuda-nvrtc`, or set HEDDLE_NVRTC to the path of a libnvrtc.so");
+}
+
+void bind_to(void* library, NvrtcLibrary& functions) {
   const auto bind = [&](auto& function, const char* symbol) {
     function = reinterpret_cast<std::decay_t<decltype(function)>>(dlsym(library, symbol));
     if (function == nullptr)
-      fail(HEDDLE_ERROR_BUILD, "HEDDLE_NVRTC names ", path, ", which lacks ", symbol);
+      fail(HEDDLE_ERROR_BUILD, "the library that should be NVRTC lacks ", symbol);
   };
 #define HEDDLE_BIND(name) bind(functions.name, #name);
   HEDDLE_NVRTC_FUNCTIONS(HEDDLE_BIND)
@@ -37,8 +51,7 @@ void open_builtins_beside(const NvrtcLibrary& library) {
 
 NvrtcLibrary open_nvrtc() {
   NvrtcLibrary library;
-  const char* path = std::getenv("HEDDLE_NVRTC");  // NOLINT(concurrency-mt-unsafe): only read
-  if (path != nullptr && *path != '\0') bind_to(path, library);
+  bind_to(open_library(), library);
   int major = 0, minor = 0;
   library.check(library.nvrtcVersion(&major, &minor));
   library.version = major * 1000 + minor * 10;

@@ -1,5 +1,5 @@
-// NVRTC's functions: those of the library that Heddle was built with, or of the one that the
-// environment variable HEDDLE_NVRTC names.
+// NVRTC's functions: those of the library that the environment variable HEDDLE_NVRTC names, else of
+// one that the process has loaded, else of the newest that the loader finds.
 #pragma once
 
 #include <nvrtc.h>
@@ -23,7 +23,7 @@ namespace heddle::codegen {
 
 struct NvrtcLibrary {
 // NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a declared name
-#define HEDDLE_DECLARE(name) decltype(&::name) name = &::name;
+#define HEDDLE_DECLARE(name) decltype(&::name) name = nullptr;
   HEDDLE_NVRTC_FUNCTIONS(HEDDLE_DECLARE)
 #undef HEDDLE_DECLARE
 

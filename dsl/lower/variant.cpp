@@ -244,13 +244,13 @@ Expr Variant::settled(const Expr& is_small) {
   return assume(!is_small, Assumption::large_call) ? const_false() : is_small;
 }
 
-Expr Variant::workspace_bytes() const {
-  const ExprRule written_out = [&](const Expr& e) {
+Expr Variant::in_parameters(const Expr& value) const {
+  return replace(value, [&](const Expr& e) {
     const auto* var = e.as<Variable>();
     if (var == nullptr || signature_.host.find(var->name) != nullptr) return Expr();
-    return replace(std::get<Expr>(*host_.find(var->name)), written_out);
-  };
-  return folded(replace(cleared_bytes_ + other_bytes_, written_out));
+    const Expr* named = std::get_if<Expr>(host_.find(var->name));
+    return named != nullptr ? in_parameters(*named) : Expr();
+  });
 }
 
 Expr Variant::allocate(const std::string& buffer, const Expr& bytes) {

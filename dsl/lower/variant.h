@@ -92,8 +92,10 @@ class Variant {
   Expr cleared_bytes() const;
   /// Says that under this condition the first kernel clears it.
   void leave_fault_flag_to_a_kernel(const Expr& condition) { kernel_clears_flag_ = condition; }
-  /// In the values that every variant knows.
-  Expr workspace_bytes() const;
+  /// With the values that this variant has named written out, as far as they follow from
+  /// parameters.
+  Expr in_parameters(const Expr& value) const;
+  Expr workspace_bytes() const { return folded(in_parameters(cleared_bytes_ + other_bytes_)); }
   /// Keeps, for the kernels that refer to it, a stage whose loops the lowering chose.
   const Stage& keep(Stage stage) { return kept_stages_->emplace_back(std::move(stage)); }
 

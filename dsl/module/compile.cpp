@@ -78,40 +78,32 @@ bool has_constant_sizes(const stages::StageGraph& graph) {
                      [&](const Stage& stage) { return is_constant(stage.definition->domain); });
 }
 
-// With the values that the variant has named written out, as far as they follow from parameters.
-Expr in_parameters(const Expr& value, const lower::Signature& signature, Variant& variant) {
-  return ir::replace(value, [&](const Expr& e) {
-    const auto* var = e.as<ir::Variable>();
-    if (var == nullptr || signature.host.find(var->name) != nullptr) return Expr();
-    const Expr* named = std::get_if<Expr>(variant.host().find(var->name));
-    return named != nullptr ? in_parameters(*named, signature, variant) : Expr();
-  });
-}
-
 class Compiler {
  public:
   Compiler(const std::vector<Specialization>& graphs, const std::vector<Argument>& arguments,
-           const Target& target, Variants wanted)
+           const Target& target, Variants wanted, const CallArguments* call = nullptr)
       : graphs_(graphs),
         signature_(graphs, arguments),
         state_(std::make_shared<ModuleState>()),
         compiler_(target.arch, target.cubins),
-        wanted_(wanted) {
+        wanted_(wanted),
+        call_(call) {
     state_->target = target;
   }
 
   std::shared_ptr<ModuleState> run() {
     for (const Specialization& graph : graphs_) {
-      add_variants(graph);
+      if (call_ == nullptr || may_take_call(graph)) add_variants(graph);
+      if (has_taken_call_) break;
     }
     if (variants_.empty()) refuse("the schedule needs that ", last_refusal_);
 
     rt::Plan& plan = state_->plan = signature_.start_plan(workspace_bytes_);
     const Target& target = state_->target;
     plan.arch = target.arch;
-    plan.cuda_version = codegen::nvrtc_version();
+    if (target.kind == Target::Kind::cuda) plan.cuda_version = codegen::nvrtc_version();
     for (const Specialization& graph : graphs_) {
-      if (graphs_.size() > 1) {
+      if (graphs_.size() > 1 && call_ == nullptr) {
         plan.schedule += &graph == &graphs_.back()
                              ? "otherwise:\n"
                              : cat("when ", ir::host_text(graph.condition), ":\n");
@@ -124,6 +116,8 @@ class Compiler {
     plan.codes = compiler_.finish();
     plan.variants = std::move(variants_);
     rt::link(plan);
+    if (call_ != nullptr && !has_taken_call_)
+      fail(HEDDLE_ERROR_ARGUMENT, plan.name, " needs that ", choose_variant(plan, *call_).unmet);
     switch (target.kind) {
       case Target::Kind::cuda: state_->backend = execute::make_cuda_backend(plan); break;
       case Target::Kind::sim: state_->backend = execute::make_sim_backend(state_->sources); break;
@@ -157,10 +151,10 @@ class Compiler {
                   {Assumption::alignment, Assumption::positive, Assumption::small}});
     }
     std::optional<Variant> last = add(graph, {"general", Offsets::wide, false, false, {}});
-    if (!last) return;
+    if (!last || call_ != nullptr) return;
     Expr takes_it = ir::const_true();
     for (const Requirement& guard : last->guards()) takes_it = ir::both(takes_it, guard.condition);
-    takes_it = in_parameters(takes_it, signature_, *last);
+    takes_it = last->in_parameters(takes_it);
     if (ir::depends_on_parameters_only(takes_it))
       gets_further_ = ir::both(gets_further_, !takes_it);
   }
@@ -170,14 +164,15 @@ class Compiler {
   bool is_one_of_many(const Specialization& graph) const {
     constexpr size_t kFewClasses = 6, kFewWithSeveralKernels = 12, kLongCode = 24'000;
     const std::vector<Stage>& stages = graph.graph.stages;
-    const auto has_folds = [](const Stage& stage) {
+    const auto sums_in_pieces = [](const Stage& stage) {
       return ir::calls(stage.definition->body, ir::Intrinsic::pieces);
     };
     const bool has_several =
         std::count_if(stages.begin(), stages.end(), std::mem_fn(&Stage::has_kernel)) > 1;
     return graph.is_optional &&
            (graphs_.size() > (has_several ? kFewWithSeveralKernels : kFewClasses) ||
-            longest_kernel_ > kLongCode || std::any_of(stages.begin(), stages.end(), has_folds));
+            longest_kernel_ > kLongCode ||
+            std::any_of(stages.begin(), stages.end(), sums_in_pieces));
   }
 
   // Whether calls are left for other variants.
@@ -204,18 +199,23 @@ class Compiler {
   }
 
   std::optional<Variant> add(const Specialization& graph, VariantKind kind) {
+    if (has_taken_call_) return std::nullopt;
     if (&graph != &graphs_.back())
       kind.name = cat("case", &graph - graphs_.data() + 1, "_", kind.name);
     try {
       kind.is_for_gpu = state_->target.kind != Target::Kind::cpu;
       Variant variant(signature_, graph, kind);
+      if (passes_over(variant)) return variant;
       rt::Variant planned;
       planned.name = kind.name;
       if (state_->target.kind == Target::Kind::cpu) {
         plan_for_cpu(variant, planned);
       } else {
-        plan_for_gpu(variant, planned);
+        const std::vector<lower::Kernel> kernels = lower_to_kernels(variant, state_->target.arch);
+        if (passes_over(variant)) return variant;
+        plan_for_gpu(variant, kernels, planned);
       }
+      has_taken_call_ = call_ != nullptr;
       variants_.push_back(std::move(planned));
       for (const Variant::Step& step : variant.steps()) launched_.insert(step.root);
       const Expr bytes = Halide::select(ir::both(gets_further_, graph.condition),
@@ -262,15 +262,33 @@ class Compiler {
     cpu_kernels_.push_back(std::move(kernels));
   }
 
-  void plan_for_gpu(Variant& variant, rt::Variant& planned) {
-    const int arch = state_->target.arch;
-    const std::vector<lower::Kernel> kernels = lower_to_kernels(variant, arch);
+  // Adds a variant with only these guards if they turn the call away.
+  bool passes_over(const ir::HostValues& host, const std::vector<Requirement>& guards) {
+    rt::Plan plan = signature_.start_plan(ir::wide(0));
+    rt::Variant& stub = plan.variants.emplace_back();
+    ir::ProgramBuilder program(host, stub.program);
+    for (const Requirement& guard : guards) stub.guards.push_back(program.add(guard));
+    stub.zeroed_bytes = program.add(Expr(0));
+    rt::link(plan);
+    if (choose_variant(plan, *call_).variant) return false;
+    variants_.push_back(stub);
+    return true;
+  }
+  bool passes_over(Variant& variant) {
+    return call_ != nullptr && passes_over(variant.host(), variant.guards());
+  }
+  bool may_take_call(const Specialization& graph) {
+    return !passes_over(signature_.host, {{graph.condition, ir::host_text(graph.condition)}});
+  }
+
+  void plan_for_gpu(Variant& variant, const std::vector<lower::Kernel>& kernels,
+                    rt::Variant& planned) {
     if (on_kernels) on_kernels(variant, kernels);
     ir::ProgramBuilder program = start_program(variant, planned);
     std::string source;
     std::map<std::string, uint32_t> codes;
     longest_kernel_ = 0;
-    const bool waits = kernels.size() > 1 && arch >= 90;
+    const bool waits = kernels.size() > 1 && state_->target.arch >= 90;
     std::vector<KernelInfo>& infos = state_->kernels.emplace_back();
     for (const lower::Kernel& kernel : kernels) {
       const std::string symbol = cat(kernel.name, "_", planned.name);
@@ -301,6 +319,8 @@ class Compiler {
   std::shared_ptr<ModuleState> state_;
   codegen::KernelCompiler compiler_;
   Variants wanted_;
+  const CallArguments* call_;  // if only its variant is wanted
+  bool has_taken_call_ = false;
   std::vector<rt::Variant> variants_;
   std::set<const Stage*> launched_;
   std::vector<std::vector<lower::CpuKernel>> cpu_kernels_;
@@ -310,11 +330,8 @@ class Compiler {
   std::string last_refusal_;
 };
 
-}  // namespace
-
-Module compile(std::vector<Specialization> graphs, const std::vector<Argument>& given,
-               const Target& target, Variants variants) {
-  const std::vector<Argument> arguments = graph::with_distinct_names(given);
+void prepare(std::vector<Specialization>& graphs, const std::vector<Argument>& arguments,
+             const Target& target) {
   if (target.kind == Target::Kind::cpu) {
     graphs = {{Halide::cast(boolean, 1), lower::schedule_for_cpu(graphs.back().graph, arguments)}};
   } else {
@@ -334,6 +351,23 @@ Module compile(std::vector<Specialization> graphs, const std::vector<Argument>& 
     if (arch < target.arch)
       refuse("a module for sm_", target.arch, " cannot hold a cubin for sm_", arch);
   }
+}
+
+}  // namespace
+
+std::shared_ptr<ModuleState> compile_for_call(std::vector<Specialization> graphs,
+                                              const std::vector<Argument>& given,
+                                              const Target& target, const CallArguments& call) {
+  const std::vector<Argument> arguments = graph::with_distinct_names(given);
+  prepare(graphs, arguments, target);
+  return rethrowing_halide_errors(
+      "build", [&] { return Compiler(graphs, arguments, target, Variants::all, &call).run(); });
+}
+
+Module compile(std::vector<Specialization> graphs, const std::vector<Argument>& given,
+               const Target& target, Variants variants) {
+  const std::vector<Argument> arguments = graph::with_distinct_names(given);
+  prepare(graphs, arguments, target);
   const std::shared_ptr<ModuleState> state = rethrowing_halide_errors("build", [&] {
     const auto compiled = [&] { return Compiler(graphs, arguments, target, variants).run(); };
     const std::vector<Stage>& stages = graphs.back().graph.stages;

@@ -6,7 +6,6 @@
 #include "runtime/text.h"
 
 namespace heddle::python {
-namespace {
 
 DLPackDLTensorFromPyObjectNoSync viewer_of(PyObject* type) {
   static PyObject* last_type = nullptr;
@@ -22,20 +21,19 @@ DLPackDLTensorFromPyObjectNoSync viewer_of(PyObject* type) {
   return last_viewer = fits ? api->dltensor_from_py_object_no_sync : nullptr;
 }
 
-DLTensor in_capsule(PyObject* capsule, const rt::Parameter& parameter) {
+Capsuled in_capsule(PyObject* capsule, const std::string& name) {
   if (PyCapsule_IsValid(capsule, "dltensor") != 0)
-    return static_cast<DLManagedTensor*>(PyCapsule_GetPointer(capsule, "dltensor"))->dl_tensor;
+    return {static_cast<DLManagedTensor*>(PyCapsule_GetPointer(capsule, "dltensor"))->dl_tensor};
   const auto* managed =
       static_cast<DLManagedTensorVersioned*>(PyCapsule_GetPointer(capsule, "dltensor_versioned"));
   if (managed == nullptr) throw Raised();
   if (managed->version.major != DLPACK_MAJOR_VERSION)
-    fail(HEDDLE_ERROR_ARGUMENT, parameter.name, " is of DLPack ", managed->version.major,
-         ", not 1");
-  if (parameter.is_written() &&
-      (managed->flags & (DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_COPIED)) != 0)
-    fail(HEDDLE_ERROR_ARGUMENT, parameter.name, " is written, but is read-only");
-  return managed->dl_tensor;
+    fail(HEDDLE_ERROR_ARGUMENT, name, " is of DLPack ", managed->version.major, ", not 1");
+  return {managed->dl_tensor,
+          (managed->flags & (DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_COPIED)) != 0};
 }
+
+namespace {
 
 int64_t bits_of(PyObject* integer, const rt::Parameter& parameter) {
   int overflow = 0;
@@ -49,10 +47,6 @@ int64_t bits_of(PyObject* integer, const rt::Parameter& parameter) {
 }
 
 }  // namespace
-
-bool has_exchange_api(PyObject* type) {
-  return viewer_of(type) != nullptr;
-}
 
 Arguments::Arguments(const std::vector<rt::Parameter>& parameters, PyObject* values)
     : parameters_(parameters) {
@@ -69,7 +63,10 @@ void Arguments::set(size_t index, PyObject* value) {
   } else if (Py_IS_TYPE(value, &PyFloat_Type)) {
     args_[index] = Bundle::Arg(PyFloat_AsDouble(value));
   } else if (PyCapsule_CheckExact(value)) {
-    args_[index] = Bundle::Arg(*keep(index, in_capsule(value, parameter)));
+    const auto [tensor, is_read_only] = in_capsule(value, parameter.name);
+    if (is_read_only && parameter.is_written())
+      fail(HEDDLE_ERROR_ARGUMENT, parameter.name, " is written, but is read-only");
+    args_[index] = Bundle::Arg(*keep(index, tensor));
   } else if (PyTuple_CheckExact(value)) {
     std::vector<int64_t> numbers = integers_of(value);
     const DLDataType dtype{static_cast<uint8_t>(numbers.at(0)), static_cast<uint8_t>(numbers.at(1)),

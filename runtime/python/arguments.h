@@ -34,7 +34,13 @@ class Arguments {
   std::array<Tensor, rt::kMaxParameters> tensors_;
 };
 
-/// Whether objects of this type can be passed as they are.
-bool has_exchange_api(PyObject* type);
+/// Null unless objects of this type can be passed as they are.
+DLPackDLTensorFromPyObjectNoSync viewer_of(PyObject* type);
+
+struct Capsuled {
+  DLTensor tensor;
+  bool is_read_only = false;
+};
+Capsuled in_capsule(PyObject* capsule, const std::string& name);
 
 }  // namespace heddle::python

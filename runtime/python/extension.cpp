@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "runtime/bundle.h"
+#include "runtime/python/describe.h"
 #include "runtime/python/device_array.h"
 #include "runtime/python/loaded.h"
 #include "runtime/python/pytorch.h"
@@ -23,6 +24,11 @@ Owned load(PyObject* const* args) {
   const std::string given(bytes, size);
   return capsule_of(std::make_unique<Loaded>(
       args[1] == Py_True ? rt::read_bundle(given) : rt::decode_bundle(given, "the bundle")));
+}
+
+Owned bundle(PyObject* const* args) {
+  const std::string bytes = rt::encode_bundle(inside<Loaded>(args[0]).plan());
+  return owned(PyBytes_FromStringAndSize(bytes.data(), static_cast<Py_ssize_t>(bytes.size())));
 }
 
 Owned signature(PyObject* const* args) {
@@ -78,7 +84,7 @@ Owned preload(PyObject* const* args) {
 }
 
 Owned is_exchanged(PyObject* const* args) {
-  return owned(PyBool_FromLong(has_exchange_api(args[0]) ? 1 : 0));
+  return owned(PyBool_FromLong(viewer_of(args[0]) != nullptr ? 1 : 0));
 }
 
 template <typename Body>
@@ -124,6 +130,9 @@ PyMethodDef method(const char* name) {
 PyMODINIT_FUNC PyInit__native() {
   using namespace heddle::python;
   static std::array methods{method<load, 2>("load"),
+                            method<bundle, 1>("bundle"),
+                            method<describe, 1>("describe"),
+                            method<key_of_call, 2>("key_of_call"),
                             method<signature, 1>("signature"),
                             method<query, 2>("query"),
                             method<call, 6>("call"),

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "runtime/python/describe.h"
 #include "runtime/python/loaded.h"
 #include "runtime/text.h"
 
@@ -16,6 +17,7 @@ enum Hook {
   kCurrentStream,
   kCapsuleOf,
   kMarkWritten,
+  kLosesGradient,
   kByte,
   kDtypes
 };
@@ -41,10 +43,14 @@ class Torch {
 
   bool needs_conversion(PyObject* values) const {
     static PyObject* const is_neg = PyUnicode_InternFromString("is_neg");
+    PyObject* const loses_gradient = (*this)[kLosesGradient];
     for (Py_ssize_t i = 0; i < PyList_Size(values); ++i) {
       PyObject* value = PyList_GetItem(values, i);
       if (value == Py_None || PyLong_Check(value) || Py_IS_TYPE(value, &PyFloat_Type)) continue;
       if (!is_direct(value) || call_method(value, is_neg).get() == Py_True) return true;
+      if (loses_gradient != Py_None && requires_grad(value) &&
+          call(loses_gradient).get() == Py_True)
+        return true;
     }
     return false;
   }

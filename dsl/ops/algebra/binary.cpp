@@ -88,18 +88,18 @@ Expr operate(Binary operation, const Expr& a, const Expr& b) {
   }
 }
 
-bool is_whole_tensor(const Tensor::Operand& operand) {
-  return operand.tensor && operand.tensor->rank() > 0;
+bool is_of_tensor(const Element& element) {
+  return element.weight == Element::of_tensor;
 }
 
 // A narrow float is computed in f32, where a number beside it keeps its digits, and a narrow
 // integer is compared in i64, where a number beside it keeps its value.
-Type working_type(Binary operation, Type type, const Operands& operands) {
-  const bool has_number = !std::all_of(operands.begin(), operands.end(), is_whole_tensor);
+Type working_type(Binary operation, Type type, const Elements& operands) {
+  const bool has_number = !std::all_of(operands.begin(), operands.end(), is_of_tensor);
   if (operation >= Binary::lt) {
-    const auto fits = [&](const Tensor::Operand& each) {
-      return each.tensor ? type.can_represent(each.tensor->type())
-                         : ir::lossless_cast(type, each.number).defined();
+    const auto fits = [&](const Element& each) {
+      return each.weight == Element::of_number ? ir::lossless_cast(type, each.value).defined()
+                                               : type.can_represent(each.value.type());
     };
     const bool widens =
         !type.is_float() && type != u64 && !std::all_of(operands.begin(), operands.end(), fits);
@@ -112,9 +112,15 @@ Type working_type(Binary operation, Type type, const Operands& operands) {
 
 }  // namespace
 
-Tensor detail::combined(Binary operation, const Tensor::Operand& a, const Tensor::Operand& b) {
+Binary algebra::binary_named(const std::string& name) {
+  const auto* found = std::find(kNames.begin(), kNames.end(), name);
+  if (found == kNames.end()) refuse("there is no operator ", name);
+  return static_cast<Binary>(found - kNames.begin());
+}
+
+Expr algebra::combined(Binary operation, const Element& a, const Element& b) {
   const char* name = kNames[static_cast<size_t>(operation)];
-  const Operands operands{a, b};
+  const Elements operands{a, b};
   Type type = common_type(name, operands);
   if (operation == Binary::div || operation == Binary::atan2 || operation == Binary::copysign)
     type = as_float(type);
@@ -125,11 +131,28 @@ Tensor detail::combined(Binary operation, const Tensor::Operand& a, const Tensor
   if (type.is_float() ? is_bitwise : type.is_bool() && needs_numbers)
     refuse(name, " does not take ", type_name(type));
   const Type work = working_type(operation, type, operands);
-  return broadcast_map(name, operands, [&](Values v) {
-    for (size_t i = 0; i < v.size(); ++i)
-      v[i] = heddle::cast(work, is_whole_tensor(operands[i]) ? heddle::cast(type, v[i]) : v[i]);
-    const Expr result = operate(operation, v[0], v[1]);
-    return operation >= Binary::lt ? result : heddle::cast(type, result);
+  const auto fit = [&](const Element& each) {
+    return heddle::cast(work, is_of_tensor(each) ? heddle::cast(type, each.value) : each.value);
+  };
+  const Expr result = operate(operation, fit(a), fit(b));
+  return operation >= Binary::lt ? result : heddle::cast(type, result);
+}
+
+Expr algebra::clamped(const Element& x, const Element& least, const Element& most) {
+  const Type common = common_type("clamp", {x, least, most});
+  // A bound that the type cannot hold is no bound.
+  const auto fit = [&](const Expr& e) {
+    return common.is_float() || e.type() == common ? heddle::cast(common, e)
+                                                   : saturating_cast(common, e);
+  };
+  return Halide::min(Halide::max(fit(x.value), fit(least.value)), fit(most.value));
+}
+
+Tensor detail::combined(Binary operation, const Tensor::Operand& a, const Tensor::Operand& b) {
+  const Operands operands{a, b};
+  return broadcast_map(kNames[static_cast<size_t>(operation)], operands, [&](const Values& v) {
+    const Elements both = elements_of(operands, v);
+    return algebra::combined(operation, both[0], both[1]);
   });
 }
 
@@ -155,14 +178,9 @@ Tensor Tensor::floor_divide(const Operand& other) const {
 
 Tensor Tensor::clamp(const Operand& least, const Operand& most) const {
   const Operands operands{*this, least, most};
-  const Type common = common_type("clamp", operands);
-  // A bound that the type cannot hold is no bound.
-  const auto fit = [&](const Expr& e) {
-    return common.is_float() || e.type() == common ? heddle::cast(common, e)
-                                                   : saturating_cast(common, e);
-  };
   return broadcast_map("clamp", operands, [&](const Values& v) {
-    return Halide::min(Halide::max(fit(v[0]), fit(v[1])), fit(v[2]));
+    const Elements all = elements_of(operands, v);
+    return algebra::clamped(all[0], all[1], all[2]);
   });
 }
 
@@ -170,8 +188,8 @@ Tensor Tensor::where(const Tensor& condition, const Operand& a, const Operand& b
   if (condition.type() != boolean)
     refuse("where: the condition ", condition.name(), " must be bool, not ",
            type_name(condition.type()));
-  const Type common = common_type("where", {a, b});
   return broadcast_map("where", {condition, a, b}, [&](const Values& v) {
+    const Type common = common_type("where", elements_of({a, b}, {v[1], v[2]}));
     return select(v[0], heddle::cast(common, v[1]), heddle::cast(common, v[2]));
   });
 }

@@ -22,13 +22,13 @@ Type promoted(const char* name, Type a, Type b) {
 
 }  // namespace
 
-Type common_type(const char* name, const Operands& operands) {
+Type common_type(const char* name, const Elements& elements) {
   std::array<std::optional<Type>, 3> by_weight;
-  for (const auto& [tensor, number] : operands) {
-    if (!tensor && !number.defined()) refuse(name, " was given an undefined Expr");
+  for (const auto& [value, weight] : elements) {
     const std::array<Type, 3> of_numbers{boolean, i64, f32};
-    const Type type = tensor ? tensor->type() : of_numbers[kind_of(number.type())];
-    std::optional<Type>& so_far = by_weight[!tensor ? 2 : tensor->rank() == 0 ? 1 : 0];
+    const Type type =
+        weight == Element::of_number ? of_numbers[kind_of(value.type())] : value.type();
+    std::optional<Type>& so_far = by_weight[weight];
     so_far = so_far ? promoted(name, *so_far, type) : type;
   }
   std::optional<Type> common;
@@ -36,6 +36,17 @@ Type common_type(const char* name, const Operands& operands) {
     if (type && (!common || kind_of(*type) > kind_of(*common))) common = type;
   }
   return common.value();
+}
+
+Elements elements_of(const Operands& operands, const Values& values) {
+  Elements elements;
+  for (size_t i = 0; i < operands.size(); ++i) {
+    const std::optional<Tensor>& x = operands[i].tensor;
+    elements.push_back({values[i], !x               ? Element::of_number
+                                   : x->rank() == 0 ? Element::of_rank_0
+                                                    : Element::of_tensor});
+  }
+  return elements;
 }
 
 Type wide_float(Type type) {
@@ -57,8 +68,10 @@ Expr element_at(const Tensor& x, const Index& index) {
 Tensor broadcast_map(const char* name, const Operands& operands,
                      const std::function<Expr(const Values&)>& element) {
   int rank = 0;
-  for (const Tensor::Operand& each : operands)
-    rank = std::max(rank, each.tensor ? each.tensor->rank() : 0);
+  for (const auto& [x, number] : operands) {
+    if (!x && !number.defined()) refuse(name, " was given an undefined Expr");
+    rank = std::max(rank, x ? x->rank() : 0);
+  }
   Shape shape(rank, 1);
   std::vector<Requirement> fits;
   // The layout is that of the operand which is broadcast along the fewest axes.

@@ -58,21 +58,35 @@ Expr of_integer(Unary operation, const Expr& x) {
   }
 }
 
+const Entry& entry_of(Unary operation) {
+  return *std::find_if(kFunctions.begin(), kFunctions.end(),
+                       [&](const Entry& f) { return f.operation == operation; });
+}
+
 }  // namespace
 
-Tensor detail::mapped(Unary operation, const Tensor& x) {
-  const Entry& function = *std::find_if(kFunctions.begin(), kFunctions.end(),
-                                        [&](const Entry& f) { return f.operation == operation; });
+Unary algebra::unary_named(const std::string& name) {
+  for (const Entry& function : kFunctions) {
+    if (function.name == name) return function.operation;
+  }
+  refuse("there is no function ", name);
+}
+
+Expr algebra::mapped(Unary operation, const Expr& x) {
+  const Entry& function = entry_of(operation);
   const Type type = x.type();
   if (type.is_float() ? operation == Unary::invert : type.is_bool() && operation == Unary::negate)
     refuse(function.name, " does not take ", type_name(type));
-  return broadcast_map(function.name, {x}, [&](const Values& v) {
-    if (!type.is_float() && operation < Unary::sqrt) return of_integer(operation, v[0]);
-    // A sigmoid has a faster form for narrow floats.
-    const Type work = operation == Unary::sigmoid ? as_float(type) : wide_float(type);
-    const Expr result = function.of_wide_float(heddle::cast(work, v[0]));
-    return result.type().is_bool() ? result : heddle::cast(as_float(type), result);
-  });
+  if (!type.is_float() && operation < Unary::sqrt) return of_integer(operation, x);
+  // A sigmoid has a faster form for narrow floats.
+  const Type work = operation == Unary::sigmoid ? as_float(type) : wide_float(type);
+  const Expr result = function.of_wide_float(heddle::cast(work, x));
+  return result.type().is_bool() ? result : heddle::cast(as_float(type), result);
+}
+
+Tensor detail::mapped(Unary operation, const Tensor& x) {
+  return broadcast_map(entry_of(operation).name, {x},
+                       [&](const Values& v) { return algebra::mapped(operation, v[0]); });
 }
 
 Tensor Tensor::to(Type type) const {

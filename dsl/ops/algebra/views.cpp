@@ -87,7 +87,9 @@ Tensor Tensor::uniform(const Shape& shape, const detail::Written& seed) {
 Tensor Tensor::stack(const std::vector<Tensor>& parts, int axis) {
   const std::vector<Requirement> fits = have_one_shape("stack", parts);
   axis = checked_axis(axis, parts[0].rank() + 1, "stack");
-  const Type type = common_type("stack", {parts.begin(), parts.end()});
+  Elements samples;
+  for (const Tensor& part : parts) samples.push_back({constant(part.type(), 0)});
+  const Type type = common_type("stack", samples);
   std::vector<Tensor> slabs;
   for (const Tensor& part : parts) {
     const Tensor slab = part.to(type).unsqueeze(axis);

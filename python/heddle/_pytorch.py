@@ -9,6 +9,7 @@ import torch
 
 from . import _dlpack
 from ._native import Error
+from .dtypes import dtype_of
 
 _LEAST_VERSION = (2, 1)
 _version = tuple(map(int, re.findall(r"\d+", torch.__version__)[:2]))
@@ -49,6 +50,10 @@ def plain(tensor: Any) -> Any:
         return tensor.as_subclass(torch.Tensor)
 
 
+def needs_gradient(tensor: Any) -> bool:
+    return torch.is_grad_enabled() and plain(tensor).requires_grad
+
+
 def place_of(tensor: Any) -> tuple[int, int]:
     device = plain(tensor).device
     return (_dlpack.CUDA, device.index) if device.type == "cuda" else (_dlpack.CPU, 0)
@@ -78,13 +83,15 @@ class Hooks(NamedTuple):
     current_stream: Any
     capsule_of: Any
     mark_written: Any
+    loses_gradient: Any  # None once that needs no warning
     byte: Any
     dtypes: tuple[Any, ...]
 
 
-def hooks_for(dtypes: list[tuple[int, int]]) -> Hooks:
-    names = {dtype: name for name, dtype in _dlpack.DTYPES.items()}
+def hooks_for(dtypes: list[tuple[int, int]], warns: bool) -> Hooks:
     # Before 2.3 it has no wide unsigned types, which a scalar such as a seed may have.
-    own = tuple(getattr(torch, names[dtype], None) for dtype in dtypes)
+    own = tuple(getattr(torch, dtype_of(dtype).library_name, None) for dtype in dtypes)
     functions = _fast_empty, _current_device, current_stream, capsule_of, mark_written
-    return Hooks(direct_types, *functions, torch.uint8, own)
+    return Hooks(
+        direct_types, *functions, torch.is_grad_enabled if warns else None, torch.uint8, own
+    )

@@ -6,18 +6,9 @@ import math
 from typing import Any
 
 from . import _native
+from .dtypes import find_dtype
 
 CPU, CUDA, PINNED, MANAGED = 1, 2, 3, 13
-# DLPack's code and bits, by the name that PyTorch, NumPy, CuPy and JAX share.
-DTYPES = {
-    **{f"int{bits}": (0, bits) for bits in (8, 16, 32, 64)},
-    **{f"uint{bits}": (1, bits) for bits in (8, 16, 32, 64)},
-    **{f"float{bits}": (2, bits) for bits in (16, 32, 64)},
-    "bfloat16": (4, 16),
-    "bool": (6, 8),
-    "float8_e4m3fn": (10, 8),
-    "float8_e5m2": (12, 8),
-}
 _LEGACY_STREAM = 1  # DLPack's name for stream 0
 
 
@@ -62,8 +53,8 @@ def description_of(tensor: Any) -> tuple[int, ...] | None:
     """Its type and shape, for a query. An export would need data, and might wait for a stream."""
     if isinstance(tensor, DeviceArray):
         return *tensor._dtype, *tensor.shape
-    dtype = DTYPES.get(str(getattr(tensor, "dtype", "")).removeprefix("torch."))
-    return (*dtype, *map(int, tensor.shape)) if dtype and hasattr(tensor, "shape") else None
+    dtype = find_dtype(getattr(tensor, "dtype", ""))
+    return (*dtype.dlpack, *map(int, tensor.shape)) if dtype and hasattr(tensor, "shape") else None
 
 
 def capsule_of(tensor: Any, stream: int) -> object:

@@ -4,6 +4,8 @@ import numbers
 import os
 import sys
 import threading
+import warnings
+import weakref
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,7 +13,7 @@ from typing import Any
 from . import _dlpack, _in_flight, _native
 from ._native import Error
 
-_ROLES = ("input", "output", "in_place", "scalar")
+ROLES = ("input", "output", "in_place", "scalar")
 _STATUS_BYTES = 32
 _CANNOT_CAPTURE = "this call would wait, so a graph cannot capture it"
 
@@ -23,9 +25,18 @@ class Parameter:
     type: str  # such as "bf16[n,64]"
 
 
-def _is_torch_tensor(value: object) -> bool:
+def is_torch_tensor(value: object) -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(value, torch.Tensor)
+
+
+_checking: weakref.WeakSet[Module] = weakref.WeakSet()
+
+
+def check() -> None:
+    """Waits for every call so far, and raises the first fault that one found in the data."""
+    for module in list(_checking):
+        module.check()
 
 
 class Module(_native.Callable):
@@ -40,7 +51,7 @@ class Module(_native.Callable):
     def __init__(self, bundle: str | os.PathLike[str] | bytes) -> None:
         self._handle = _native.load(os.fsencode(bundle), not isinstance(bundle, bytes))
         declared, self._needs_status = _native.signature(self._handle)
-        self.parameters = tuple(Parameter(name, _ROLES[role], t) for name, role, t, _ in declared)
+        self.parameters = tuple(Parameter(name, ROLES[role], t) for name, role, t, _ in declared)
         self._dtypes = [dtype for *_, dtype in declared]
         self._places = {parameter.name: at for at, parameter in enumerate(self.parameters)}
         self._given, self._written = (
@@ -52,16 +63,24 @@ class Module(_native.Callable):
         self._status_lock = threading.Lock()
         self._status = 0
         self._devices: set[int] = set()
+        self._warns_of_gradients = True
+        if self._needs_status:
+            _checking.add(self)
+
+    def __reduce__(self) -> tuple[type[Module], tuple[bytes]]:
+        return type(self), (_native.bundle(self._handle),)
 
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
         stream = None if "stream" in self._places else kwargs.pop("stream", None)
         values = self._bind(args, kwargs)
+        if self._warns_of_gradients:
+            self._warn_of_gradients(values)
         if _native.has_fault(self._status):
             self._raise_unless_capturing(stream)
         given = [values[at] for at in self._written if values[at] is not None]
         self._devices.add(self._convert_and_call(values, stream))
         if given and self._hooks is not None:
-            self._torch.mark_written([value for value in given if _is_torch_tensor(value)])
+            self._torch.mark_written([value for value in given if is_torch_tensor(value)])
         written = self._written
         return values[written[0]] if len(written) == 1 else tuple(values[at] for at in written)
 
@@ -94,6 +113,17 @@ class Module(_native.Callable):
 
         return _pytorch
 
+    def _warn_of_gradients(self, values: list[Any]) -> None:
+        for parameter, value in zip(self.parameters, values, strict=True):
+            if is_torch_tensor(value) and self._torch.needs_gradient(value):
+                self._warns_of_gradients = False
+                warnings.warn(
+                    f"{parameter.name} requires a gradient, but a loaded bundle records none; "
+                    "use heddle.operator, or call it under torch.no_grad()",
+                    stacklevel=3,
+                )
+                return
+
     def _raise_unless_capturing(self, stream: int | None) -> None:
         if stream and any(_native.is_capturing(device, stream) for device in list(self._devices)):
             return
@@ -123,7 +153,7 @@ class Module(_native.Callable):
     def _describe(self, parameter: Parameter, value: Any) -> Any:
         if isinstance(value, numbers.Real):
             return self._convert(parameter, value, 0)
-        if not _is_torch_tensor(value):
+        if not is_torch_tensor(value):
             return _dlpack.description_of(value) or self._convert(parameter, value, 0)
         tensor = self._torch.plain(value)
         if description := _dlpack.description_of(tensor):
@@ -131,7 +161,7 @@ class Module(_native.Callable):
         raise Error(f"{parameter.name} must be {parameter.type}, but has dtype {tensor.dtype}")
 
     def _convert(self, parameter: Parameter, value: Any, stream: int) -> Any:
-        if _is_torch_tensor(value):
+        if is_torch_tensor(value):
             return self._convert_torch_tensor(parameter, value)
         if isinstance(value, numbers.Real):
             return int(value) if isinstance(value, numbers.Integral) else float(value)
@@ -157,7 +187,7 @@ class Module(_native.Callable):
         return tensor
 
     def _place_of(self, tensor: Any) -> tuple[int, int]:
-        if _is_torch_tensor(tensor):
+        if is_torch_tensor(tensor):
             return self._torch.place_of(tensor)
         return tensor.__dlpack_device__()
 
@@ -172,7 +202,7 @@ class Module(_native.Callable):
                 _native.query(self._handle, self._converted(values, 0))  # may find worse
                 raise Error(f"{self.parameters[at].name} must be on a CUDA device, but is not")
         device = _dlpack.device_for(list(places.values()))
-        foreign = [at for at in places if not _is_torch_tensor(values[at])]
+        foreign = [at for at in places if not is_torch_tensor(values[at])]
         if len(foreign) == len(places) and (places or "torch" not in sys.modules):
             self._call_alone(values, device, stream)
             return device
@@ -186,15 +216,14 @@ class Module(_native.Callable):
                 raise Error(f"{_CANNOT_CAPTURE}; pass {name} through torch.from_dlpack first")
             self._make_status(device)
             converted = self._converted(values, self._torch.current_stream(device))
-            if self._hooks is None:
-                self._meet_torch()
+            self._meet_torch()
             _native.call_in_torch(self._handle, self._hooks, values, converted, self._status)
             if foreign:
                 _native.synchronize(device)
         return device
 
     def _meet_torch(self) -> None:
-        self._hooks = self._torch.hooks_for(self._dtypes)
+        self._hooks = self._torch.hooks_for(self._dtypes, self._warns_of_gradients)
         self._shortcut = self._handle, self._hooks, self._status, self._places, self._devices
 
     def _call_alone(self, values: list[Any], device: int, stream: int | None) -> None:

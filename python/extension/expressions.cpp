@@ -1,0 +1,118 @@
+// Expressions. Elements follow the rules of tensor algebra, and numbers those of Python.
+#include "dsl/ir/host_values.h"
+#include "python/extension/values.h"
+
+namespace heddle::python {
+namespace {
+
+using algebra::Element;
+using detail::Binary;
+
+Element number(const Expr& value) {
+  return {value, Element::of_number};
+}
+
+// Sizes are multiplied in 32 bits, which a shape needs. Python's integers do not wrap.
+Expr unwrapped(const Expr& e) {
+  if (const auto* sum = e.as<Halide::Internal::Add>()) return unwrapped(sum->a) + unwrapped(sum->b);
+  if (const auto* less = e.as<Halide::Internal::Sub>())
+    return unwrapped(less->a) - unwrapped(less->b);
+  if (const auto* product = e.as<Halide::Internal::Mul>())
+    return unwrapped(product->a) * unwrapped(product->b);
+  return heddle::cast(i64, e);
+}
+
+Element beside(const Element& x, Type other) {
+  const bool widens = x.weight == Element::of_number && x.value.type() == i32 &&
+                      (other.is_float() || other.bits() == 64);
+  return widens ? number(unwrapped(x.value)) : x;
+}
+
+Element operate(const std::string& name, Element a, Element b) {
+  const Binary operation = algebra::binary_named(name);
+  const bool are_numbers = a.weight == Element::of_number && b.weight == Element::of_number;
+  const bool is_real = operation == Binary::div || a.value.type().is_float() ||
+                       b.value.type().is_float() ||
+                       (are_numbers && operation == Binary::pow && known_value(b.value) < 0);
+  // A size is never negative, and the proof that a read is in range needs the plain forms.
+  if (!is_real && b.weight == Element::of_number && !known_value(b.value) &&
+      a.value.type() == i32 && b.value.type() == i32 &&
+      (operation == Binary::floor_divide || operation == Binary::remainder)) {
+    return {operation == Binary::remainder ? a.value % b.value : a.value / b.value, a.weight};
+  }
+  a = beside(a, is_real ? Type(f64) : b.value.type());
+  b = beside(b, is_real ? Type(f64) : a.value.type());
+  if (!are_numbers) return {algebra::combined(operation, a, b)};
+  const auto exact = [&](const Element& x) {
+    return Element{is_real ? heddle::cast(f64, x.value) : x.value};
+  };
+  return number(algebra::combined(operation, exact(a), exact(b)));
+}
+
+// Both in their common type.
+template <typename Choice>
+auto of_sides(const char* name, const Choice& choice) {
+  return [=](const Expr& condition, const Element& a, const Element& b) {
+    const Type type = a.weight == Element::of_number && a.value.type() == i32 &&
+                              b.weight == Element::of_number && b.value.type() == i32
+                          ? Type(i32)
+                          : algebra::common_type(name, {a, b});
+    return choice(condition, heddle::cast(type, a.value), heddle::cast(type, b.value));
+  };
+}
+
+Element size(const std::string& name, int least, int most, int divisor,
+             std::optional<int> typical) {
+  Size stated(name);
+  if (least > 0 || most < INT32_MAX) stated = stated.between(least, most);
+  if (divisor != 1) stated = stated.multiple_of(divisor);
+  return number(typical ? stated.typically(*typical) : stated);
+}
+
+}  // namespace
+
+void add_expressions(const Functions& f) {
+  using Text = const std::string&;
+  using Of = const Expr&;
+  f.add("size", size);
+  f.add("scalar", [](Text name, Type type) -> Expr { return Scalar(name, type); });
+  f.add("type_of", [](const Element& x) { return x.value.type(); });
+  f.add("known_value", [](Of x) {
+    const bool is_of_sizes = x.type().is_bool() && ir::depends_on_parameters_only(x);
+    return known_value(is_of_sizes ? Halide::Internal::simplify(x) : x);
+  });
+  f.add("text_of",
+        [](Of x) { return ir::depends_on_parameters_only(x) ? ir::host_text(x) : "an element"; });
+  f.add("operate", operate);
+  f.add("as_operand", [](const Element& x) { return beside(x, f64); });
+  f.add("apply", [](Text name, Of x) { return algebra::mapped(algebra::unary_named(name), x); });
+  f.add("clamp", algebra::clamped);
+  f.add("cast",
+        [](Type type, const Element& x) { return heddle::cast(type, beside(x, type).value); });
+  f.add("saturating_cast", [](Type type, Of x) { return Halide::saturating_cast(type, x); });
+  f.add("reinterpret", [](Type type, Of x) { return Halide::reinterpret(type, x); });
+  f.add("likely", [](Of x) { return Halide::likely(x); });
+  f.add("select", of_sides("where", [](Of c, Of a, Of b) { return Halide::select(c, a, b); }));
+  f.add("if_then_else",
+        of_sides("if_then_else", [](Of c, Of a, Of b) { return if_then_else(c, a, b); }));
+  f.add("rarely", of_sides("rarely", [](Of c, Of a, Of b) { return rarely(c, a, b); }));
+  f.add("fma", [](const Element& a, const Element& b, const Element& c) {
+    const Type type = algebra::common_type("fma", {a, b, c});
+    return fma(heddle::cast(type, a.value), heddle::cast(type, b.value),
+               heddle::cast(type, c.value));
+  });
+  f.add("silu", [](Of x) { return silu(x); });
+  f.add("approx_exp", approx_exp);
+  f.add("random_word", [](const Values& keys) { return random_word(keys); });
+  f.add("random_uniform", [](Of seed, Of counter) { return random_uniform(seed, counter); });
+  f.add("round_stochastically", [](Of x, Of word) { return round_stochastically(x, word); });
+  f.add("fold", fold);
+  f.add("partition_point", partition_point);
+  f.add("check_data", check_data);
+  f.add("check_index", check_index);
+  f.add("element_count", [](const Shape& shape) { return number(element_count(shape)); });
+  f.add("unravel", unravel);
+  f.add("row_major_position", row_major_position);
+}
+
+}  // namespace heddle::python

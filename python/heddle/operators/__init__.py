@@ -1,0 +1,1 @@
+"""Python functions as operators: traced, compiled as calls come, and differentiated."""

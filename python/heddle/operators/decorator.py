@@ -1,0 +1,234 @@
+"""heddle.operator."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import itertools
+import os
+import sys
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, overload
+
+from .. import arrays
+from .._module import is_torch_tensor
+from .._native import Error
+from ..dsl.binding import compiler, refusal
+from ..dsl.compiled import Compiled, Target, on_host
+from ..dsl.expr import Expr
+from ..dsl.tensor import Tensor
+from ..dsl.tuning import TuneOptions, TuneResult
+from . import keys
+from .definition import Definition
+from .forms import Form, Forms, constant_of, tensor_form
+from .program import Runner
+from .ready import ReadyCalls, picker
+from .tracing import Scheduled, symbols_of
+from .trees import Structure, count_leaves, flatten
+
+Path = str | os.PathLike[str]
+by_serial: weakref.WeakValueDictionary[int, Operator] = weakref.WeakValueDictionary()
+_serials = itertools.count()
+
+
+@functools.cache
+def _torch_op() -> Any:
+    from . import torch_op
+
+    return torch_op
+
+
+def _leaf_form(leaf: Any) -> Any:
+    if is_torch_tensor(leaf):
+        return _torch_op().form_of(leaf)
+    if arrays.is_array(leaf):
+        view = arrays.view_of(leaf)
+        return tensor_form(view.dtype, view.shape, view.strides)
+    if "torch" in sys.modules and isinstance(leaf, _torch_op().SYMBOLS):
+        return _torch_op().known_or_unknown(leaf)
+    return constant_of(leaf)
+
+
+def _has_symbols(leaves: Sequence[Any]) -> bool:
+    return any(isinstance(leaf, Tensor | Expr) for leaf in leaves)
+
+
+def _places_among_values(structure: Structure) -> dict[int, int]:
+    """For each leaf that is a whole argument, that argument's place."""
+    assert structure is not None
+    parts = [each for part in structure[2] if part for each in part[2]]
+    starts = itertools.accumulate(map(count_leaves, parts), initial=0)
+    return {
+        start: at for at, (part, start) in enumerate(zip(parts, starts, strict=False)) if not part
+    }
+
+
+def _entry(definition: Definition, runner: Runner | None, is_torch: bool) -> Callable[..., Any]:
+    """From the tensors and then the scalars, to the function's result."""
+    trace, program, count = definition.trace, definition.program, len(definition.trace.inputs)
+    if runner is None:
+        return lambda *given: trace.result(
+            given[:count], _torch_op().call(program, given[:count], given[count:])
+        )
+    if is_torch and trace.is_result_plain:
+        return runner.call
+
+    def run(*given: Any) -> Any:
+        outputs = program.outputs_among(runner.call(*given))
+        return trace.result(given[:count], [arrays.in_library_of(given[0], y) for y in outputs])
+
+    return run
+
+
+class Operator:
+    """A function of tensors that runs as fused kernels. `heddle.operator` makes one."""
+
+    __name__: str
+    __qualname__: str
+
+    def __init__(self, function: Callable[..., Any], records: Path = "") -> None:
+        functools.update_wrapper(self, function)
+        self.function, self.records = function, os.fspath(records)
+        self._name = f"{self.__module__}.{self.__qualname__}"
+        self._serial = next(_serials)
+        by_serial[self._serial] = keys.operators[self._name] = self
+        self._forget()
+
+    def _forget(self) -> None:
+        self._forms = Forms(self.__name__, self._define)
+        self._ready = ReadyCalls()
+
+    def __repr__(self) -> str:
+        return f"<heddle.operator {self._name}>"
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """By its name, as a function is."""
+        found: Any = sys.modules.get(self.__module__)
+        for part in self.__qualname__.split("."):
+            found = getattr(found, part, None)
+        return self.__qualname__ if found is self else (Operator, (self.function, self.records))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Operator:
+        return self
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        torch = sys.modules.get("torch")
+        if torch is None:
+            return self._call(args, kwargs)
+        if torch.compiler.is_dynamo_compiling():
+            from . import dynamo
+
+            return dynamo.call(self._serial, args, kwargs)
+        values, key = args + tuple(kwargs.values()), None
+        if of_values := _torch_op().key_of(values):
+            key = of_values, *kwargs
+            if run := self._ready.find(key, values):
+                return run(values)
+        return self._call(args, kwargs, key)
+
+    def build(self, /, *args: Any, target: Target, **kwargs: Any) -> Compiled:
+        """A module with every variant, to look at or to save as a bundle.
+
+        Give it placeholders and Scalars, or tensors as in a first call.
+        """
+        return self._definition_of(args, kwargs).build(target)
+
+    def tune(self, /, *args: Any, options: TuneOptions | None = None, **kwargs: Any) -> TuneResult:
+        """Measures schedules on these arguments. Later calls take the best from `records`."""
+        options = options or TuneOptions()
+        options = dataclasses.replace(options, records=options.records or self.records)
+        leaves: list[Any] = []
+        flatten((args, kwargs), leaves)
+        definition = self._definition_of(args, kwargs)
+        inputs = on_host([*filter(arrays.is_array, leaves)])
+        found = compiler.tune(definition.tunable(), definition.program.inputs, inputs, options)
+        self._forget()
+        return TuneResult(*found)
+
+    def _define(self, form: Form) -> Definition:
+        symbols = symbols_of(self.function, form)
+        return Definition(self._name, self.function, form, symbols, self.records)
+
+    def _definition_of(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Definition:
+        leaves: list[Any] = []
+        structure = flatten((args, kwargs), leaves)
+        if _has_symbols(leaves):
+            return Definition(self._name, self.function, Form(structure, ()), leaves, self.records)
+        call = Form(structure, tuple(map(_leaf_form, leaves)))
+        return Forms(self.__name__, self._define).traced_for(call)
+
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any], key: object = None) -> Any:
+        leaves: list[Any] = []
+        structure = flatten((args, kwargs), leaves)
+        if _has_symbols(leaves):  # from another definition, into which it fuses
+            result = self.function(*args, **kwargs)
+            return result.result if isinstance(result, Scheduled) else result
+        call = Form(structure, tuple(map(_leaf_form, leaves)))
+        tensors = [*filter(arrays.is_array, leaves)]
+        is_torch = bool(tensors) and all(map(is_torch_tensor, tensors))
+        definition = self._forms.traced_for(call)
+        if is_torch and _torch_op().is_traced(tensors):
+            numbers = [leaves[at] for at in definition.scalar_leaves]
+            return _entry(definition, None, is_torch)(*tensors, *numbers)
+        if not is_torch and any(getattr(x, "requires_grad", False) for x in tensors):
+            raise refusal(f"{self.__name__} has a gradient only if all its tensors are PyTorch's")
+        definition, runner = self._compiled(definition, call, tensors, is_torch)
+        run = _entry(definition, runner, is_torch)
+        if key is not None and is_torch:
+            values = args + tuple(kwargs.values())
+            taken = [at for at, leaf in enumerate(leaves) if is_torch_tensor(leaf)]
+            self._remember(key, values, structure, taken, definition, runner, run)
+        return run(*tensors, *(call.leaves[at] for at in definition.scalar_leaves))
+
+    def _compiled(
+        self, definition: Definition, call: Form, tensors: Sequence[Any], is_torch: bool
+    ) -> tuple[Definition, Runner | None]:
+        """A call that needs a gradient gets no runner, since autograd must see it."""
+
+        def runner_of(definition: Definition) -> Runner | None:
+            program = definition.program
+            numbers = [call.leaves[at] for at in definition.scalar_leaves]
+            if is_torch and (needs := _torch_op().needs_of(program, tensors)):
+                _torch_op().training_for(program, needs).forward.runner_for(tensors, numbers)
+                return None
+            return program.runner_for(tensors, numbers)
+
+        try:
+            return definition, runner_of(definition)
+        except Error:
+            if not definition.scalar_leaves and not definition.program.sizes:
+                raise
+        return self._forms.retry_with_constants(call, runner_of)
+
+    def _remember(
+        self,
+        key: object,
+        values: tuple[Any, ...],
+        structure: Structure,
+        tensor_leaves: list[int],
+        definition: Definition,
+        runner: Runner | None,
+        run: Callable[..., Any],
+    ) -> None:
+        places, leaves = _places_among_values(structure), tensor_leaves + definition.scalar_leaves
+        if not all(at in places for at in leaves):
+            return
+        taken = [places[at] for at in leaves]
+        scalars = taken[len(tensor_leaves) :]
+        fixed = [at for at in range(len(values)) if at not in taken]
+        fixed += [scalars[at] for at in (runner.fixed_scalars if runner else ())]
+        pick = picker(taken)
+        self._ready.add(key, values, fixed, lambda values: run(*pick(values)))
+
+
+@overload
+def operator(function: Callable[..., Any], /, *, records: Path = "") -> Operator: ...
+@overload
+def operator(*, records: Path = "") -> Callable[[Callable[..., Any]], Operator]: ...
+def operator(function: Callable[..., Any] | None = None, /, *, records: Path = "") -> Any:
+    """Makes a function of Heddle's tensors into one of PyTorch's, NumPy's, CuPy's or JAX's.
+
+    `records` names a file of tuning records, which `Operator.tune` writes.
+    """
+    return Operator(function, records) if function else functools.partial(Operator, records=records)

@@ -1,0 +1,209 @@
+"""Programs in PyTorch: eagerly, under autograd, and as the operator heddle::run for its tracers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from .. import _native
+from ..dsl.binding import compiler, refusal
+from ..dtypes import dtype_of
+from . import keys, shapes
+from .forms import TensorForm, Unknown, tensor_form
+from .program import Program
+from .training import Training, training_of
+
+if not hasattr(torch.library, "register_autograd"):
+    raise refusal(f"an operator needs PyTorch 2.4 or later, but this is {torch.__version__}")
+
+_PLAIN = torch.Tensor, torch.nn.Parameter
+SYMBOLS = torch.SymInt, torch.SymFloat
+_modes = torch._C._len_torch_dispatch_stack
+_transforms = torch._C._are_functorch_transforms_active
+_jit_trace = torch._C._get_tracing_state
+_forward_mode = torch.autograd.forward_ad
+
+
+def key_of(values: tuple[Any, ...]) -> object:
+    """None if the call is being traced, or if its tensors have no key."""
+    if _modes() or _transforms() or _jit_trace() or _forward_mode._current_level >= 0:
+        return None
+    key = _native.key_of_call(values, _PLAIN)
+    return key and (key, torch.is_grad_enabled())
+
+
+def is_traced(tensors: Sequence[Any]) -> bool:
+    """Whether something other than Heddle must see the call, or its tensors have no data."""
+    is_special = (type(x) not in _PLAIN or x.is_meta for x in tensors)
+    return bool(_modes() or _transforms() or _jit_trace() or any(is_special))
+
+
+def known_or_unknown(number: Any) -> Any:
+    if not isinstance(number, SYMBOLS):
+        return number
+    kind = int if isinstance(number, torch.SymInt) else float
+    if number.node.expr.is_number:
+        return kind(number)
+    example = 2 if number.node.hint is None else number.node.hint
+    return Unknown(str(number), kind(example), lambda: kind(number))
+
+
+def form_of(tensor: Any) -> TensorForm:
+    """It needs no data, and holds the tracer to no size."""
+    shape, strides = ([*map(known_or_unknown, each)] for each in (tensor.shape, tensor.stride()))
+    examples = [int(each.example) if isinstance(each, Unknown) else each for each in strides]
+    return tensor_form(dtype_of(tensor.dtype), shape, examples)
+
+
+def needs_of(program: Program, tensors: Sequence[Any]) -> tuple[bool, ...] | None:
+    """Which tensors need a gradient, if any does."""
+    if _forward_mode._current_level >= 0 and any(
+        _forward_mode.unpack_dual(x).tangent is not None for x in tensors
+    ):
+        raise refusal(f"{program.origin[0]} has gradients in reverse mode only")
+    needs = tuple(x.requires_grad for x in tensors)
+    if not torch.is_grad_enabled() or not any(needs):
+        return None
+    if program.overwritten:
+        raise refusal(
+            f"{program.origin[0]} overwrites an argument, so it has no gradient; "
+            "call it under torch.no_grad()"
+        )
+    return needs if any(y.dtype.is_floating_point for y in program.outputs) else None
+
+
+def call(program: Program, tensors: Sequence[Any], numbers: Sequence[Any]) -> Sequence[Any]:
+    """The outputs, with their gradients."""
+    needs, is_seen = needs_of(program, tensors), is_traced(tensors)
+    if is_seen and program.overwritten:
+        outputs = _empty_outputs(program, tensors, numbers)
+        read = [x for at, x in enumerate(tensors) if at not in program.overwritten]
+        written = [*(tensors[at] for at in program.overwritten), *outputs]
+        torch.ops.heddle.run_(keys.key_of(program), written, read, [*numbers])
+        return outputs
+    if needs is None and not is_seen:
+        return _run(program, tensors, numbers)
+    if needs is not None and not is_seen:
+        return _Eager.apply(training_for(program, needs), numbers, *tensors)
+    forward = program if needs is None else training_for(program, needs).forward
+    return torch.ops.heddle.run(keys.key_of(forward), [*tensors], [*numbers])[
+        : len(program.outputs)
+    ]
+
+
+def training_for(program: Program, needs: tuple[bool, ...]) -> Training:
+    # A schedule by hand is for the outputs alone, and an exported graph may never be trained.
+    is_exporting = getattr(torch.compiler, "is_exporting", bool)()
+    return training_of(program, needs, saves=program.scheduled is None and not is_exporting)
+
+
+def _run(program: Program, tensors: Sequence[Any], numbers: Sequence[Any]) -> Sequence[Any]:
+    values = (*tensors, *numbers)
+    key = _native.key_of_call(values, _PLAIN)
+    run = program.ready.find(key, values)
+    if run is None:
+        runner = program.runner_for(tensors, numbers)
+
+        def run(values: tuple[Any, ...]) -> Any:
+            return runner.call(*values)
+
+        if key is not None:
+            program.ready.add(key, values, [len(tensors) + at for at in runner.fixed_scalars], run)
+    return program.outputs_among(run(values))
+
+
+def _keep(
+    ctx: Any, training: Training, tensors: Sequence[Any], numbers: Any, results: Sequence[Any]
+) -> None:
+    ctx.training, ctx.numbers = training, numbers
+    sizes = training.program.sizes.items()
+    ctx.sizes = {name: tensors[at].shape[axis] for name, (at, axis) in sizes}
+    ctx.set_materialize_grads(False)
+    ctx.save_for_backward(
+        *(tensors[at] for at in training.kept_inputs),
+        *(results[at] for at in training.saved_results),
+    )
+
+
+def _backward(ctx: Any, gradients: Sequence[Any]) -> list[Any]:
+    training: Training = ctx.training
+    gradients = gradients[: len(training.program.outputs)]
+    present = tuple(each is not None for each in gradients)
+    if not any(present):
+        return [None for _ in training.needs]
+    program, reads, sizes = training.backward(present, torch.is_grad_enabled())
+    offered = (*ctx.saved_tensors, *gradients)
+    numbers = (*ctx.numbers, *(ctx.sizes[name] for name in sizes))
+    results = iter(call(program, [offered[at] for at in reads], numbers))
+    return [next(results) if is_needed else None for is_needed in training.needs]
+
+
+class _Eager(torch.autograd.Function):  # type: ignore[misc,unused-ignore]
+    """It costs the host far less than a way through the dispatcher."""
+
+    @staticmethod
+    def forward(ctx: Any, training: Training, numbers: Any, *tensors: Any) -> tuple[Any, ...]:
+        results = _run(training.forward, tensors, numbers)
+        _keep(ctx, training, tensors, numbers, results)
+        return tuple(results[: len(training.program.outputs)])
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Any) -> tuple[Any, ...]:
+        return None, None, *_backward(ctx, gradients)
+
+
+def _empty_outputs(program: Program, tensors: Sequence[Any], numbers: Sequence[Any]) -> list[Any]:
+    arguments, outputs = (*tensors, *numbers), []
+    for y, formulas in zip(
+        program.outputs, compiler.shape_formulas(program.arguments), strict=True
+    ):
+        shape = [
+            shapes.evaluate(each, arguments, torch.sym_min, torch.sym_max) for each in formulas
+        ]
+        dtype, device = getattr(torch, y.dtype.library_name), tensors[0].device
+        outputs.append(torch.empty_permuted(shape, y.layout, dtype=dtype, device=device))
+    return outputs
+
+
+def _run_in_place(key: str, written: list[Any], read: list[Any], numbers: list[Any]) -> None:
+    program = keys.program_of(key)
+    changed, others = iter(written), iter(read)
+    places = range(len(program.inputs))
+    tensors = [next(changed if at in program.overwritten else others) for at in places]
+    outputs = dict(zip(program.output_names, changed, strict=True))
+    program.runner_for(tensors, numbers).call(*tensors, *numbers, **outputs)
+
+
+def _set_up_context(ctx: Any, inputs: tuple[Any, ...], output: list[Any]) -> None:
+    key, tensors, numbers = inputs
+    training = training_of(keys.program_of(key), tuple(x.requires_grad for x in tensors), False)
+    ctx.mark_non_differentiable(*output[len(training.program.outputs) :])
+    _keep(ctx, training, tensors, numbers, output)
+
+
+_library = torch.library.Library("heddle", "DEF")
+_library.define(
+    "run(str program, Tensor[] tensors, Scalar[] numbers) -> Tensor[]",
+    tags=torch.Tag.pt2_compliant_tag,
+)
+_library.define(
+    "run_(str program, Tensor(a!)[] written, Tensor[] read, Scalar[] numbers) -> ()",
+    tags=torch.Tag.pt2_compliant_tag,
+)
+_library.impl(
+    "run", lambda key, *given: [*_run(keys.program_of(key), *given)], "CompositeExplicitAutograd"
+)
+_library.impl("run_", _run_in_place, "CompositeExplicitAutograd")
+torch.library.register_fake(
+    "heddle::run", lambda key, *given: _empty_outputs(keys.program_of(key), *given), lib=_library
+)
+torch.library.register_fake("heddle::run_", lambda *_: None, lib=_library)
+torch.library.register_autograd(
+    "heddle::run",
+    # PyTorch takes an empty list for one of tensors.
+    lambda ctx, gradients: (None, _backward(ctx, gradients), None if ctx.numbers else []),
+    setup_context=_set_up_context,
+    lib=_library,
+)
