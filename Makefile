@@ -14,7 +14,7 @@ APP_KERNELS := pad_in_c/heddle_kernels/pad_image \
   $(addprefix embedding_in_a_graph/heddle_kernels/,adagrad_step pooled_error)
 TIDY_STAMPS = $(patsubst %,build/lint/%.ok,$(filter %.cpp %.c,$(CXX_FILES)))
 
-.PHONY: all demo notebooks lab repl test cuda12 fuzz lint tidy format package kit publish clean
+.PHONY: all demo notebooks lab repl test test-pytorch cuda12 fuzz lint tidy format package kit publish clean
 .DELETE_ON_ERROR:
 
 all: build/build.ninja
@@ -32,6 +32,11 @@ notebooks lab repl: .deps/jupyter.stamp build/build.ninja
 
 test: all .deps/dev.stamp $(CUDA12)
 	ctest --preset default -j $(JOBS)
+
+test-pytorch: .deps/pytorch.stamp build/build.ninja
+	cmake --build --preset default -j $(JOBS) --target heddle_command heddle_python
+	PATH=$(CURDIR)/build/bin:$$PATH PYTHONPATH=$(CURDIR)/build/python:$(CURDIR)/tests/python HEDDLE_CACHE=$(CURDIR)/build/cache \
+	  .deps/pytorch/bin/python -B -m unittest discover -s tests/python/torch $(ARGS)
 
 cuda12: all $(CUDA12)
 	PATH=$(CURDIR)/build/bin:$$PATH JOBS=$(JOBS) $(VENV)/python -B tests/python/cuda12.py $(ARGS)
@@ -89,10 +94,12 @@ $(CUDA12): .deps/%.stamp: cmake/requirements-%.txt | .deps/paths.cmake
 	@touch $@
 
 .deps/jupyter.stamp: notebook/environment.txt
-	$(if $(CONDA),,$(error The notebooks need micromamba or conda on the PATH. To get micromamba, \
+.deps/pytorch.stamp: cmake/environment-pytorch.txt
+.deps/jupyter.stamp .deps/pytorch.stamp: .deps/%.stamp:
+	$(if $(CONDA),,$(error Installing $* needs micromamba or conda on the PATH. To get micromamba, \
 	  see https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html))
-	rm -rf .deps/jupyter
-	$(CONDA) create -q -y -p $(CURDIR)/.deps/jupyter --override-channels -c conda-forge --file $<
+	rm -rf .deps/$*
+	$(CONDA) create -q -y -p $(CURDIR)/.deps/$* --override-channels -c conda-forge --file $^
 	@touch $@
 
 build/build.ninja: .deps/paths.cmake CMakePresets.json

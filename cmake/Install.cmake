@@ -1,18 +1,10 @@
 # The installed package names no absolute path, so it can be moved. It holds its own Halide and
 # NVRTC, which only the compiler loads.
 include(CMakePackageConfigHelpers)
+include(${CMAKE_CURRENT_LIST_DIR}/Licences.cmake)
 set(package lib/cmake/Heddle)
 set(third_party include/heddle/third_party)
 set(documents share/doc/heddle)
-
-# Wheels keep their licence beside the package's folder.
-function(heddle_install_licence component name site pattern)
-  file(GLOB found ${site}/${pattern})
-  if(found)
-    list(GET found 0 found)
-    install(FILES ${found} DESTINATION ${documents}/licences RENAME ${name}.txt COMPONENT ${component})
-  endif()
-endfunction()
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME runtime)
 install(TARGETS heddle_runtime_static heddle_runtime_shared EXPORT HeddleRuntime
@@ -20,7 +12,7 @@ install(TARGETS heddle_runtime_static heddle_runtime_shared EXPORT HeddleRuntime
 install(EXPORT HeddleRuntime NAMESPACE Heddle:: DESTINATION ${package})
 install(DIRECTORY runtime/include/ DESTINATION include)
 install(FILES ${HEDDLE_DLPACK_INCLUDE_DIR}/dlpack/dlpack.h DESTINATION ${third_party}/dlpack)
-heddle_install_licence(runtime dlpack ${HEDDLE_DLPACK_INCLUDE_DIR}/../.. apache_tvm_ffi-*/licenses/LICENSE)
+heddle_install_licences(runtime ${documents}/licences dlpack)
 configure_file(cmake/heddle-runtime.pc.in heddle-runtime.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/heddle-runtime.pc DESTINATION lib/pkgconfig)
 write_basic_package_version_file(HeddleConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
@@ -38,6 +30,7 @@ if(NOT HEDDLE_RUNTIME_ONLY)
   install(DIRECTORY dsl/include/ schedules/include/ notebook/include/ cli/include/ DESTINATION include)
   install(FILES ${HEDDLE_HALIDE_INCLUDE_DIR}/Halide.h DESTINATION ${third_party})
   install(DIRECTORY docs/ DESTINATION ${documents})
+  heddle_install_licences(compiler ${documents}/licences xxhash cli11 nlohmann_json)
 
   set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME third_party)
   cmake_path(GET HEDDLE_NVRTC PARENT_PATH nvrtc_folder)
@@ -46,9 +39,7 @@ if(NOT HEDDLE_RUNTIME_ONLY)
     install(CODE "file(INSTALL \"${library}\" DESTINATION \"\${CMAKE_INSTALL_PREFIX}/lib/heddle\"
                        TYPE PROGRAM FOLLOW_SYMLINK_CHAIN)")
   endforeach()
-  heddle_install_licence(third_party halide ${HEDDLE_HALIDE_INCLUDE_DIR}/../.. halide-*/licenses/LICENSE.txt)
-  heddle_install_licence(third_party nvrtc ${nvrtc_folder} ../../../nvidia_cuda_nvrtc-*/licenses/License.txt)
-  heddle_install_licence(third_party cuda ${nvrtc_folder} ../EULA.txt)
+  heddle_install_licences(third_party ${documents}/licences halide llvm nvrtc)
 endif()
 
 if(PROJECT_IS_TOP_LEVEL)

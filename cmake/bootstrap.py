@@ -34,7 +34,7 @@ DEBIAN_PACKAGES = {
 # The whole list: nothing is installed for being another's dependency.
 WHEELS = {
     "runtime": ["apache-tvm-ffi==0.1.16"],  # DLPack's makers ship its header in this
-    "compiler": ["halide==21.0.0"],
+    "compiler": ["halide==21.0.0", "lit==18.1.8"],  # the second for the licence of Halide's LLVM
     "build": ["cmake==4.5.1", "ninja==1.13.2"],
 }
 # For a machine with no CUDA 13.0 toolkit.
@@ -106,12 +106,18 @@ def set_up(parts: list[str], deps: Path) -> None:
     unpack_debian_packages(packages, deps)
     create_environment(deps)
     toolkit = installed_toolkit()
-    install(deps, *of_parts(WHEELS), *([] if toolkit else of_parts(CUDA_WHEELS)))
+    wheels = of_parts(WHEELS) + ([] if toolkit else of_parts(CUDA_WHEELS))
+    site = next(deps.glob("venv/lib/python3*/site-packages"))
+    if sys.version_info >= (3, 14) and "compiler" in parts:
+        # Halide has no wheel for these, and only its C++ library is needed.
+        wheels = [wheel for wheel in wheels if wheel not in WHEELS["compiler"]]
+        as_older = "--python-version=3.13", "--only-binary=:all:", f"--target={site}"
+        install(deps, *as_older, *WHEELS["compiler"])
+    install(deps, *wheels)
 
     def quoted(*paths: Path | None) -> str:
         return json.dumps(";".join(str(path) for path in paths if path), ensure_ascii=False)
 
-    site = next(deps.glob("venv/lib/python3*/site-packages"))
     draft = deps / "paths.cmake.new"
     draft.write_text(
         f"list(PREPEND CMAKE_PREFIX_PATH {quoted(site, deps / 'usr', toolkit)})\n"

@@ -44,13 +44,16 @@ add_python_test(CommandLine -m unittest test_command_line)
 add_python_test(TuningCommands -m unittest test_tuning)
 add_python_test(PythonBinding -m unittest test_binding)
 add_python_test(Files -m unittest test_files)
-add_python_test(PythonOnPyTorch test_pytorch.py)
+add_python_test(PythonLanguage -m unittest test_language)
+add_python_test(PythonOperators -m unittest test_operators)
+add_python_test(PythonSchedules -m unittest test_schedules)
 add_python_test(PythonOnStandIn -m unittest test_stand_in)
 set_property(TEST PythonOnStandIn APPEND PROPERTY ENVIRONMENT_MODIFICATION
              LD_LIBRARY_PATH=path_list_prepend:${CMAKE_CURRENT_BINARY_DIR}/runtime/stand_in)
 add_python_test(Cuda12 cuda12.py --archs 80 90 120 --operators pad masked_scatter)
 add_python_test(Package -m unittest test_package)
 add_python_test(FromSource -m unittest test_from_source)
+add_python_test(Wheel -m unittest test_wheel)
 add_python_test(Layers -m unittest test_layers)
 add_python_test(GpuPythonBinding gpu_binding.py)
 add_python_test(GpuPythonStreams gpu_streams.py)
@@ -59,8 +62,10 @@ if(CMAKE_CXX_FLAGS MATCHES "sanitize=address")
   # Python is built without ASan, which must come first, and never frees all that it holds.
   execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libasan.so
                   OUTPUT_VARIABLE asan OUTPUT_STRIP_TRAILING_WHITESPACE)
-  set_property(TEST PythonBinding PythonOnStandIn GpuPythonBinding GpuPythonStreams GpuLargeTensors APPEND PROPERTY
+  set_property(TEST PythonBinding PythonLanguage PythonOperators PythonSchedules PythonOnStandIn
+               GpuPythonBinding GpuPythonStreams GpuLargeTensors APPEND PROPERTY
                ENVIRONMENT "LD_PRELOAD=${asan} libstdc++.so.6" ASAN_OPTIONS=detect_leaks=0)
 endif()
 # The longest start first, so that no core waits for them at the end.
 set_tests_properties(Package FromSource PROPERTIES COST 100)
+set_tests_properties(Wheel PROPERTIES COST 1000 TIMEOUT 3600)

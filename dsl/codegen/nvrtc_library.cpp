@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <array>
 #include <cstdlib>
 #include <filesystem>
 
@@ -19,10 +20,17 @@ void* open_library() {
     fail(HEDDLE_ERROR_BUILD, "cannot open HEDDLE_NVRTC: ", dlerror());
   }
   // NOLINTEND(concurrency-mt-unsafe)
-  for (const int mode : {RTLD_NOW | RTLD_NOLOAD, RTLD_NOW}) {
-    for (const char* name : {"libnvrtc.so.13", "libnvrtc.so.12"}) {
-      if (void* library = dlopen(name, mode)) return library;
-    }
+  constexpr std::array<std::pair<const char*, int>, 6> kPlaces{{
+      {"libnvrtc.so.13", RTLD_NOLOAD},
+      {"libnvrtc.so.12", RTLD_NOLOAD},
+      // NVIDIA's wheels, which PyTorch brings, as seen from Heddle's.
+      {"$ORIGIN/../../nvidia/cu13/lib/libnvrtc.so.13", 0},
+      {"$ORIGIN/../../nvidia/cuda_nvrtc/lib/libnvrtc.so.12", 0},
+      {"libnvrtc.so.13", 0},
+      {"libnvrtc.so.12", 0},
+  }};
+  for (const auto& [name, mode] : kPlaces) {
+    if (void* library = dlopen(name, RTLD_NOW | mode)) return library;
   }
   fail(HEDDLE_ERROR_BUILD,
        "building for a GPU needs NVRTC 12 or 13, and none was found; run `pip install "

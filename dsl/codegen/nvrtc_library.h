@@ -1,5 +1,5 @@
 // NVRTC's functions: those of the library that the environment variable HEDDLE_NVRTC names, else of
-// one that the process has loaded, else of the newest that the loader finds.
+// one that the process has loaded, else of one that pip or the system has installed.
 #pragma once
 
 #include <nvrtc.h>

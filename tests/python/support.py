@@ -1,5 +1,6 @@
 import ctypes
 import os
+import shutil
 import subprocess
 import tempfile
 import unittest
@@ -33,6 +34,19 @@ def run(*words, check=True, **environment):
 
 def heddle_command(*words, **environment):
     return run("heddle", *words, check=False, **environment)
+
+
+def repository_of(folder, *parts):
+    """The git URL of a copy of these folders of the project."""
+    for name in parts:
+        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in "CMakeLists.txt", "pyproject.toml":
+        shutil.copy(ROOT / name, folder)
+    git = ["git", "-C", folder, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    run(*git, "init", "-b", "main")
+    run(*git, "add", ".")
+    run(*git, "commit", "-m", "Add Heddle")
+    return folder.as_uri()
 
 
 def write_project(folder, body, find="find_package(Heddle REQUIRED)"):

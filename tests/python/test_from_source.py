@@ -8,7 +8,7 @@ import unittest
 from pathlib import Path
 
 import documents
-from support import ROOT, InFolder, cmake_build, run, write_project
+from support import ROOT, InFolder, cmake_build, repository_of, run, write_project
 
 MAIN = """#include <heddle/runtime.h>
 #include <stdio.h>
@@ -23,16 +23,7 @@ def setUpModule():
     global URL
     folder = tempfile.TemporaryDirectory()
     unittest.addModuleCleanup(folder.cleanup)
-    clone = Path(folder.name)
-    for name in "cmake", "runtime":
-        shutil.copytree(ROOT / name, clone / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in "CMakeLists.txt", "pyproject.toml":
-        shutil.copy(ROOT / name, clone)
-    git = ["git", "-C", clone, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-    run(*git, "init", "-b", "main")
-    run(*git, "add", ".")
-    run(*git, "commit", "-m", "Add the runtime")
-    URL = clone.as_uri()
+    URL = repository_of(Path(folder.name), "cmake", "python", "runtime")
 
 
 class FromSource(InFolder):
@@ -64,9 +55,10 @@ class FromSource(InFolder):
         with self.assertRaisesRegex(AssertionError, r"this is the\s+runtime\s+alone"):
             cmake_build(write_project(self.folder, "heddle_add_kernel(pad)"), found)
 
-    def test_pip_builds_a_wheel_for_every_python_and_installs_it(self):
+    def test_pip_builds_a_wheel_of_the_runtime_alone(self):
         pip = [sys.executable, "-m", "pip", "-q"]
-        run(*pip, "wheel", "--no-cache-dir", f"git+{URL}", "-w", self.folder)
+        alone = "--config-settings=cmake.define.HEDDLE_RUNTIME_ONLY=ON"
+        run(*pip, "wheel", "--no-cache-dir", alone, f"git+{URL}", "-w", self.folder)
         (wheel,) = self.folder.glob("heddle-*-cp310-abi3-*.whl")
         run(*pip, "install", "--no-index", wheel, "--target", self.folder / "site")
         script = f"""import heddle, importlib.metadata as m
@@ -75,3 +67,7 @@ pad = heddle.load(r"{ROOT}/tests/data/released/pad_1.heddle")
 print(heddle.__file__, pad.parameters[0].type)"""
         done = run(sys.executable, "-c", script, PYTHONPATH=str(self.folder / "site"))
         self.assertEqual(done.stdout, f"{self.folder}/site/heddle/__init__.py f32[h,w]\n")
+        self.assertLess(wheel.stat().st_size, 1_000_000)
+        script = "import heddle; heddle.operator"
+        done = run(sys.executable, "-c", script, check=False, PYTHONPATH=str(self.folder / "site"))
+        self.assertIn("this Heddle is the runtime alone", done.stderr)

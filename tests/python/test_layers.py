@@ -18,9 +18,9 @@ LAYERS = [
     (["dsl/lower"], ""),
     (["dsl/codegen", "dsl/execute", "dsl/module"], "module"),
     (["schedules"], ""),
-    (["cli", "notebook"], ""),
+    (["cli", "notebook", "python"], ""),
 ]
-TOP_FOLDERS = ["runtime", "dsl", "schedules", "cli", "notebook"]
+TOP_FOLDERS = ["runtime", "dsl", "schedules", "cli", "notebook", "python"]
 # What any program needs, and that knows nothing of the compiler.
 PLUMBING = ["dsl/support", *(f"runtime/{n}.h" for n in ("files", "measure", "tensor_view", "text"))]
 MOST_FILES_IN_A_FOLDER = 32
@@ -86,6 +86,10 @@ class Layers(unittest.TestCase):
     def test_front_ends_use_the_public_api_and_the_registry(self):
         for folder in "cli", "notebook":
             self.assert_uses_only_public_headers(folder, [*PLUMBING, "dsl/ops/registry"])
+
+    def test_the_python_binding_knows_nothing_of_stages_or_lowering(self):
+        values = ["dsl/ir", "dsl/ops/algebra/elements.h", "runtime/plan.h", "runtime/python"]
+        self.assert_uses_only_public_headers("python", [*PLUMBING, *values, "schedules/on_demand.h"])
 
     def test_tutorials_use_public_headers(self):
         self.assert_uses_only_public_headers("tutorials")

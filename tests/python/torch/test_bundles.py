@@ -1,20 +1,16 @@
-"""What the binding does with PyTorch's tensors before it needs a GPU. Skipped without PyTorch."""
+"""What the binding does with PyTorch's tensors before it needs a GPU."""
 
 from __future__ import annotations
 
-import importlib.util
-import sys
+import contextlib
 import unittest
+import warnings
 from typing import Any
 from unittest import mock
 
 import heddle
-from support import SKIPPED, InFolder
-
-if importlib.util.find_spec("torch") is None:
-    sys.exit(SKIPPED)
-
 import torch
+from support import InFolder
 from torch._subclasses import FakeTensorMode
 
 
@@ -61,6 +57,17 @@ class WithoutAGpu(InFolder):
         with self.assertRaisesRegex(heddle.Error, "out is written, but is read-only"):
             self.pad(self.x, out=read_only(self, self.x.new_zeros(3, 8)))
 
+    def test_a_tensor_that_needs_a_gradient_is_warned_of_once(self) -> None:
+        self.x.requires_grad_()
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            for is_enabled, count in (False, 0), (True, 1), (True, 1):
+                with torch.set_grad_enabled(is_enabled), contextlib.suppress(heddle.Error):
+                    self.pad(self.x)
+                self.assertEqual(len(caught), count)
+        self.assertIn("x requires a gradient, but a loaded bundle", str(caught[0].message))
+        self.assertEqual(caught[0].filename, __file__)
+
     def test_autograd_is_told_of_each_write(self) -> None:
         from heddle import _pytorch
 
@@ -69,7 +76,3 @@ class WithoutAGpu(InFolder):
         other = torch.zeros(1)
         _pytorch.mark_written([self.x, unversioned, other])
         self.assertEqual((self.x._version, other._version), (1, 1))
-
-
-if __name__ == "__main__":
-    unittest.main()
