@@ -81,8 +81,11 @@ void add_expressions(const Functions& f) {
     const bool is_of_sizes = x.type().is_bool() && ir::depends_on_parameters_only(x);
     return known_value(is_of_sizes ? Halide::Internal::simplify(x) : x);
   });
-  f.add("text_of",
-        [](Of x) { return ir::depends_on_parameters_only(x) ? ir::host_text(x) : "an element"; });
+  f.add("text_of", [](Of x) {
+    if (const auto* scalar = x.as<Halide::Internal::Variable>(); scalar && scalar->param.defined())
+      return scalar->name;
+    return ir::depends_on_parameters_only(x) ? ir::host_text(x) : "an element";
+  });
   f.add("operate", operate);
   f.add("as_operand", [](const Element& x) { return beside(x, f64); });
   f.add("apply", [](Text name, Of x) { return algebra::mapped(algebra::unary_named(name), x); });

@@ -3,6 +3,7 @@
 <!-- file: NAME -->         it is that whole file
 <!-- given: CODE -->        it is C++ statements that follow CODE, which is also the default
 <!-- with a GPU: CODE -->   likewise, but it is only compiled
+<!-- runs after: CODE -->   it is Python that runs after CODE, and after the blocks before it
 """
 
 import re

@@ -5,8 +5,12 @@ from __future__ import annotations
 import importlib.util
 import numbers
 import os
+import re
 import sys
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import FrameType
 from typing import Any, TypeVar
 
@@ -16,23 +20,50 @@ from ..arrays import is_array
 if importlib.util.find_spec("heddle._compiler") is None:
     raise ImportError("this Heddle is the runtime alone, which loads bundles but compiles nothing")
 
-from .. import _compiler as compiler
+from .. import _compiler
 
-__all__ = ["as_tuple", "compiler", "known_to_compiler", "named", "refusal", "unpacked"]
-
+compiler = _compiler
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 T = TypeVar("T")
 
 
-def _at_users_line(message: str) -> str:
-    frame: FrameType | None = sys._getframe()
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+# While it is a list, each tensor's name ends in the number of the line in it that defined it.
+_sites: ContextVar[list[str] | None] = ContextVar("sites", default=None)
+_SITE = re.compile(r"_site(\d+)")
+
+
+@contextmanager
+def locating_definitions() -> Iterator[None]:
+    """An error that only a build finds then points at the definition, and not at the build."""
+    token = _sites.set([])
+    try:
+        yield
+    finally:
+        _sites.reset(token)
+
+
+def _users_frame() -> FrameType:
+    frame = sys._getframe()
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
         frame = frame.f_back
-    return message if frame is None else f"{frame.f_code.co_filename}:{frame.f_lineno}: {message}"
+    return frame
+
+
+def _users_line() -> str:
+    frame = _users_frame()
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+
+
+def warn(message: str) -> None:
+    frame = _users_frame()
+    warnings.warn_explicit(message, UserWarning, frame.f_code.co_filename, frame.f_lineno)
 
 
 def refusal(message: str) -> Error:
-    return Error(_at_users_line(message))
+    sites, site = _sites.get(), _SITE.search(message)
+    if sites and site:
+        return Error(f"{sites[int(site[1])]}: {_SITE.sub('', message)}")
+    return Error(f"{_users_line()}: {message}")
 
 
 def _wrong_type(expected: str, value: object) -> TypeError:
@@ -40,7 +71,7 @@ def _wrong_type(expected: str, value: object) -> TypeError:
     got = "None" if value is None else kind.__name__
     if is_array(value):
         got = f"a {kind.__module__}.{got}; pass it to the operator as an argument"
-    return TypeError(_at_users_line(f"expected {expected}, but got {got}"))
+    return TypeError(f"{_users_line()}: expected {expected}, but got {got}")
 
 
 compiler.hooks.update(
@@ -68,5 +99,9 @@ def unpacked(values: Sequence[Any]) -> Any:
 
 def named(name: str | None, kind: str, define: Callable[..., Any], *arguments: Any) -> Any:
     """The tensors that `define` gives. Without a name they take that of their kind."""
-    tensors = as_tuple(define(kind if name is None else name, *arguments))
+    chosen = kind if name is None else name
+    if (sites := _sites.get()) is not None:
+        chosen += f"_site{len(sites)}"
+        sites.append(_users_line())
+    tensors = as_tuple(define(chosen, *arguments))
     return unpacked(compiler.unnamed(tensors) if name is None else tensors)

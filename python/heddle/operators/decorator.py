@@ -14,14 +14,14 @@ from typing import Any, overload
 from .. import arrays
 from .._module import is_torch_tensor
 from .._native import Error
-from ..dsl.binding import compiler, refusal
+from ..dsl.binding import compiler, locating_definitions, refusal
 from ..dsl.compiled import Compiled, Target, on_host
 from ..dsl.expr import Expr
 from ..dsl.tensor import Tensor
 from ..dsl.tuning import TuneOptions, TuneResult
 from . import keys
 from .definition import Definition
-from .forms import Form, Forms, constant_of, tensor_form
+from .forms import Form, Forms, constant_form, constant_of, tensor_form
 from .program import Runner
 from .ready import ReadyCalls, picker
 from .tracing import Scheduled, symbols_of
@@ -196,10 +196,15 @@ class Operator:
 
         try:
             return definition, runner_of(definition)
-        except Error:
-            if not definition.scalar_leaves and not definition.program.sizes:
-                raise
-        return self._forms.retry_with_constants(call, runner_of)
+        except Error as error:
+            obstacle = str(error)
+        try:
+            return self._forms.retry_with_constants(call, runner_of, obstacle)
+        except Error as error:
+            obstacle = str(error)
+        with locating_definitions():
+            runner_of(self._define(constant_form(call)))
+        raise Error(obstacle)
 
     def _remember(
         self,

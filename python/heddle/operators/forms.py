@@ -8,11 +8,10 @@ from __future__ import annotations
 
 import numbers
 import threading
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from ..dsl.binding import refusal
+from ..dsl.binding import refusal, warn
 from ..dtypes import DType, f64, i32, i64
 from .trees import Structure
 
@@ -131,6 +130,10 @@ def _with(call: Form, opened: dict[Slot, Any]) -> Form:
     return Form(call.structure, tuple(leaf(at, given) for at, given in enumerate(call.leaves)))
 
 
+def constant_form(call: Form) -> Form:
+    return _with(call, {})
+
+
 class _Family(Generic[T]):
     """The calls that differ only in their sizes and numbers."""
 
@@ -178,19 +181,21 @@ class Forms(Generic[T]):
                     return traced
             form, traced, obstacle = self._most_general(call, family.openings(call))
             family.traced.append((form, traced))
-            if obstacle and len(family.traced) == _MOST_FORMS_UNWARNED:
-                message = f"{self._name} is compiled again for each value, since {obstacle}"
-                warnings.warn(message, stacklevel=4)
+            self._warn_if_many(family, obstacle)
             return traced
 
-    def retry_with_constants(self, call: Form, use: Callable[[T], U]) -> tuple[T, U]:
-        """For a call that its open form refused. An error then comes with the user's line."""
-        form = _with(call, {})
-        traced = self._trace(form)
+    def retry_with_constants(self, call: Form, use: Callable[[T], U], obstacle: str) -> tuple[T, U]:
+        """For a call that its open form refused."""
+        traced = self._trace(constant_form(call))
         result = use(traced)
         with self._lock:
-            self._family(call).traced.insert(0, (form, traced))
+            self._family(call).traced.insert(0, (constant_form(call), traced))
+            self._warn_if_many(self._family(call), obstacle)
         return traced, result
+
+    def _warn_if_many(self, family: _Family[T], obstacle: str) -> None:
+        if obstacle and len(family.traced) == _MOST_FORMS_UNWARNED:
+            warn(f"{self._name} is compiled again for each value, since {obstacle}")
 
     def _most_general(
         self, call: Form, openings: list[list[dict[Slot, Any]]]
@@ -208,7 +213,7 @@ class Forms(Generic[T]):
         opened = {slot: value for ways in openings for slot, value in ways[0].items()}
         traced = attempt(opened) if openings else None
         if traced is None:
-            opened, traced = {}, self._trace(_with(call, {}))
+            opened, traced = {}, self._trace(constant_form(call))
             for ways in openings:
                 for way in ways:
                     if (wider := attempt(opened | way)) is not None:
