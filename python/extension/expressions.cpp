@@ -81,7 +81,8 @@ void add_expressions(const Functions& f) {
     const bool is_of_sizes = x.type().is_bool() && ir::depends_on_parameters_only(x);
     return known_value(is_of_sizes ? Halide::Internal::simplify(x) : x);
   });
-  f.add("text_of", [](Of x) {
+  f.add("text_of", [](const Element& element) {
+    const Expr& x = element.value;
     if (const auto* scalar = x.as<Halide::Internal::Variable>(); scalar && scalar->param.defined())
       return scalar->name;
     return ir::depends_on_parameters_only(x) ? ir::host_text(x) : "an element";

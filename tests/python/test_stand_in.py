@@ -109,6 +109,22 @@ print(number("opened_devices").value)"""
         self.assertGreater(number("waits").value, waits)
         self.assertEqual(number("waits_with_the_gil").value, held)
 
+    def test_an_operator_compiles_a_variant_when_a_call_first_takes_it(self) -> None:
+        script = """from test_stand_in import *
+import os
+doubled = heddle.operator(lambda x: x * 2)
+x = np.zeros((300, 64), "f4")
+for each in x[:256], x[:128], x[:, ::2], x[:7, ::2], x:
+    shape = doubled(OnGpu(each, 1)).shape
+    assert (shape, number("launch_device").value) == (each.shape, 1)
+    print(len(os.listdir(os.environ["HEDDLE_CACHE"])))"""
+        counts = [
+            run(sys.executable, "-B", "-c", script, HEDDLE_CACHE=str(self.folder / "cache")).stdout.split()
+            for _ in range(2)
+        ]
+        # A module and its one kernel are an entry each.
+        self.assertEqual(counts, [["2", "2", "4", "4", "4"], ["4"] * 5])
+
     def test_a_query_exports_nothing(self) -> None:
         x, index = self.inputs(0)
         self.assertEqual(self.select.output_shapes(x, index), {"out": (2, 3)})

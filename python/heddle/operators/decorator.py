@@ -28,7 +28,7 @@ from .tracing import Scheduled, symbols_of
 from .trees import Structure, count_leaves, flatten
 
 Path = str | os.PathLike[str]
-by_serial: weakref.WeakValueDictionary[int, Operator] = weakref.WeakValueDictionary()
+by_serial: weakref.WeakValueDictionary[str, Operator] = weakref.WeakValueDictionary()
 _serials = itertools.count()
 
 
@@ -91,9 +91,11 @@ class Operator:
         functools.update_wrapper(self, function)
         self.function, self.records = function, os.fspath(records)
         self._name = f"{self.__module__}.{self.__qualname__}"
-        self._serial = next(_serials)
+        self._serial = str(next(_serials))  # torch.compile would make an int a symbol
         by_serial[self._serial] = keys.operators[self._name] = self
         self._forget()
+        if "torch" in sys.modules:
+            _torch_op()  # an exported graph can then be loaded
 
     def _forget(self) -> None:
         self._forms = Forms(self.__name__, self._define)

@@ -10,5 +10,5 @@ from .decorator import by_serial
 
 
 @torch.compiler.allow_in_graph
-def call(serial: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call(serial: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     return by_serial[serial]._call(args, kwargs)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -59,6 +59,8 @@ def form_of(tensor: Any) -> TensorForm:
 
 def needs_of(program: Program, tensors: Sequence[Any]) -> tuple[bool, ...] | None:
     """Which tensors need a gradient, if any does."""
+    if _transforms():
+        raise refusal(f"{program.origin[0]} cannot be transformed by torch.func")
     if _forward_mode._current_level >= 0 and any(
         _forward_mode.unpack_dual(x).tangent is not None for x in tensors
     ):
@@ -81,16 +83,28 @@ def call(program: Program, tensors: Sequence[Any], numbers: Sequence[Any]) -> Se
         outputs = _empty_outputs(program, tensors, numbers)
         read = [x for at, x in enumerate(tensors) if at not in program.overwritten]
         written = [*(tensors[at] for at in program.overwritten), *outputs]
-        torch.ops.heddle.run_(keys.key_of(program), written, read, [*numbers])
+        torch.ops.heddle.run_(keys.key_of(program), written, read, *_parted(program, numbers))
         return outputs
     if needs is None and not is_seen:
         return _run(program, tensors, numbers)
     if needs is not None and not is_seen:
         return _Eager.apply(training_for(program, needs), numbers, *tensors)
     forward = program if needs is None else training_for(program, needs).forward
-    return torch.ops.heddle.run(keys.key_of(forward), [*tensors], [*numbers])[
-        : len(program.outputs)
-    ]
+    results = torch.ops.heddle.run(keys.key_of(forward), [*tensors], *_parted(program, numbers))
+    return results[: len(program.outputs)]
+
+
+# An exported graph cannot hold integers and floats in one list.
+def _parted(program: Program, numbers: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+    integers, reals = parts = list[Any](), list[Any]()
+    for (_, dtype), number in zip(program.scalars, numbers, strict=True):
+        parts[dtype.is_floating_point].append(number)
+    return integers, reals
+
+
+def _joined(key: str, integers: list[Any], reals: list[Any]) -> tuple[Program, list[Any]]:
+    program, parts = keys.program_of(key), (iter(integers), iter(reals))
+    return program, [next(parts[dtype.is_floating_point]) for _, dtype in program.scalars]
 
 
 def training_for(program: Program, needs: tuple[bool, ...]) -> Training:
@@ -167,8 +181,16 @@ def _empty_outputs(program: Program, tensors: Sequence[Any], numbers: Sequence[A
     return outputs
 
 
-def _run_in_place(key: str, written: list[Any], read: list[Any], numbers: list[Any]) -> None:
-    program = keys.program_of(key)
+def _implementation(function: Callable[..., Sequence[Any]]) -> Callable[..., list[Any]]:
+    def of_key(key: str, tensors: list[Any], *parts: list[Any]) -> list[Any]:
+        program, numbers = _joined(key, *parts)
+        return [*function(program, tensors, numbers)]
+
+    return of_key
+
+
+def _run_in_place(key: str, written: list[Any], read: list[Any], *parts: list[Any]) -> None:
+    program, numbers = _joined(key, *parts)
     changed, others = iter(written), iter(read)
     places = range(len(program.inputs))
     tensors = [next(changed if at in program.overwritten else others) for at in places]
@@ -177,33 +199,30 @@ def _run_in_place(key: str, written: list[Any], read: list[Any], numbers: list[A
 
 
 def _set_up_context(ctx: Any, inputs: tuple[Any, ...], output: list[Any]) -> None:
-    key, tensors, numbers = inputs
-    training = training_of(keys.program_of(key), tuple(x.requires_grad for x in tensors), False)
+    key, tensors, *parts = inputs
+    program, numbers = _joined(key, *parts)
+    training = training_of(program, tuple(x.requires_grad for x in tensors), False)
+    ctx.no_gradients = [None if part else [] for part in parts]  # [] counts as a list of tensors
     ctx.mark_non_differentiable(*output[len(training.program.outputs) :])
     _keep(ctx, training, tensors, numbers, output)
 
 
 _library = torch.library.Library("heddle", "DEF")
 _library.define(
-    "run(str program, Tensor[] tensors, Scalar[] numbers) -> Tensor[]",
+    "run(str program, Tensor[] tensors, SymInt[] integers, float[] reals) -> Tensor[]",
     tags=torch.Tag.pt2_compliant_tag,
 )
 _library.define(
-    "run_(str program, Tensor(a!)[] written, Tensor[] read, Scalar[] numbers) -> ()",
+    "run_(str program, Tensor(a!)[] written, Tensor[] read, SymInt[] integers, float[] reals) -> ()",
     tags=torch.Tag.pt2_compliant_tag,
 )
-_library.impl(
-    "run", lambda key, *given: [*_run(keys.program_of(key), *given)], "CompositeExplicitAutograd"
-)
+_library.impl("run", _implementation(_run), "CompositeExplicitAutograd")
 _library.impl("run_", _run_in_place, "CompositeExplicitAutograd")
-torch.library.register_fake(
-    "heddle::run", lambda key, *given: _empty_outputs(keys.program_of(key), *given), lib=_library
-)
+torch.library.register_fake("heddle::run", _implementation(_empty_outputs), lib=_library)
 torch.library.register_fake("heddle::run_", lambda *_: None, lib=_library)
 torch.library.register_autograd(
     "heddle::run",
-    # PyTorch takes an empty list for one of tensors.
-    lambda ctx, gradients: (None, _backward(ctx, gradients), None if ctx.numbers else []),
+    lambda ctx, gradients: (None, _backward(ctx, gradients), *ctx.no_gradients),
     setup_context=_set_up_context,
     lib=_library,
 )

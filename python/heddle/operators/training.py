@@ -64,7 +64,8 @@ class Training:
 
     def _derive(self, present: Flags, is_differentiable: bool) -> Backward:
         program, given = self.program, self._given([at for at in self._gradients if present[at]])
-        saved = () if is_differentiable else self._saved
+        of_use = () if is_differentiable else split_gradients(*given).saved
+        saved = [x for x in of_use if position_of(x, self._saved) is not None]
         split = split_gradients(*given, saved=saved, is_complete=True)
         places = (position_of(x, split.saved) for x in self._saved)
         offered: list[Any] = [

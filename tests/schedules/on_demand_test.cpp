@@ -1,0 +1,45 @@
+#include "schedules/on_demand.h"
+
+#include <set>
+
+#include "dsl/module/compile.h"
+#include "tests/support/targets.h"
+
+namespace heddle::test {
+namespace {
+
+Module module_for(OnDemand& op, const Array& x) {
+  const DLTensor tensor = x.dl_tensor();
+  return op.module_for({{HEDDLE_ARG_TENSOR, {&tensor}}, {HEDDLE_ARG_TENSOR, {nullptr}}});
+}
+
+std::string kernels_of(const Module& module, const std::string& variant) {
+  const std::string all = module.cuda_source();
+  const size_t start = all.find("// Variant " + variant + "\n");
+  return all.substr(start, all.find("\n// Variant ", start) - start);
+}
+
+TEST(OnDemand, CompilesTheVariantThatTheWholeModuleWouldTakeAndNoOther) {
+  const Tensor x = placeholder("x", {Size("n"), Size("d").between(1, 600)}, f32), y = x.sum(1);
+  const Module whole = build(default_schedule(y), {x, y}, Target::sim());
+  OnDemand op({x, y}, std::nullopt, Target::cuda());
+  const Array memory(f32, {1 << 20});
+  std::set<std::string> taken;
+  // The most general come first, and must not keep later calls from faster ones.
+  for (const Array& input : {memory.view({500, 512}, {1, 500}), memory.view({500, 512}, {512, 1}, 1),
+                             memory.view({500, 512}, {512, 1}), memory.view({900, 64}, {64, 1}),
+                             memory.view({500, 512}, {1024, 2})}) {
+    const Module own = module_for(op, input);
+    const std::string variant = whole.variants()[variant_taken(whole, with_outputs(whole, {input}))];
+    ASSERT_THAT(own.variants(), ::testing::ElementsAre(variant));
+    EXPECT_EQ(kernels_of(own, variant), kernels_of(whole, variant));
+    EXPECT_EQ(own.workspace_bytes({input}), whole.workspace_bytes({input}));
+    EXPECT_EQ(&module_for(op, input).state(), &own.state());
+    taken.insert(variant);
+  }
+  EXPECT_GE(taken.size(), 3);
+  EXPECT_THAT([&] { module_for(op, Array(f32, {2, 601})); }, refuses("601"));
+}
+
+}  // namespace
+}  // namespace heddle::test
