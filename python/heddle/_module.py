@@ -30,6 +30,10 @@ def is_torch_tensor(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
+class Fault(Error):
+    """What a kernel found in the data. The call that raises it may be a later one."""
+
+
 _checking: weakref.WeakSet[Module] = weakref.WeakSet()
 
 
@@ -37,6 +41,13 @@ def check() -> None:
     """Waits for every call so far, and raises the first fault that one found in the data."""
     for module in list(_checking):
         module.check()
+
+
+def raise_visible_fault() -> None:
+    """Like `check`, but it waits only if there is a fault to raise."""
+    for module in list(_checking):
+        if _native.has_fault(module._status):
+            module._raise_unless_capturing(None)
 
 
 class Module(_native.Callable):
@@ -105,7 +116,10 @@ class Module(_native.Callable):
             _native.synchronize(device)
         _in_flight.release_finished()
         if self._status:
-            _native.check_status(self._handle, self._status)
+            try:
+                _native.check_status(self._handle, self._status)
+            except Error as error:
+                raise Fault(*error.args) from None
 
     @cached_property
     def _torch(self) -> Any:
