@@ -107,7 +107,9 @@ void add_expressions(const Functions& f) {
   });
   f.add("silu", [](Of x) { return silu(x); });
   f.add("approx_exp", approx_exp);
-  f.add("random_word", [](const Values& keys) { return random_word(keys); });
+  f.add("random_word", [](const Values& keys, const std::optional<Expr>& counter) {
+    return counter ? random_word(random_word(keys), *counter) : random_word(keys);
+  });
   f.add("random_uniform", [](Of seed, Of counter) { return random_uniform(seed, counter); });
   f.add("round_stochastically", [](Of x, Of word) { return round_stochastically(x, word); });
   f.add("fold", fold);

@@ -120,9 +120,9 @@ def approx_exp(x: Value) -> Expr:
     return compiler.approx_exp(x)
 
 
-def random_word(*keys: Value) -> Expr:
-    """A u32 that looks random, and depends only on these integers."""
-    return compiler.random_word(keys)
+def random_word(*keys: Value, counter: Value | None = None) -> Expr:
+    """A u32 that looks random, and depends only on these integers. A counter is a cheap key."""
+    return compiler.random_word(keys, counter)
 
 
 def random_uniform(seed: Value, counter: Value) -> Expr:

@@ -83,6 +83,10 @@ class LibraryRule:
     def __init__(self, handle: object) -> None:
         self._handle = handle
 
+    def __call__(self, rows: Rows) -> list[NewRows]:
+        """So that another rule can build on it."""
+        return [*map(NewRows, *compiler.apply_rule(self, *rows))]
+
 
 def update_rows(
     state: Sequence[Tensor],
@@ -102,12 +106,11 @@ def update_rows(
     """
 
     def new_rows(*fields: Any) -> list[NewRows]:
-        assert callable(rule)
         given = rule(Rows(*fields))
         each = [given] if isinstance(given, NewRows) else as_tuple(given)
         return [rows if isinstance(rows, NewRows) else NewRows(rows) for rows in each]
 
-    handle = compiler.update_rule(new_rows) if callable(rule) else rule
+    handle = rule if isinstance(rule, LibraryRule) else compiler.update_rule(new_rows)
     return compiler.update_rows(name, state, bags, grad, handle, stochastic_rounding, seed, iter)
 
 
