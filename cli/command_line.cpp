@@ -58,7 +58,13 @@ void add_placeholders(CLI::App& command, heddle::cli::Request& request) {
       ->allow_extra_args(false);
 }
 
+void add_gradient_flag(CLI::App& command, heddle::cli::Request& request) {
+  command.add_flag("--gradient", request.is_gradient,
+                   "Take the operator's gradient, which also reads grad_out and gives grad_TENSOR");
+}
+
 void add_settings(CLI::App& command, heddle::cli::Request& request) {
+  add_gradient_flag(command, request);
   add_pairs(command, "--set", request.options,
             "An option of the operator, or a scalar of the bundle");
   add_pairs(command, "--knob", request.knobs, "A knob of the operator's schedule");
@@ -83,6 +89,7 @@ void add_tuning_commands(CLI::App& app, heddle::cli::Request& request) {
       ->expected(1)
       ->allow_extra_args(false);
   add_placeholders(*tune, request);
+  add_gradient_flag(*tune, request);
   add_pairs(*tune, "--set", request.options, "An option of the operator");
   add_pairs(*tune, "--knob", request.knobs, "A knob to keep at this value");
   add_pairs(*tune, "--start", request.start, "A knob's value in the first trial");

@@ -59,6 +59,8 @@ Results results_of(const Request& request, const Module& module, const std::vect
 }
 
 Results run_bundle(const Request& request) {
+  if (request.is_gradient)
+    refuse_value("a bundle has no definition to differentiate; give --gradient to heddle compile");
   const Module module = Module::load(request.subject);
   if (request.target != "auto" && request.target != "cuda") {
     refuse_value("a bundle runs on cuda only, not on --target ", request.target);
@@ -88,7 +90,7 @@ Results run_bundle(const Request& request) {
 }
 
 Results run_operator(const Request& request, const Target& target) {
-  const Operands operands(find_operator(request.subject), request, request.inputs.at(0));
+  const Operands operands(requested_operator(request), request, request.inputs.at(0));
   Results results = results_of(
       request, built(request, operands.tunable, operands.placeholders, target), operands.inputs);
   for (auto& [name, result] : results) {
@@ -143,7 +145,7 @@ void run(const Request& request) {
 }
 
 void compile(const Request& request) {
-  const Entry op = find_operator(request.subject);
+  const Entry op = requested_operator(request);
   const bool needs_ptx = request.emit == "bundle" || request.emit == "ptx";
   refuse_to_overwrite(request.output, request.records);
   const int arch = parse_architecture(request.arch);

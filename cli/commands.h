@@ -14,7 +14,7 @@ struct Request {
   std::string output, name;
   std::vector<std::string> options, knobs, placeholders, records, cubins;
   std::string target = "auto", arch = "sm_90", emit = "bundle", after;
-  bool explains = false, takes_default = false, shows_all = false;
+  bool explains = false, takes_default = false, shows_all = false, is_gradient = false;
 
   std::optional<int> trials;
   std::optional<double> seconds;

@@ -67,4 +67,9 @@ registry::Entry find_operator(const std::string& name) {
   return registry::find(program_operators(), name);
 }
 
+registry::Entry requested_operator(const Request& request) {
+  const registry::Entry named = find_operator(request.subject);
+  return request.is_gradient ? registry::gradient_of(named) : named;
+}
+
 }  // namespace heddle::cli

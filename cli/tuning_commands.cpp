@@ -83,7 +83,7 @@ TuneOptions tune_options(const Request& request) {
 void tune(const Request& request) {
   if (!request.export_to.empty() && request.inputs.size() > 1)
     refuse_value("--export takes one file of tensors");
-  const Entry op = find_operator(request.subject);
+  const Entry op = requested_operator(request);
   // Refuses a file of another kind, before anything is appended to it.
   earlier_records(request.records.at(0));
   for (const std::string& path : request.inputs) {

@@ -1,5 +1,6 @@
 # heddle_add_kernel(<name>
 #   [OPERATOR <operator>]                    # <name> by default
+#   [GRADIENT]                               # its gradient instead
 #   [SOURCES <file>... | GENERATOR <target>] # your own operators, or a program made of them
 #   ARGS <tensor>...                         # such as "x=bf16[n,64]"
 #   [OPTIONS <key>=<value>...]
@@ -10,7 +11,7 @@
 # Adds the library <name>, which holds the bundle and has the header <name>.h. Its property
 # HEDDLE_BUNDLE is the path of the bundle itself. docs/deployment.md has examples.
 function(heddle_add_kernel name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "SHARED" "OPERATOR;GENERATOR;ARCH"
+  cmake_parse_arguments(PARSE_ARGV 1 arg "SHARED;GRADIENT" "OPERATOR;GENERATOR;ARCH"
                         "SOURCES;ARGS;OPTIONS;RECORDS;KNOBS;CUBINS")
   get_property(languages GLOBAL PROPERTY ENABLED_LANGUAGES)
   if(NOT name MATCHES "^[A-Za-z][A-Za-z0-9_]*$")
@@ -45,6 +46,10 @@ function(heddle_add_kernel name)
   endif()
   if(NOT DEFINED arg_ARCH)
     set(arg_ARCH sm_90)
+  endif()
+
+  if(arg_GRADIENT)
+    list(APPEND arg_OPERATOR --gradient)
   endif()
 
   set(records)

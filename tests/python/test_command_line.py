@@ -44,6 +44,34 @@ class CommandLine(InFolder):
             load_file(self.output), {"out": np.pad(X, ((0, 0), (2, 1)), "reflect")}
         )
 
+    def test_a_gradient_is_given_for_each_float_tensor(self):
+        index, grad = np.array([1, 0, 1]), X + 10
+        source = np.zeros((3, 3), np.float32)
+        save_file({"x": X, "index": index, "source": source, "grad_out": grad}, self.input)
+        done = self.run_pad("--gradient", "--set=dim=0", "--set=alpha=2", subject="index_add")
+        self.assertEqual(done.returncode, 0, done.stderr)
+        np.testing.assert_equal(
+            load_file(self.output), {"grad_x": grad, "grad_source": 2 * grad[index]}
+        )
+
+    def test_compiles_a_gradient(self):
+        bundle = self.folder / "gradient.heddle"
+        words = "compile", "pad", "--gradient", "--set=pads=1,1", "--arg=x=f32[2,3]", "-o", bundle
+        self.assert_refused(heddle_command(*words), "pad_gradient needs one --arg for grad_out")
+        run("heddle", *words, "--arg=grad_out=f32[2,5]")
+        self.assertRegex(run("heddle", "inspect", bundle).stdout, r"grad_x\W+f32\[2,3\]")
+        done = self.run_pad("--gradient", subject=bundle)
+        self.assert_refused(done, "a bundle has no definition to differentiate")
+
+    def test_refuses_a_gradient_that_is_missing_or_does_not_fit(self):
+        for tensors, text in [
+            ({"x": X}, "has no tensor named grad_out"),
+            ({"x": X, "grad_out": X}, "grad_out has size 3 on axis 1, but pad has 5"),
+            ({"x": X.astype(np.int32), "grad_out": X}, "pad has no gradient"),
+        ]:
+            save_file(tensors, self.input)
+            self.assert_refused(self.run_pad("--gradient", "--set=pads=1,1"), text)
+
     def test_a_stored_grouping_takes_the_place_of_the_index(self):
         index, source = np.array([1, 0, 1]), np.arange(9, dtype=np.float32).reshape(3, 3)
         save_file({"x": X, "index": index}, self.input)

@@ -66,12 +66,17 @@ class Apps(Installed):
     def test_moe_in_pytorch(self):
         source = self.app("moe_in_pytorch")
         build = self.build(source)
-        for name, more in ("combine", []), ("combine_backward", ["--arg=grad=bf16[tokens,1024]"]):
-            tensors = ["--arg=source=bf16[n,1024]", "--arg=weight=f32[n]", "--arg=token=i64[n]"]
-            records = ["--records", source / "records.jsonl", "--explain", "--emit=loops"]
-            done = run(build / "moe", "compile", name, *tensors, *more, *records, "-o", "-")
+        tensors = ["--arg=source=bf16[n,1024]", "--arg=weight=f32[n]", "--arg=token=i64[n]"]
+        records = ["--records", source / "records.jsonl", "--explain", "--emit=loops"]
+        gradient = ["--gradient", "--arg=grad_out=bf16[m,1024]"]
+        for name, more in ("combine", []), ("combine_gradient", gradient):
+            done = run(build / "moe", "compile", "combine", *tensors, *more, *records)
             if f'"operator":"{name}"' in (source / "records.jsonl").read_text():
                 self.assertIn("NVIDIA", done.stderr, "the app's records are stale")
+        header = (build / "heddle_kernels/combine_backward/combine_backward.h").read_text()
+        self.assertRegex(
+            header, r"combine_backward\([^)]*grad_out,[^)]*tokens,[^)]*grad_source,[^)]*grad_weight,"
+        )
         if has_gpu() and importlib.util.find_spec("torch"):
             done = run(sys.executable, source / "train.py", build)
             print(done.stdout)

@@ -25,16 +25,16 @@ class Tuning(InFolder):
     def tune(self, *words):
         return ["tune", "pad", self.input, PADS, "--records", self.records, *words]
 
-    def exported(self, trials):
+    def exported(self, trials, *words):
         job = self.folder / "job"
         self.assertIn(
-            "heddle_runner", self.succeed(*self.tune("--export", job, "--trials", trials))
+            "heddle_runner", self.succeed(*self.tune("--export", job, "--trials", trials, *words))
         )
         return job
 
-    def made_up_results(self):
+    def made_up_results(self, *words):
         """Exported candidates, of which the last is said to be the fastest."""
-        lines = (self.exported(4) / "candidates.jsonl").read_text().splitlines()
+        lines = (self.exported(4, *words) / "candidates.jsonl").read_text().splitlines()
         records = [
             json.loads(line) | {"gpu": "Made up", "status": "ok", "microseconds": 9 - i, "floor": 2}
             for i, line in enumerate(lines)
@@ -62,6 +62,16 @@ class Tuning(InFolder):
 
         self.succeed("report", self.records, "-o", self.folder / "report.html")
         self.assertIn(winner, (self.folder / "report.html").read_text())
+
+    def test_a_gradient_has_records_of_its_own(self):
+        save_file({"x": self.x, "grad_out": np.ones((5, 803), np.float32)}, self.input)
+        results, knobs = self.made_up_results("--gradient")
+        self.assertIn('"operator": "pad_gradient"', results.read_text())
+        output = self.folder / "out.safetensors"
+        words = "run", "pad", self.input, PADS, "--records", results, "--target=sim", "-o", output
+        self.assertIn(knobs, self.succeed(*words, "--explain", "--gradient"))
+        np.testing.assert_equal(load_file(output), {"grad_x": np.ones_like(self.x)})
+        self.assertNotIn("Made up", self.succeed(*words, "--explain"))
 
     def test_an_outdated_record_is_named_once_and_starts_the_next_search(self):
         results, winner = self.made_up_results()

@@ -36,7 +36,7 @@ def combine(
 def combine_backward(
     source: torch.Tensor, weight: torch.Tensor, token: torch.Tensor, grad: torch.Tensor
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    return kernels["combine_backward"](source, weight, token, grad)
+    return kernels["combine_backward"](source, weight, token, grad, len(grad))
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: torch.Tensor) -> None:
@@ -133,7 +133,7 @@ def main() -> None:
     if args.save:
         from safetensors.torch import save_file
 
-        save_file({"source": source, "weight": weight, "token": token, "grad": x}, args.save)
+        save_file({"source": source, "weight": weight, "token": token, "grad_out": x}, args.save)
         return
     check_against_fp64(source, weight, token)
     train(x, router, experts)
