@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import torch
@@ -36,6 +37,27 @@ def _pieces(
         yield case, result
 
 
+def squared_errors(
+    result: torch.Tensor, exact: torch.Tensor, checks_elements: bool
+) -> tuple[float, float]:
+    """That of the result, and that of rounding the exact one once."""
+    if result.shape != exact.shape:
+        raise WrongResultError(f"its shape is {result.shape}, not {exact.shape}")
+    # A norm over 10^8 elements would hide a few wrong ones.
+    if checks_elements and not torch.allclose(
+        result.double(), exact, rtol=2**-7, atol=1e-5 * exact.std().nan_to_num().item()
+    ):
+        raise WrongResultError("an element is further from the fp64 result than bf16 explains")
+    ours, least = (torch.dist(t.double(), exact).item() for t in (result, exact.to(result.dtype)))
+    return ours**2, least**2
+
+
+def ratio_of(ours: float, least: float) -> float:
+    if least == 0:  # nothing had to be rounded
+        return 1.0 if ours == 0 else math.inf
+    return math.sqrt(ours / least)
+
+
 def error_over_one_rounding(
     case: Case, how: Implementation, result: torch.Tensor, checks_elements: bool = False
 ) -> float:
@@ -44,19 +66,11 @@ def error_over_one_rounding(
         if not torch.equal(result.view(torch.int16), case.peer(*case.args).view(torch.int16)):
             raise WrongResultError("it differs from PyTorch's")
         return 1.0
-    ours = least = 0.0
-    for piece, part in _pieces(case, how, result):
-        exact = how.exact(piece)
-        if part.shape != exact.shape:
-            raise WrongResultError(f"its shape is {part.shape}, not {exact.shape}")
-        ours += torch.dist(part.double(), exact).item() ** 2
-        least += torch.dist(exact.to(part.dtype).double(), exact).item() ** 2
-        # A norm over 10^8 elements would hide a few wrong ones.
-        if checks_elements and not torch.allclose(
-            part.double(), exact, rtol=2**-7, atol=1e-5 * exact.std().item()
-        ):
-            raise WrongResultError("an element is further from the fp64 result than bf16 explains")
-    return float((ours / least) ** 0.5)
+    errors = [
+        squared_errors(part, how.exact(piece), checks_elements)
+        for piece, part in _pieces(case, how, result)
+    ]
+    return ratio_of(*map(sum, zip(*errors, strict=True)))
 
 
 def at_most(error: float, most: float) -> float:
@@ -74,7 +88,9 @@ def checked_error(case: Case, how: Implementation, result: torch.Tensor) -> floa
     return at_most(error_over_one_rounding(case, how, result), 1.2 * theirs)
 
 
-def check_repeats(run: Callable[[], torch.Tensor], runs: int = 100) -> None:
-    first = run().view(torch.int16)
-    if not all(torch.equal(run().view(torch.int16), first) for _ in range(runs - 1)):
-        raise WrongResultError(f"{runs} runs do not give the same bits")
+def check_repeats(run: Callable[[], Sequence[torch.Tensor]], runs: int = 100) -> None:
+    """The results have 16 bits, or are dense."""
+    first = [result.view(torch.int16) for result in run()]
+    for _ in range(runs - 1):
+        if not all(map(torch.equal, first, (result.view(torch.int16) for result in run()))):
+            raise WrongResultError(f"{runs} runs do not give the same bits")

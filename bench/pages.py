@@ -34,11 +34,17 @@ def target(row: Row) -> str:
     return f"{row['target']:.2f}{', missed' if is_over(row) else ''}" if "target" in row else ""
 
 
+def machine(run: dict[str, Any]) -> str:
+    return (
+        f"One run of `{run['command']}`\n"
+        f"on an {run['device']}, with CUDA {run['cuda']} and PyTorch {run['pytorch']}."
+    )
+
+
 def origin(run: dict[str, Any], rows: Rows) -> str:
     aimed = [row for row in rows.values() if "target" in row]
     return (
-        f"One run of `{run['command']}`\n"
-        f"on an {run['device']}, with CUDA {run['cuda']} and PyTorch {run['pytorch']}.\n"
+        f"{machine(run)}\n"
         f"The copy moved {run['bytes_per_microsecond'] / 1e6:.2f} TB/s. "
         f"{sum(not is_over(row) for row in aimed)} of the {len(aimed)} workloads that have a target"
         " are within it."

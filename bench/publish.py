@@ -1,4 +1,4 @@
-"""Writes a full run of the benchmark, or of the gallery, into the manual and the README."""
+"""Writes a full run of the benchmark or the gallery into the manual and the README."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from chart import chart_svg, entries_svg
+from gradients.publish import publish_gradients
 from pages import ROOT, Row, Rows, beside_floor, fill_in, origin, table, target, time, write
 from peer_names import PEERS, fastest_like_heddle, fastest_peer
 from publish_gallery import publish_gallery
@@ -169,7 +170,10 @@ def main() -> None:
         run = json.loads(path.read_text())
         if run["failed"]:
             sys.exit(f"{path}: these workloads failed: {', '.join(run['failed'])}")
-        (publish_gallery if "cases" in run else publish_library)(run)
+        if "gradients" in run:
+            publish_gradients(run)
+        else:
+            (publish_gallery if "cases" in run else publish_library)(run)
     except (OSError, KeyError, ValueError) as error:
         sys.exit(f"{path} is no full run with peers: {error!r}")
 

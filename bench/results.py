@@ -33,7 +33,7 @@ def start_results(script: str) -> dict[str, Any]:
 def report(name: str, row: dict[str, Any], kernels: bool) -> None:
     said = "; ".join(f"{'within' if met else 'OVER'} {aim}" for aim, met in verdicts(row).items())
     error = f"  error {row['error']:.2f}" if "error" in row else ""
-    others = ("heddle_symbolic", "batch_invariant", *PEERS)
+    others = ("heddle_symbolic", "batch_invariant", "backward", "by_hand", *PEERS)
     peers = "".join(f"  {k} {row[k]:.1f}" for k in others if k in row)
     print(
         f"{name:40} floor {row['floor']:6.1f}  heddle {row['heddle']:6.1f}"

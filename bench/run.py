@@ -52,7 +52,7 @@ def measure(
     result = tensors[how.result][: tensors["count"].item() if "count" in tensors else None]
     error = checked_error(case, how, result)
     if args and case.accumulates and how.mode == "deterministic":
-        check_repeats(lambda: run()[how.result])
+        check_repeats(lambda: [run()[how.result]])
     call = partial(module, **(inputs | tensors))
     return {
         "error": error,

@@ -1,6 +1,6 @@
 """Checks each operator of bench/production/ against PyTorch, then times it and its peers.
 
-    python bench/run_production.py [PREFIX ...] --json FILE
+    python bench/run_production.py [PREFIX ...] [--gradients] --json FILE
 
 Needs PyTorch, a CUDA GPU and a build of Heddle. Times are in microseconds, by workloads.median_us.
 """
@@ -14,6 +14,7 @@ import sys
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
@@ -22,7 +23,10 @@ from typing import Any
 import torch
 from accuracy import WrongResultError
 from bundles import compile_production, heddle
+from gradients import autograd, cases, training
+from gradients.publish import summary
 from kernel_times import kernel_times
+from pages import Row
 from production.cases import CASES, SWEPT, Case
 from production.check import checked_results
 from results import report, save, start_results
@@ -30,6 +34,11 @@ from workloads import median_us, nbytes
 
 ODD_COUNT = 3  # each case is also checked at this size
 PEER_COMPILERS = 10  # processes, each with a case of a few GB on the GPU
+PEER_FAILURES = RuntimeError, AttributeError  # some peers are private to a release of PyTorch
+
+Modules = dict[str, heddle.Module]
+Peer = Callable[..., Any]
+Call = Callable[[], object]
 
 
 def targets() -> dict[str, float]:
@@ -38,42 +47,15 @@ def targets() -> dict[str, float]:
         return {r["case"]: float(r["most_times_floor"]) for r in rows if r["most_times_floor"]}
 
 
-def compiled_peer(case: Case) -> Callable[..., Any]:
-    torch.compiler.reset()
-    return torch.compile(case.compiled_peer or case.peer, dynamic=False)
-
-
-def fill_compile_cache(name: str) -> None:
-    make, count = CASES[name]
-    case = make(count)
-    with suppress(RuntimeError, AttributeError):  # peer_times reports it
-        compiled_peer(case)(*case.args)
-    del case
-    torch.cuda.empty_cache()
-
-
-def peer_times(name: str, case: Case) -> dict[str, float]:
-    times = {}
-    for kind, peer in {"eager": case.peer, "compiled": compiled_peer(case)}.items():
-        try:
-            times[kind] = median_us(partial(peer, *case.args))
-        except (RuntimeError, AttributeError) as error:  # some are private to a release of PyTorch
-            print(f"{name} has no {kind} peer: {error}", flush=True)
-    return times
-
-
 def modules_of(name: str) -> dict[str, str]:
-    """The operators that a case runs, by the keys of their times."""
     operator = name.partition("@")[0]
     invariant = {"batch_invariant": f"{operator}_invariant"} if operator in SWEPT else {}
     return {"heddle": operator, **invariant}
 
 
-def run_case(
-    name: str, modules: dict[str, heddle.Module], bandwidth: float, args: argparse.Namespace
-) -> dict[str, Any]:
+def measure(name: str, modules: Modules) -> tuple[Row, Case, Call]:
     make, count = CASES[name]
-    row: dict[str, Any] = {}
+    row: Row = {"target": targets()[name]} if name in targets() else {}
     for key, module in reversed(modules.items()):
         torch.manual_seed(0)
         checked_results(module, make(ODD_COUNT))
@@ -83,14 +65,68 @@ def run_case(
         call = partial(module, *case.args, **outputs)
         row[key] = median_us(call)
     least = case.least_bytes or nbytes(*filter(torch.is_tensor, case.args), *outputs.values())
-    row |= {
-        "floor": least / bandwidth,
-        "workspace": module.workspace_size(*case.args),
-        "kernels": kernel_times(call) if args.kernels else [],
-    }
-    if name in targets():
-        row["target"] = targets()[name]
-    return row if args.no_peers else row | peer_times(name, case)
+    return row | {"least_bytes": least, "workspace": module.workspace_size(*case.args)}, case, call
+
+
+def call_of(peer: Peer, case: Case) -> Call:
+    return partial(peer, *case.args)
+
+
+@dataclass(frozen=True)
+class Suite:
+    key: str  # of its rows in the results
+    cases: dict[str, tuple[Callable[[int], Case], int]]
+    modules_of: Callable[[str], dict[str, str]]  # the operators that a case runs, each under a key
+    measure: Callable[[str, Modules], tuple[Row, Case, Call]]  # checks and times those
+    call_of: Callable[[Peer, Case], Call]  # what is timed of a peer
+    saved_bytes: Callable[[Peer, Case], int] | None = None
+
+
+FORWARD = Suite("cases", CASES, modules_of, measure, call_of)
+GRADIENTS = Suite(
+    "gradients",
+    cases.CASES,
+    training.modules_of,
+    training.measure,
+    autograd.step_of,
+    autograd.saved_bytes,
+)
+
+
+def compiled_peer(case: Case) -> Peer:
+    torch.compiler.reset()
+    return torch.compile(case.compiled_peer or case.peer, dynamic=False)
+
+
+def fill_compile_cache(is_gradient: bool, name: str) -> None:
+    suite = GRADIENTS if is_gradient else FORWARD
+    make, count = suite.cases[name]
+    torch.manual_seed(0)  # some shapes are drawn
+    case = make(count)
+    with suppress(*PEER_FAILURES):  # peer_times reports it
+        suite.call_of(compiled_peer(case), case)()
+    del case
+    torch.cuda.empty_cache()
+
+
+def peer_times(suite: Suite, name: str, case: Case) -> Row:
+    row: Row = {}
+    for kind, peer in {"eager": case.peer, "compiled": compiled_peer(case)}.items():
+        try:
+            saved = {f"{kind}_saved": suite.saved_bytes(peer, case)} if suite.saved_bytes else {}
+            row |= saved | {kind: median_us(suite.call_of(peer, case))}
+        except PEER_FAILURES as error:
+            print(f"{name} has no {kind} peer: {error}", flush=True)
+    return row
+
+
+def run_case(
+    suite: Suite, name: str, modules: Modules, bandwidth: float, args: argparse.Namespace
+) -> Row:
+    row, case, call = suite.measure(name, modules)
+    row["floor"] = row.pop("least_bytes") / bandwidth
+    row["kernels"] = kernel_times(call) if args.kernels else []
+    return row if args.no_peers else row | peer_times(suite, name, case)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -99,6 +135,7 @@ def parse_arguments() -> argparse.Namespace:
         "prefixes", nargs="*", help="run only the cases that start so; a last . ends the name"
     )
     parser.add_argument("--json", type=Path, help="write the results here")
+    parser.add_argument("--gradients", action="store_true", help="take both passes of training")
     parser.add_argument("--no-peers", action="store_true", help="time Heddle alone")
     parser.add_argument("--kernels", action="store_true", help="show the time of each kernel")
     return parser.parse_args()
@@ -106,29 +143,32 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> int:
     args = parse_arguments()
-    names = [name for name in CASES if f"{name}.".startswith(tuple(args.prefixes) or "")]
+    suite = GRADIENTS if args.gradients else FORWARD
+    names = [name for name in suite.cases if f"{name}.".startswith(tuple(args.prefixes) or "")]
     if not names:
-        sys.exit(f"no case starts so; the cases are {', '.join(CASES)}")
+        sys.exit(f"no case starts so; the cases are {', '.join(suite.cases)}")
     results = start_results("bench/run_production.py")
-    rows = results["cases"] = {}
+    rows = results[suite.key] = {}
     torch.backends.cudnn.allow_tf32 = False  # the references are convolutions in fp32
-    operators = {operator for name in names for operator in modules_of(name).values()}
+    operators = {operator for name in names for operator in suite.modules_of(name).values()}
     with ThreadPoolExecutor() as pool:
         built = {operator: pool.submit(compile_production, operator) for operator in operators}
         if not args.no_peers:
             os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # else each starts a pool of its own
             with ProcessPoolExecutor(PEER_COMPILERS, get_context("spawn")) as compilers:
-                list(compilers.map(fill_compile_cache, names))
+                list(compilers.map(partial(fill_compile_cache, args.gradients), names))
     for name in names:
         try:
-            modules = {key: built[op].result() for key, op in modules_of(name).items()}
-            rows[name] = run_case(name, modules, results["bytes_per_microsecond"], args)
+            modules = {key: built[op].result() for key, op in suite.modules_of(name).items()}
+            rows[name] = run_case(suite, name, modules, results["bytes_per_microsecond"], args)
             report(name, rows[name], args.kernels)
         except (WrongResultError, heddle.Error, RuntimeError) as error:
             print(f"{name} FAILED: {error}", flush=True)
             results["failed"].append(name)
         if args.json:
             save(results, args.json)
+    if args.gradients:
+        print(summary(rows))
     return 1 if results["failed"] else 0
 
 

@@ -18,6 +18,8 @@ MOST_TIMES_FLOOR = {
 }
 MOST_US = {"stored.index_add_graph": 175, "stored.message_passing": 190}
 MOST_SYMBOLIC = 1.08  # times the time with constant sizes
+# Of a derived backward pass, and of both passes beside the faster peer.
+MOST_TIMES_BY_HAND, MOST_TIMES_PEER, LEAST_MEAN_SPEEDUP = 1.10, 1.1, 1.4
 EVEN_BINS, MOST_TIMES_EVEN_BINS = "accumulate.scatter_add_bins", 2
 
 
@@ -47,4 +49,7 @@ def verdicts(row: Row) -> dict[str, bool]:
     if "most_symbolic" in row and "heddle_symbolic" in row:
         ratio, most = row["heddle_symbolic"] / row["heddle"], row["most_symbolic"]
         met[f"{most} symbolic, at {ratio:.3f}"] = ratio <= most
+    if "by_hand" in row:
+        ratio = row["backward"] / row["by_hand"]
+        met[f"{MOST_TIMES_BY_HAND:.2f} by hand, at {ratio:.3f}"] = ratio <= MOST_TIMES_BY_HAND
     return met

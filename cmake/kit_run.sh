@@ -4,7 +4,7 @@
 # run apps [ARGS]        builds and runs the tutorials' apps; ARGS go to unittest
 # run notebooks          runs the notebooks as compiled programs
 # run bench [ARGS]       the benchmark; ARGS go to bench/run.py
-# run production [ARGS]  checks and times the gallery; ARGS go to bench/run_production.py
+# run production [ARGS]  checks and times the gallery or its --gradients; ARGS go to bench/run_production.py
 # run COMMAND...         any command, with the kit's programs and Python package on the paths
 set -euo pipefail
 kit=$(cd "$(dirname "$0")" && pwd)

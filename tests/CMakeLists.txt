@@ -57,13 +57,14 @@ add_python_test(Wheel -m unittest test_wheel)
 add_python_test(Layers -m unittest test_layers)
 add_python_test(GpuPythonBinding gpu_binding.py)
 add_python_test(GpuPythonStreams gpu_streams.py)
+add_python_test(GpuGradients gpu_gradients.py)
 add_python_test(GpuLargeTensors gpu_large.py)
 if(CMAKE_CXX_FLAGS MATCHES "sanitize=address")
   # Python is built without ASan, which must come first, and never frees all that it holds.
   execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libasan.so
                   OUTPUT_VARIABLE asan OUTPUT_STRIP_TRAILING_WHITESPACE)
   set_property(TEST PythonBinding PythonLanguage PythonOperators PythonSchedules PythonOnStandIn
-               GpuPythonBinding GpuPythonStreams GpuLargeTensors APPEND PROPERTY
+               GpuPythonBinding GpuPythonStreams GpuGradients GpuLargeTensors APPEND PROPERTY
                ENVIRONMENT "LD_PRELOAD=${asan} libstdc++.so.6" ASAN_OPTIONS=detect_leaks=0)
 endif()
 # The longest start first, so that no core waits for them at the end.

@@ -20,9 +20,15 @@ class Case:
     args: tuple[Any, ...]  # tensors and numbers, in the order of the operator's signature
     peer: Callable[..., Any]  # PyTorch as one would write it
     least_bytes: int | None = None  # else every argument and every output, once
-    reference: Callable[..., Any] | None = None  # else the peer. It is given fp32 for bf16
+    reference: Callable[..., Any] | None = None  # else the peer. It is given fp32 or fp64
     compiled_peer: Callable[..., Any] | None = None  # else the peer
     may_differ: float = 0.0  # the share of integer and fp8 results
+    not_learned: tuple[int, ...] = ()  # the positions of floats whose gradient is not wanted
+
+
+def widened(x: Tensor) -> Tensor:
+    """In fp32, unless it has more bits."""
+    return x if x.dtype == torch.float64 else x.float()
 
 
 def images(*shape: int, last: bool) -> Tensor:
@@ -45,7 +51,8 @@ def add_rms_norm(n: int) -> Case:
         return F.rms_norm(h, (4096,), w, 1e-6), h
 
     def reference(x: Tensor, residual: Tensor, w: Tensor) -> Tensors:
-        h = (x + residual).to(BF16).float()
+        h = x + residual
+        h = h + (h.to(BF16) - h).detach()  # rounds the values, but not their gradient
         return F.rms_norm(h, (4096,), w, 1e-6), h
 
     return Case((randn(n, 4096), randn(n, 4096), randn(4096)), peer, reference=reference)
@@ -142,7 +149,7 @@ def moe_route_permute(n: int) -> Case:
     def rest(x: Tensor, best: Tensor, expert: Tensor) -> Tensors:
         keys, order = expert.flatten().sort(stable=True)
         starts = torch.searchsorted(keys, torch.arange(65, device=x.device))
-        return expert, best.float().softmax(1), order.int(), starts.int(), x[order // 8]
+        return expert, widened(best).softmax(1), order.int(), starts.int(), x[order // 8]
 
     def reference(logits: Tensor, x: Tensor) -> Tensors:  # topk breaks ties in no fixed way
         best, expert = logits.sort(dim=1, descending=True, stable=True)
@@ -234,8 +241,10 @@ def grid_sample_backward(n: int, last: bool = False) -> Case:
 
 def edge_softmax(n: int, csr: bool = False) -> Case:
     def scattered(score: Tensor, head: Tensor, nodes: int) -> Tensor:
-        wide, index = score.float(), head[:, None].expand(-1, 8)
-        peak = wide.new_full((nodes, 8), -torch.inf).scatter_reduce_(0, index, wide, "amax")
+        wide, index = widened(score), head[:, None].expand(-1, 8)
+        peak = wide.new_full((nodes, 8), -torch.inf).scatter_reduce_(
+            0, index, wide.detach(), "amax"
+        )
         power = (wide - peak[head]).exp()
         return (power / wide.new_zeros(nodes, 8).index_add_(0, head, power)[head]).to(score.dtype)
 
@@ -244,7 +253,7 @@ def edge_softmax(n: int, csr: bool = False) -> Case:
             each = torch.segment_reduce(x, how, offsets=offsets, unsafe=True)
             return each.repeat_interleave(offsets.diff(), 0, output_size=n)
 
-        power = (score.float() - spread(score, "max")).exp()
+        power = (widened(score) - spread(score.detach(), "max")).exp()
         return (power / spread(power, "sum")).to(score.dtype)
 
     nodes = max(n // 32, 1)
@@ -326,7 +335,8 @@ def sum_to_go(n: int, shape: tuple[int, ...]) -> Case:
 
 def channel_moments(n: int, last: bool = False) -> Case:
     def peer(x: Tensor) -> Tensors:
-        return x.mean((0, 2, 3), dtype=torch.float32), x.float().square().mean((0, 2, 3))
+        wide = torch.promote_types(x.dtype, torch.float32)
+        return x.mean((0, 2, 3), dtype=wide), x.to(wide).square().mean((0, 2, 3))
 
     return Case((images(n, 128, 112, 112, last=last) + 1,), peer)
 

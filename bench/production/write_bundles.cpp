@@ -1,27 +1,26 @@
 // Builds operators of the gallery, or all of them, into FOLDER/NAME.heddle. It needs no GPU.
 //
 //   heddle_production ARCH FOLDER [NAME...]
+//
+// NAME.forward and NAME.backward are the two passes of an operator in training, and NAME.by_hand is
+// the backward pass that was written by hand.
 #include <filesystem>
 #include <iostream>
 #include <sstream>
 
-#include "bench/production/full_size.h"
+#include "bench/gradients/passes.h"
 
 namespace {
 
 using namespace heddle;
 
 void write_bundles(int arch, const std::filesystem::path& folder, std::vector<std::string> names) {
-  const auto operators = production::full_size_operators();
   if (names.empty()) {
-    for (const auto& each : operators) names.push_back(each.first);
+    for (const auto& each : production::full_size_operators()) names.push_back(each.first);
   }
   std::filesystem::create_directories(folder);
   for (const std::string& name : names) {
-    const auto found = operators.find(name);
-    if (found == operators.end())
-      throw std::invalid_argument("the gallery has no operator " + name);
-    const production::Signature& signature = found->second;
+    const production::Signature signature = production::signature_named(name);
     const std::filesystem::path path = folder / (name + ".heddle");
     build(signature.schedule(), signature.arguments, Target::cuda(arch)).save(path);
     std::cout << path.string() << '\n' << std::flush;

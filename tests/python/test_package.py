@@ -75,7 +75,8 @@ class Apps(Installed):
                 self.assertIn("NVIDIA", done.stderr, "the app's records are stale")
         header = (build / "heddle_kernels/combine_backward/combine_backward.h").read_text()
         self.assertRegex(
-            header, r"combine_backward\([^)]*grad_out,[^)]*tokens,[^)]*grad_source,[^)]*grad_weight,"
+            header,
+            r"combine_backward\([^)]*grad_out,[^)]*tokens,[^)]*grad_source,[^)]*grad_weight,",
         )
         if has_gpu() and importlib.util.find_spec("torch"):
             done = run(sys.executable, source / "train.py", build)

@@ -1,0 +1,1 @@
+"""Forward and backward passes, which bench/run_production.py runs with --gradients."""
