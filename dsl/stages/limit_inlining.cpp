@@ -4,6 +4,8 @@
 // kernel has no room for. That stage then starts a kernel of its own.
 #include "dsl/stages/limit_inlining.h"
 
+#include <algorithm>
+
 #include "dsl/ir/intrinsics.h"
 
 namespace heddle::stages {
@@ -27,6 +29,15 @@ using Reads = std::set<Expr, IRGraphDeepCompare>;
 struct Work {
   int64_t repeated = 0, total = 0;
 };
+
+// Storing it would save no work, and take at least as many bytes as storing what it reads.
+bool only_copies_or_widens(const Node& node) {
+  const auto* conversion = node.body.as<Cast>();
+  const bool widens = conversion != nullptr && node.type().bits() > conversion->value.type().bits();
+  const std::optional<Read> read = as_read(widens ? conversion->value : node.body);
+  const auto is_plain = [](const Expr& at) { return at.as<Variable>() != nullptr || is_const(at); };
+  return read && std::all_of(read->index.begin(), read->index.end(), is_plain);
+}
 
 class Limiter {
  public:
@@ -100,6 +111,7 @@ class Limiter {
     const Stage& stage = graph_.stages[at];
     const Traits& traits = traits_[at];
     if (!stage.definition->is<Map>() || stage.is_scheduled || traits.needs_reader) return false;
+    if (only_copies_or_widens(*stage.definition)) return false;
     if (!traits.inlines && operations <= kNextToNothing &&
         reads_in(stage.definition->body).size() <= 1)
       return false;

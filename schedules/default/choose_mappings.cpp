@@ -148,8 +148,10 @@ class Mapper : schedules::StageReads {
     if (known_value(most < 4) == 1 || known_value(terms < Expr(4 * least)) == 1)
       return std::nullopt;
     // rfactor numbers the terms in 32 bits, which several symbolic axes could pass.
-    if (node.domain.size() > node.shape().size() + 1 && !sizes_.when(terms <= 1 << 30))
+    if (node.domain.size() > node.shape().size() + 1 && !sizes_.when(terms <= 1 << 30)) {
+      very_long_.insert(graph::id_of(reduction));
       return std::nullopt;
+    }
     // Rows have clusters, up to a length. Of the longer ones, only a few need more.
     const Expr is_long = terms > schedules::kMostRowVectors * 8;
     if (along_rows && node.rank() > 0 && (is_batch_invariant_ || !known_value(elements)) &&
@@ -183,6 +185,7 @@ class Mapper : schedules::StageReads {
     std::vector<Tensor> members = with_guests(y);
     members.insert(members.end(), reductions.begin(), reductions.end());
     for (const Tensor& member : members) {
+      rows.are_very_long = rows.are_very_long || very_long_.count(graph::id_of(member)) > 0;
       const Shape& domain = stage(member).definition->domain;
       const Expr length = count_from(domain, std::min<int>(row_axes, domain.size()));
       if (known_value(length) == 1) {
@@ -465,7 +468,7 @@ class Mapper : schedules::StageReads {
   schedules::SizeClass& sizes_;
   schedules::Partition partition_;
   bool fuses_, is_batch_invariant_;
-  std::set<std::string> factored_;
+  std::set<std::string> factored_, very_long_;
 };
 
 }  // namespace

@@ -155,9 +155,9 @@ std::optional<Schedule> in_classes(const Schedule& placed, int ratio, bool asks_
     Schedule schedule = placed;
     auto& state = ScheduleAccess::state(schedule);
     schedules::Partition partition(schedule, sizes);
+    partition.join_column_sums();
     partition.join_outputs();
     partition.join_alike();
-    partition.join_column_sums();
     map_and_fuse(schedule, sizes);
     const Expr condition = sizes.condition();
     if (!sizes.advance()) {

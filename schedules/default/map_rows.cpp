@@ -90,13 +90,14 @@ Spread spread_for(Schedule& s, const Rows& rows, const Expr& count, int block_th
     longest =
         ir::folded(Halide::max(longest - (spread.lanes - 1), 2 * spread.lanes * spread.lanes));
   const int64_t least = kVectorsInTheShortestClass * lanes * (is_odd ? 4 : 1);
-  if (const auto bound = shares_edges && !is_odd
-                             ? sizes.bound_on(longest, least, least).value_or(2 * least)
-                             : sizes.bound_on(longest, least, kVectorsInABlock * lanes)) {
+  const auto bound_from = [&](int64_t shortest, int64_t most) {
+    return rows.are_very_long ? std::nullopt : sizes.bound_on(longest, shortest, most);
+  };
+  if (const auto bound = shares_edges && !is_odd ? bound_from(least, least).value_or(2 * least)
+                                                 : bound_from(least, kVectorsInABlock * lanes)) {
     hold(spread, ceil_div(*bound, lanes), rounds, kMostThreads, stores_rows ? 4 : 2);
   } else if (sizes.has_clusters()) {
-    const auto most =
-        sizes.bound_on(longest, 2 * kVectorsInABlock * lanes, kMostRowVectors * lanes);
+    const auto most = bound_from(2 * kVectorsInABlock * lanes, kMostRowVectors * lanes);
     const int64_t vectors = most ? ceil_div(*most, lanes) : kMostRowVectors;
     // A thread's time goes to meeting the others, so it takes more. It takes twice that if it then
     // has one other block to meet, or none.

@@ -50,6 +50,7 @@ struct Rows {
   bool reads_small_rows = false;  // such as weights, which lie otherwise in each unaligned row
   bool is_heavy = false;          // in arithmetic, which may then limit it
   bool stores_as_much = false;    // as it loads. Else it needs no prefetch to keep memory busy
+  bool are_very_long = false;     // an earlier size class has taken all that could be held
 };
 /// The most vectors of a row that stay in registers.
 constexpr int kMostRowVectors = 32'768;

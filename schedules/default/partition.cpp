@@ -169,11 +169,25 @@ std::optional<std::vector<int>> Partition::axes_in(const Tensor& host, const Ten
   return named;
 }
 
-void Partition::join_outputs() {
+// The axes of `host` at which `guest` would be stored, if that saves a pass.
+std::optional<std::vector<int>> Partition::gains_in(const Tensor& host, const Tensor& guest) const {
+  std::optional<std::vector<int>> axes = axes_in(host, guest);
+  if (!axes || !share_a_pass(host, guest) || !is_read_in_rows(guest, host) ||
+      !is_read_in_rows(host, guest))
+    return std::nullopt;
+  return axes;
+}
+
+std::vector<Tensor> Partition::open_outputs() const {
   std::vector<Tensor> outputs = open_roots();
   outputs.erase(std::remove_if(outputs.begin(), outputs.end(),
                                [&](const Tensor& each) { return !graph_.has_output(stage(each)); }),
                 outputs.end());
+  return outputs;
+}
+
+void Partition::join_outputs() {
+  std::vector<Tensor> outputs = open_outputs();
   std::stable_sort(outputs.begin(), outputs.end(), [](const Tensor& a, const Tensor& b) {
     return long_axes_of(a) > long_axes_of(b);
   });
@@ -183,10 +197,8 @@ void Partition::join_outputs() {
       if (guest == host || stage(guest).hosted || !graph_.guests_of(stage(guest)).empty() ||
           graph_.guests_of(stage(host)).size() + 1 == kMostInAKernel)
         continue;
-      const std::optional<std::vector<int>> axes = axes_in(host, guest);
-      if (!axes || !share_a_pass(host, guest) || !is_read_in_rows(guest, host) ||
-          !is_read_in_rows(host, guest))
-        continue;
+      const std::optional<std::vector<int>> axes = gains_in(host, guest);
+      if (!axes) continue;
       const std::vector<const stages::Stage*> others = graph_.guests_of(stage(host));
       const auto is_apart = [&](const stages::Stage* other) {
         return !is_read_in_rows(other->tensor, guest);
@@ -265,23 +277,30 @@ std::optional<std::vector<int>> Partition::terms_in(const Tensor& sums, const Te
 }
 
 void Partition::join_column_sums() {
-  const std::vector<Tensor> roots = open_roots();
-  for (const Tensor& sums : roots) {
+  for (const Tensor& sums : open_roots()) {
     if (!is_reduction(stage(sums)) || stage(sums).hosted || sums.rank() != 1 ||
         !stage(sums).definition->reducer()->is_commutative() || runs_along_rows(sums) ||
         stage(sums).definition->domain.size() != 2 ||
         known_value(sums.size(0)).value_or(0) < kShortestRowWithColumnSums ||
         known_value(sums.size(0)) > kLongestRowWithColumnSums)
       continue;
-    for (const Tensor& rows : roots) {
-      if (is_reduction(stage(rows)) || stage(rows).hosted || !graph_.has_output(stage(rows)) ||
-          !is_row_major(rows) || !graph_.guests_of(stage(rows)).empty())
-        continue;
-      const std::optional<std::vector<int>> axes = terms_in(sums, rows);
-      if (axes && !stages::Precedence(graph_).needed_by(stage(rows))[graph_.position_of(sums)] &&
-          !stages::Precedence(graph_).needed_by(stage(sums))[graph_.position_of(rows)])
-        s_.store_with(rows, sums, *axes);
+    std::vector<Tensor> fitting, others;
+    for (const Tensor& rows : open_outputs()) {
+      const bool fits =
+          !is_reduction(stage(rows)) && is_row_major(rows) && terms_in(sums, rows) &&
+          !stages::Precedence(graph_).needed_by(stage(rows))[graph_.position_of(sums)] &&
+          !stages::Precedence(graph_).needed_by(stage(sums))[graph_.position_of(rows)];
+      (fits && fitting.size() + 1 < kMostInAKernel ? fitting : others).push_back(rows);
     }
+    // Outputs that would share a kernel all move to the sums, or none does.
+    const auto would_leave_one = [&](const Tensor& rows) {
+      return std::any_of(others.begin(), others.end(),
+                         [&](const Tensor& other) { return gains_in(rows, other).has_value(); });
+    };
+    if (std::any_of(fitting.begin(), fitting.end(), would_leave_one)) continue;
+    std::vector<std::vector<int>> axes;
+    for (const Tensor& rows : fitting) axes.push_back(terms_in(sums, rows).value());
+    for (size_t at = 0; at < fitting.size(); ++at) s_.store_with(fitting[at], sums, axes[at]);
   }
 }
 

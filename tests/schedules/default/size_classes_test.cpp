@@ -39,6 +39,13 @@ TEST_P(SizeClasses, OneModuleTakesRowsOfAnyWidthAndReadsThemOnce) {
   }
 }
 
+TEST(SizeClassesAlone, NoneIsMadeForShortRowsThatAnEarlierClassTakes) {
+  const Tensor x = placeholder("x", {Size("n"), 16, 32, 32}, f32);
+  const std::string classes = default_schedule(x.sum({0, 2, 3})).explain();
+  EXPECT_THAT(classes, HasSubstr("<= 1073741824"));
+  EXPECT_THAT(classes, Not(HasSubstr("stays in registers")));
+}
+
 TEST_P(SizeClasses, WeightsMeetTheirElementsWhereverARowStarts) {
   const Tensor x = placeholder("x", {Size("n"), Size("d").between(1, 600)}, bf16);
   const Tensor w = placeholder("w", {x.size(1)}, bf16), y = (x - x.max(1, true)) * w;
