@@ -96,7 +96,9 @@ std::optional<Partials> of_math(const Call* call) {
   if (name == "fmod") return Partials{{operands[0]}, {operands[1], round((y - x) / v[1])}};
   if (name != "atan2") return std::nullopt;
   const Expr square = x * x + v[1] * v[1];
-  return Partials{{operands[0], v[1], square}, {operands[1], negated(x), square}};
+  const Guard off_origin{{square != 0}};
+  return Partials{{operands[0], v[1], square, off_origin},
+                  {operands[1], negated(x), square, off_origin}};
 }
 
 // These also move the bits of an fp8.
