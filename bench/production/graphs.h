@@ -13,7 +13,8 @@ inline Tensor softmax_by_node(const Tensor& score, const Tensor& node, const Seg
     const Tensor listed = index_select(x, 0, edge_at);
     return index_select(reduce_segments(nodes, {x.size(1)}, reducer, listed), 0, node);
   };
-  const Tensor power = exp(score.to(f32) - over_node(score, Reducer::max()));
+  // Any shift gives the same result, so the backward pass can skip this one.
+  const Tensor power = exp(score.to(f32) - stop_gradient(over_node(score, Reducer::max())));
   return (power / over_node(power, Reducer::sum())).to(score.type());
 }
 

@@ -172,13 +172,7 @@ class Backward {
     const auto count = static_cast<int>(terms.size());
     TupleReducer reducer = composing(count, places(), is_masked_);
     if (only_sums) {
-      reducer = {{},
-                 [=](const std::vector<Type>&) { return State(count, make_zero(type)); },
-                 [](State a, const State& b) {
-                   for (size_t i = 0; i < a.size(); ++i) a[i] += b[i];
-                   return a;
-                 },
-                 {}};
+      reducer = adding(count, type);
     } else {
       for (const auto& place : places())
         terms.push_back(slopes_.count(place) > 0 ? cast(type, slopes_[place]) : make_zero(type));

@@ -165,6 +165,25 @@ Tensor sum_over(const std::string& name, const Domain& kept, const Domain& summe
   return reduce(name, extents_of(kept), extents_of(summed), Reducer::sum(), at, layout);
 }
 
+std::vector<Tensor> sums_over(const std::string& name, const Domain& kept, const Domain& summed,
+                              const Values& terms) {
+  const Domain all = joined(kept, summed);
+  const Values promised = operands_of(with_reads_promised(bundle_of(terms), all));
+  const auto at = [&](const Index& i) { return at_point(promised, all, i); };
+  return reduce(name, extents_of(kept), extents_of(summed), adding(terms.size(), terms[0].type()),
+                at);
+}
+
+TupleReducer adding(size_t count, Type type) {
+  TupleReducer reducer;
+  reducer.identity = [=](const std::vector<Type>&) { return Values(count, make_zero(type)); };
+  reducer.combine = [](Values a, const Values& b) {
+    for (size_t i = 0; i < a.size(); ++i) a[i] += b[i];
+    return a;
+  };
+  return reducer;
+}
+
 bool is_index_arithmetic(const Expr& root) {
   bool is_it = true;
   walk(without_promises(root),

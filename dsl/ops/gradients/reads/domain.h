@@ -38,6 +38,11 @@ Tensor map_over(const std::string& name, const Domain& domain, const Expr& eleme
                 const Layout& layout = {}, const std::vector<Requirement>& requirements = {});
 Tensor sum_over(const std::string& name, const Domain& kept, const Domain& summed, const Expr& term,
                 const Layout& layout = {});
+/// Several of those in one pass.
+std::vector<Tensor> sums_over(const std::string& name, const Domain& kept, const Domain& summed,
+                              const Values& terms);
+/// A sum of each of so many terms.
+TupleReducer adding(size_t count, Type type);
 
 /// Whether it is integer arithmetic on coordinates, Sizes and Scalars, with nothing from the data.
 bool is_index_arithmetic(const Expr& e);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "dsl/graph/reads.h"
 #include "dsl/ir/host_values.h"
 #include "dsl/ops/gradients/reads/inverse.h"
 #include "dsl/ops/gradients/reads/linear.h"
@@ -99,12 +100,52 @@ bool add_pieces(const Share& share, std::vector<Share>& pieces) {
   return true;
 }
 
-// The sum over the points of `taps`, whose extents are constants.
+// In row-major order. The extents are constants.
+std::vector<Index> points_of(const Domain& taps) {
+  std::vector<Index> points;
+  for (int tap = 0; tap < known_value(product(extents_of(taps))); ++tap) {
+    for (Expr& coordinate : points.emplace_back(unravel(tap, extents_of(taps))))
+      coordinate = simplify(without_promises(coordinate));
+  }
+  return points;
+}
+
+// The sum over `summed`, as an expression of `kept`. A short axis that only shifts what is summed,
+// as a filter's taps do, gets a sum for each of its places in one pass, so that they share loads.
+Expr sums_at(const std::string& name, const Domain& kept, const Domain& summed, const Expr& term) {
+  const auto shifts = [&](const Axis& axis) {
+    for (const graph::Read& read : graph::reads_in(term)) {
+      for (const Expr& at : read.index) {
+        if (moves_with(at, axis) && moves_with(at, summed)) return true;
+      }
+    }
+    return false;
+  };
+  Domain taps, others, other_taps;
+  int64_t room = kMostWrittenOut;
+  for (auto axis = kept.rbegin(); axis != kept.rend(); ++axis) {
+    const int64_t extent = known_value(axis->extent).value_or(0);
+    Domain& part = extent < 1 || !shifts(*axis) ? others : extent <= room ? taps : other_taps;
+    part.insert(part.begin(), *axis);
+    if (&part == &taps) room /= extent;
+  }
+  if (taps.empty()) return sum_over(name, kept, summed, term)(coordinates_of(kept));
+
+  others = joined(other_taps, others);
+  Values terms;
+  for (const Index& point : points_of(taps)) terms.push_back(at_point({term}, taps, point)[0]);
+  const Values sums =
+      graph::elements_at(sums_over(name, others, summed, terms), coordinates_of(others));
+  const Expr tap = cast(i32, row_major_position(coordinates_of(taps), extents_of(taps)));
+  Expr own = sums[0];
+  for (int at = 1; at < static_cast<int>(sums.size()); ++at) own = select(tap == at, sums[at], own);
+  return own;
+}
+
+// The sum over the points of `taps`.
 Expr written_out(const Guarded& term, const Domain& taps, const Domain& target) {
   Expr sum;
-  for (int tap = 0; tap < known_value(product(extents_of(taps))); ++tap) {
-    Index point = unravel(tap, extents_of(taps));
-    for (Expr& coordinate : point) coordinate = simplify(without_promises(coordinate));
+  for (const Index& point : points_of(taps)) {
     const Guarded own = changed(term, [&](const Expr& e) { return at_point({e}, taps, point)[0]; });
     const std::optional<Guard> guard = tidied(own.guard, target);
     if (!guard) continue;
@@ -186,11 +227,11 @@ Share with_broadcasts_summed(const std::string& name, const Share& share) {
       outside.push_back(condition);
     }
   }
-  const Tensor sums = sum_over(name, kept, summed, or_zero(sum.seed.gradient));
+  const Expr sums = sums_at(name, kept, summed, or_zero(sum.seed.gradient));
   return {share.reader,
           kept,
           share.index,
-          {{tidied(outside, kept).value_or(outside), sums(coordinates_of(kept))},
+          {{tidied(outside, kept).value_or(outside), sums},
            share.seed.is_masked || !share.seed.gradient.guard.empty()}};
 }
 

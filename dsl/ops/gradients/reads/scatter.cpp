@@ -117,6 +117,31 @@ Index bare_index(const Share& share) {
   return index;
 }
 
+// Without what a placement has no need of: tests of its coordinates' bounds, since it drops what
+// lies outside, and checks of the whole call, which the forward pass has made. Then a store at the
+// ranks of a mask is a plain compaction, and waits for no total.
+Guard for_placement(const Share& share, const Shape& target) {
+  const auto is_needed = [&](const Condition& condition) {
+    const Expr& holds = condition.holds;
+    if (intrinsic_of(holds) == Intrinsic::check && !moves_with(holds, share.domain)) return false;
+    const auto* less = holds.as<LT>();
+    for (size_t at = 0; less != nullptr && at < target.size(); ++at) {
+      if (graph_equal(without_casts(bare(less->a)), without_casts(bare(share.index[at]))) &&
+          graph_equal(without_casts(less->b), without_casts(target[at])))
+        return false;
+    }
+    return true;
+  };
+  const Guard& all = share.seed.gradient.guard;
+  Guard needed;
+  std::copy_if(all.begin(), all.end(), std::back_inserter(needed), is_needed);
+  // What is dropped must not have guarded a read.
+  Values evaluated = share.index;
+  evaluated.push_back(share.seed.gradient.value);
+  for (const Condition& condition : needed) evaluated.push_back(condition.holds);
+  return is_harmless(bundle_of(evaluated), share.domain) ? needed : all;
+}
+
 // A segment for each key, and the entry at each position.
 struct Groups {
   Segments segments;
@@ -266,8 +291,8 @@ Tensor scattered(const std::string& name, const Tensor& base, bool is_zero, cons
       return Placed{v.end()[-2], {v.begin(), v.end() - 2}, v.back()};
     };
   };
-  const Guard& guard = share.seed.gradient.guard;
   if (is_zero && is_one_to_one(share, base.shape())) {
+    const Guard guard = for_placement(share, base.shape());
     // A placement reads its value and its coordinates whatever its condition.
     const auto if_read = [&](const Expr& e) {
       Guard lazy;
@@ -276,7 +301,11 @@ Tensor scattered(const std::string& name, const Tensor& base, bool is_zero, cons
       return is_harmless(e, domain) ? e : or_zero({lazy, e});
     };
     Index index = share.index;
-    for (Expr& coordinate : index) coordinate = if_read(coordinate);
+    // A cast to 32 bits would hide that neighbours are stored side by side.
+    for (Expr& coordinate : index) {
+      const Expr whole = without_casts(coordinate);
+      coordinate = if_read(whole.type() == i64 ? whole : coordinate);
+    }
     const Expr value = if_read(converted_to(base.type(), share.seed.gradient.value));
     return place_into(name, base, extents_of(domain), entry_of(holds(guard), index, value));
   }
@@ -287,7 +316,7 @@ Tensor scattered(const std::string& name, const Tensor& base, bool is_zero, cons
     if (axis >= 0) row.push_back(domain[axis]);
   }
   Guard of_entry, of_value;
-  for (const Condition& condition : guard)
+  for (const Condition& condition : share.seed.gradient.guard)
     (!condition.is_lazy && moves_with(condition.holds, row) ? of_value : of_entry)
         .push_back(condition);
   const Expr value = or_zero({of_value, share.seed.gradient.value});

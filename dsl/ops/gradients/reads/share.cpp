@@ -4,6 +4,7 @@
 
 #include "dsl/graph/reads.h"
 #include "dsl/ops/gradients/reads/gather.h"
+#include "dsl/ops/gradients/reads/runs.h"
 #include "dsl/ops/gradients/reads/scatter.h"
 
 namespace heddle::autodiff {
@@ -24,6 +25,8 @@ class Total {
     Share share = with_broadcasts_summed(name, *tidy);
     std::optional<Gathered> all = gathered(name, share, target_, x_.layout());
     if (!all) all = gathered(name, with_coordinates_resolved(share), target_, x_.layout());
+    if (const auto joined = all ? std::nullopt : with_runs_joined(share, target_))
+      all = gathered(name, *joined, target_, x_.layout());
     if (all) {
       for (const Seed& addend : all->addends) add(addend);
       requirements_.insert(requirements_.end(), all->requirements.begin(), all->requirements.end());

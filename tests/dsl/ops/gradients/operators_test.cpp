@@ -1,5 +1,5 @@
 // The gradients of the library's operators and of the gallery's, with the default schedule.
-#include "bench/production/full_size.h"
+#include "bench/gradients/passes.h"
 #include "tests/support/targets.h"
 
 namespace heddle::test {
@@ -60,27 +60,12 @@ TEST(GradientsOfOperators, OfTheGalleryAreScheduled) {
   const bool builds =
       std::getenv("HEDDLE_BUILD_GALLERY") != nullptr;  // NOLINT(concurrency-mt-unsafe)
   for (const auto& [name, signature] : production::full_size_operators()) {
-    std::vector<Tensor> inputs, outputs, given;
-    std::vector<Argument> arguments;
-    for (const Argument& each : signature.arguments) {
-      if (each.scalar) arguments.push_back(each);
-      if (each.input) arguments.emplace_back(*each.input);
-      if (each.input && each.input->type().is_float()) inputs.push_back(*each.input);
-      if (!each.output || !each.output->type().is_float()) continue;
-      outputs.push_back(*each.output);
-      given.push_back(gradient_for(*each.output));
-    }
-    const SplitGradients split = split_gradients(outputs, given, inputs);
-    const Schedule schedule = default_schedule(split.gradients, signature.knobs);
+    const auto [forward, backward] = production::passes_of(signature);
+    const Schedule schedule = backward.schedule();
     EXPECT_THAT(schedule.explain(), HasSubstr("grad_")) << name;
     if (!builds) continue;
-    std::vector<Argument> forward = arguments;
-    forward.insert(forward.end(), split.forward.begin(), split.forward.end());
-    for (const auto& more : {given, split.restored, split.gradients})
-      arguments.insert(arguments.end(), more.begin(), more.end());
-    EXPECT_NO_THROW(build(default_schedule(split.forward, signature.knobs), forward, Target::sim()))
-        << name;
-    EXPECT_NO_THROW(build(schedule, arguments, Target::sim())) << name;
+    EXPECT_NO_THROW(build(forward.schedule(), forward.arguments, Target::sim())) << name;
+    EXPECT_NO_THROW(build(schedule, backward.arguments, Target::sim())) << name;
   }
 }
 

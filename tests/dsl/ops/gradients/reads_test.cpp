@@ -68,6 +68,27 @@ TEST_P(GradientsOfReads, FewPicksRanksAndSortsNeedNoGrouping) {
               Not(HasSubstr("_sort")));
 }
 
+Tensor padded_runs(const Tensor& values, const Tensor& offsets, int longest) {
+  return compute("runs", {offsets.size(0) - 1, longest, 2}, [&](Expr b, Expr t, Expr j) {
+    return if_then_else(offsets(b) + t < offsets(b + 1), values.read_or({offsets(b) + t, j}, 0), 0);
+  });
+}
+
+// The runs start outside, are empty, are cut short, end outside, and are filled up with -1.
+TEST_P(GradientsOfReads, RunsBetweenOffsetsAreGathered) {
+  const std::vector<double> offsets{-2, 1, 1, 3, 10, 14, -1, -1};
+  EXPECT_THAT(checked({padded_runs(point.input({12, 2}), point.given({8}, i64, offsets), 5)}),
+              Not(HasSubstr("_sort")));
+}
+
+TEST_P(GradientsOfReads, TheTapsOfAFilterAreSummedTogether) {
+  const Tensor x = point.input({2, 9, 8}), w = point.input({2, 5, 4});
+  const auto term = [&](Expr c, Expr i, Expr j, Expr p, Expr q) {
+    return x.read_or({c, 2 * i + p - 1, j + q}, 0) * w(c, p, q);
+  };
+  checked({reduce({2, 4, 5}, {5, 4}, Reducer::sum(), term)});
+}
+
 TEST_P(GradientsOfReads, OthersAreAccumulated) {
   const Tensor x = point.input({5, 4});
   const Tensor squares =
@@ -114,6 +135,19 @@ TEST(GradientsOfReadsAlone, RefuseADivisorThatIsNotPositive) {
   EXPECT_THAT(
       [&] { module.run({given, 0}); },
       refuses("the gradient of y needs group, which scales a coordinate, to be positive, not 0"));
+}
+
+TEST(GradientsOfReadsAlone, ReportRunsThatAreOutOfOrder) {
+  const Tensor x = placeholder("x", {6, 2}, f32), offsets = placeholder("offsets", {4}, i32);
+  const Tensor y = padded_runs(x, offsets, 6);
+  const Tensor g = gradients({y}, {Tensor::full(y.shape(), 1)}, {x})[0];
+  const Module module = build(default_schedule(g), {offsets, g}, Target::cpu());
+  EXPECT_THAT(module.run({Array::of(i32, {4}, {1, 2, 2, 5})})[0].values(),
+              ::testing::ElementsAre(0, 0, 1, 1, 1, 1, 1, 1, 1, 1, 0, 0));
+  EXPECT_THAT(
+      [&] { module.run({Array::of(i32, {4}, {0, 5, 2, 6})}); },
+      refuses("the gradient of runs needs runs in order, but offsets holds 2 at position 2, "
+              "after 5"));
 }
 
 TEST(GradientsOfReadsAlone, AreSeenToBeWrongByDifferences) {
