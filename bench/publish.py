@@ -163,7 +163,8 @@ def main() -> None:
     parser.add_argument(
         "run",
         type=Path,
-        help="the --json of run.py --scales=1,0.01,10 --entries, or of run_production.py",
+        help="the --json of run.py --scales=1,0.01,10 --entries, or of run_production.py with or"
+        " without --gradients",
     )
     path = parser.parse_args().run
     try:

@@ -34,7 +34,6 @@ from workloads import median_us, nbytes
 
 ODD_COUNT = 3  # each case is also checked at this size
 PEER_COMPILERS = 10  # processes, each with a case of a few GB on the GPU
-PEER_FAILURES = RuntimeError, AttributeError  # some peers are private to a release of PyTorch
 
 Modules = dict[str, heddle.Module]
 Peer = Callable[..., Any]
@@ -103,7 +102,7 @@ def fill_compile_cache(is_gradient: bool, name: str) -> None:
     make, count = suite.cases[name]
     torch.manual_seed(0)  # some shapes are drawn
     case = make(count)
-    with suppress(*PEER_FAILURES):  # peer_times reports it
+    with suppress(Exception):  # peer_times reports it
         suite.call_of(compiled_peer(case), case)()
     del case
     torch.cuda.empty_cache()
@@ -113,9 +112,10 @@ def peer_times(suite: Suite, name: str, case: Case) -> Row:
     row: Row = {}
     for kind, peer in {"eager": case.peer, "compiled": compiled_peer(case)}.items():
         try:
-            saved = {f"{kind}_saved": suite.saved_bytes(peer, case)} if suite.saved_bytes else {}
-            row |= saved | {kind: median_us(suite.call_of(peer, case))}
-        except PEER_FAILURES as error:
+            row[kind] = median_us(suite.call_of(peer, case))
+            if suite.saved_bytes:
+                row[f"{kind}_saved"] = suite.saved_bytes(peer, case)
+        except Exception as error:  # some are private to a release of PyTorch, and fail in any way
             print(f"{name} has no {kind} peer: {error}", flush=True)
     return row
 

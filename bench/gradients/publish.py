@@ -49,7 +49,8 @@ def beside_by_hand(rows: Rows) -> str:
 
 def beside_peers(rows: Rows) -> str:
     def line(name: str, row: Row) -> list[str]:
-        saved = [f"{row[f'{kind}_saved'] / 1e6:.1f}" if kind in row else "" for kind in KINDS]
+        keys = (f"{kind}_saved" for kind in KINDS)
+        saved = [f"{row[key] / 1e6:.1f}" if key in row else "" for key in keys]
         times, ratio = [time(row, kind) for kind in KINDS], speedup(row)
         return [f"`{name}`", *times, f"**{ratio:.2f}**" if ratio else "", *saved]
 
