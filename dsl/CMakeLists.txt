@@ -21,5 +21,8 @@ endif()
 target_compile_features(heddle PUBLIC cxx_std_17)
 set_source_files_properties(support/hash.cpp PROPERTIES
   SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS "-idirafter;${HEDDLE_XXHASH_INCLUDE_DIR}")
+# These run inside calls on the cpu target.
+set_source_files_properties(codegen/cpu/bin_sums.cpp codegen/cpu/sorts.cpp PROPERTIES
+  SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS -O3)
 target_precompile_headers(heddle PRIVATE <Halide.h>)
 set_target_properties(heddle PROPERTIES DEFINE_SYMBOL "" EXPORT_NAME dsl)

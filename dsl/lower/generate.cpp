@@ -42,7 +42,7 @@ Kernel generate(Variant& variant, const Variant::Step& step, int arch, Fitting f
   if (step.is_rehearsal) k.name += "_checks";
   std::string output;
   k.apply(kHalide, [&] {
-    KernelPipeline pipeline = make_pipeline(variant, step, false);
+    KernelPipeline pipeline = make_pipeline(variant, step);
     k.stages = pipeline.stages;
     k.collectives = pipeline.collectives;
     k.loops = pipeline.tags;

@@ -1,6 +1,3 @@
-#include <dlfcn.h>
-#include <sys/stat.h>
-
 #include "dsl/codegen/nvrtc.h"
 #include "dsl/module/module_state.h"
 #include "dsl/support/cache.h"
@@ -9,16 +6,6 @@
 
 namespace heddle {
 namespace {
-
-// Any new build of the library may lower differently.
-std::string library_identity() {
-  Dl_info library{};
-  struct stat file{};
-  if (dladdr(reinterpret_cast<void*>(cached_module), &library) == 0 ||
-      stat(library.dli_fname, &file) != 0)
-    return "";
-  return cat(file.st_ino, " ", file.st_size, " ", file.st_mtim.tv_sec, " ", file.st_mtim.tv_nsec);
-}
 
 // The bundle, then for each variant its source and a line for each kernel.
 CacheEntry entry_of(const ModuleState& state) {
@@ -57,7 +44,7 @@ std::shared_ptr<ModuleState> module_of(const CacheEntry& entry, const Target& ta
 std::shared_ptr<ModuleState> cached_module(
     const std::string& key, const Target& target,
     const std::function<std::shared_ptr<ModuleState>()>& make) {
-  static const std::string library = library_identity();
+  const std::string& library = library_identity();
   if (library.empty()) return make();
   const std::string whole = cat("module ", library, " ", codegen::nvrtc_version(), " ", target.arch,
                                 " ", join(target.cubins, ","), "\n", key);

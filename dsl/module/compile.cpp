@@ -137,6 +137,7 @@ class Compiler {
     if (state_->target.kind == Target::Kind::cpu) {
       add(graph,
           {"dense", Offsets::wide, true, true, {Assumption::typical_size, Assumption::small}});
+      if (graph.is_optional) return;
     } else {
       if (&graph != &graphs_.back() && state_->target.arch < lower::kFirstArchWithClusters &&
           graph.graph.uses_clusters())
@@ -246,18 +247,18 @@ class Compiler {
   }
 
   void plan_for_cpu(Variant& variant, rt::Variant& planned) {
-    const std::vector<Variant::Step>& steps = variant.steps();
     std::vector<lower::CpuKernel> kernels;
-    kernels.reserve(steps.size());
-    for (const Variant::Step& step : steps) {
-      kernels.push_back(rethrowing_halide_errors("stage " + step.root->name,
-                                                 [&] { return lower_for_cpu(variant, step); }));
+    for (const Variant::Step& step : variant.steps()) {
+      for (const lower::CpuKernel& kernel : rethrowing_halide_errors(
+               "stage " + step.root->name, [&] { return lower_for_cpu(variant, step); })) {
+        kernels.push_back(kernel);
+        planned.launches.emplace_back().kernel = step.root->name;
+      }
     }
     ir::ProgramBuilder program = start_program(variant, planned);
     for (size_t i = 0; i < kernels.size(); ++i) {
-      planned.launches.push_back({steps[i].root->name, 1, program.add(Expr(1)),
-                                  program.add(Expr(0)),
-                                  arguments_of(kernels[i].parameters, program)});
+      planned.launches[i] = {planned.launches[i].kernel, 1, program.add(kernels[i].tasks),
+                             program.add(Expr(0)), arguments_of(kernels[i].parameters, program)};
     }
     cpu_kernels_.push_back(std::move(kernels));
   }
@@ -333,7 +334,7 @@ class Compiler {
 void prepare(std::vector<Specialization>& graphs, const std::vector<Argument>& arguments,
              const Target& target) {
   if (target.kind == Target::Kind::cpu) {
-    graphs = {{Halide::cast(boolean, 1), lower::schedule_for_cpu(graphs.back().graph, arguments)}};
+    graphs = lower::schedule_for_cpu(graphs.back().graph, arguments);
   } else {
     codegen::check_arch(target.arch);
     for (const Specialization& each : std::exchange(graphs, {})) {

@@ -143,4 +143,29 @@ void sort_by_radix(StageGraph& graph, const Tensor& sorted) {
   graph.redefine(sorted, compute_all(output, node->shape(), element)[0].node());
 }
 
+void sort_stored_rows(StageGraph& graph, const Tensor& sorted) {
+  const std::shared_ptr<const Node> node = graph.find(sorted)->definition;
+  const RowSort& sort = *node->as<RowSort>();
+  const Shape rows = with_last(node->domain, sort.axis);
+  const auto word_at = [&](const Index& i) {
+    return values_of(at_index(*node, node->body, from_last(i, sort.axis)));
+  };
+  const std::vector<Tensor> words =
+      compute_all(make_output(node->name() + "_words", rows, {}), rows, word_at, Map{true});
+
+  RowSort plain{node->rank() - 1, sort.key_shift, sort.key_bits, {}};
+  for (const Tensor& word : words)
+    plain.results.push_back(RowSort::word(plain.results.size(), word.type()));
+  const Output firsts =
+      make_output(node->name() + "_sorted", with_last(node->shape(), sort.axis), {});
+  const std::vector<Tensor> in_order =
+      row_sort(firsts, rows, [&](const Index& i) { return elements_at(words, i); }, plain);
+
+  const auto element = [&](const Index& i) {
+    return sort.results_of(elements_at(in_order, with_last(i, sort.axis)));
+  };
+  const Output output = make_output(node->name(), node->shape(), node->layout());
+  graph.redefine(sorted, compute_all(output, node->shape(), element)[0].node());
+}
+
 }  // namespace heddle::stages

@@ -22,4 +22,8 @@ void sort_tiles_first(StageGraph& graph, const Tensor& sorted, int tile);
 /// Has radix sorts put all rows in order at once. The stage then only reads their result.
 void sort_by_radix(StageGraph& graph, const Tensor& sorted);
 
+/// Adds a stage that stores the words with each row in one piece, and one that does nothing but
+/// sort them. The stage then only reads its result.
+void sort_stored_rows(StageGraph& graph, const Tensor& sorted);
+
 }  // namespace heddle::stages

@@ -1,5 +1,8 @@
 #include "dsl/support/cache.h"
 
+#include <dlfcn.h>
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
@@ -86,6 +89,17 @@ CacheEntry cached(const std::string& key, const std::function<CacheEntry()>& mak
   }
   // NOLINTEND(bugprone-empty-catch)
   return entry;
+}
+
+const std::string& library_identity() {
+  static const std::string identity = []() -> std::string {
+    Dl_info library{};
+    struct stat file{};
+    if (dladdr(reinterpret_cast<void*>(trim), &library) == 0 || stat(library.dli_fname, &file) != 0)
+      return "";
+    return cat(file.st_ino, " ", file.st_size, " ", file.st_mtim.tv_sec, " ", file.st_mtim.tv_nsec);
+  }();
+  return identity;
 }
 
 }  // namespace heddle

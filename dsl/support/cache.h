@@ -13,4 +13,7 @@ using CacheEntry = std::vector<std::string>;
 /// The entry for `key`, from the cache or else from `make`. A cache that cannot be used is skipped.
 CacheEntry cached(const std::string& key, const std::function<CacheEntry()>& make);
 
+/// For keys, since any new build of the library may compile differently. Empty if it is not known.
+const std::string& library_identity();
+
 }  // namespace heddle

@@ -49,7 +49,6 @@ Expr library_call(const Call* op) {
     return pure_call(op->type, op->type.bits() == 32 ? name + "f" : name, arguments);
   };
   if (intrinsic_of(op) == Intrinsic::fma) return libm("fma", v);
-  if (intrinsic_of(op) == Intrinsic::fast_exp2) return libm("exp2", v);
   if (op->name == "fast_inverse_f32") return make_one(op->type) / out_of_sight(v[0]);
   if (op->name == "fast_inverse_sqrt_f32")
     return make_one(op->type) / out_of_sight(pure_call(op->type, "sqrt_f32", v));
@@ -57,11 +56,8 @@ Expr library_call(const Call* op) {
   if (op->name == "pow_f32" || op->name == "pow_f64") return libm("pow", {unknown(v[0]), v[1]});
   // Where it sees that the divisor is not 0, it takes a remainder never to be NaN.
   if (op->name == "fmod_f32" || op->name == "fmod_f64") return libm("fmod", {v[0], unknown(v[1])});
-  for (const std::string name : {"exp", "log"}) {
-    if (op->name == name + "_f32") return libm(name, v);
-  }
   for (const std::string name : {"erf", "erfc", "exp2", "expm1", "log1p", "log2"}) {
-    if (op->name == cat(name, "_f", op->type.bits())) return libm(name, v);
+    if (op->name == name + "_f64") return libm(name, v);
   }
   if (op->is_intrinsic(Call::abs)) {
     const Type bits = Halide::UInt(op->type.bits());
@@ -98,8 +94,8 @@ Expr after_casts(const Expr& e) {
 }  // namespace
 
 Stmt match_gpu_floats(const Stmt& s) {
-  const Stmt exact =
-      rewrite(expand_casts_for_cpu(rewrite(expand_fp8(s), before_casts)), after_casts);
+  const Stmt in_single = expand_casts_for_cpu(rewrite(expand_fp8(s), before_casts));
+  const Stmt exact = rewrite(expand_functions(in_single), after_casts);
   return replace(common_subexpression_elimination(exact),
                  [](const Expr& e) { return strictify_float(e); });
 }

@@ -435,4 +435,16 @@ std::vector<Placed> expand_guest(const StageContext& context, const Stage& guest
   return entries;
 }
 
+std::array<Expr, 3> store_to(const Storage& storage, const Placed& entry,
+                             const Coordinates& coordinates, const Variant& variant) {
+  const Expr offset = coordinates.bind(offset_in(storage, entry.index, variant));
+  const Expr mask = both(coordinates.guard(false), entry.condition);
+  // In place, an element that keeps its value is not stored.
+  const auto* choice = entry.value.as<Select>();
+  const Call* kept = choice != nullptr ? as_call(choice->false_value, Intrinsic::load) : nullptr;
+  if (kept != nullptr && text_of(kept) == storage.buffer())
+    return {offset, both(mask, choice->condition), choice->true_value};
+  return {offset, mask, entry.value.type().is_bool() ? cast(u8, entry.value) : entry.value};
+}
+
 }  // namespace heddle::lower

@@ -37,4 +37,8 @@ std::vector<Placed> expand_entries(const StageContext& context, const std::vecto
 /// The same for what the stage stores of a guest, one for each of the guest's results.
 std::vector<Placed> expand_guest(const StageContext& context, const Stage& guest);
 
+/// The offset, mask and value with which an expanded entry is stored.
+std::array<Expr, 3> store_to(const Storage& storage, const Placed& entry,
+                             const Coordinates& coordinates, const Variant& variant);
+
 }  // namespace heddle::lower

@@ -27,17 +27,6 @@ using State = Reducer::State;
 // A Func's dimensions for some loops of a stage.
 using Dimensions = std::map<int, VarOrRVar>;
 
-// Halide takes a vector apart where it divides a coordinate by 2 to 4, and intrinsics with it. Its
-// simplifier can make such a divisor of any other.
-Expr with_divisors_hidden(const Expr& root) {
-  return rewrite(root, [](const Expr& e) {
-    const std::vector<Expr> v = operands_of(e);
-    const bool divides = e.as<Div>() != nullptr || e.as<Mod>() != nullptr;
-    if (!divides || constant_value(v[1]).value_or(0) <= 1) return Expr();
-    return with_operands(e, {v[0], hidden(v[1])});
-  });
-}
-
 // Halide skips a stage if no select takes its value. Its loads would then wait for the condition's,
 // and a condition in the step of a fold has no value yet. Only a placement often skips its rows.
 Expr with_choices_sealed(const Expr& root, bool may_skip) {
@@ -62,11 +51,8 @@ Expr sum_of(const std::map<int, Expr>& loops) {
 
 class PipelineBuilder {
  public:
-  PipelineBuilder(Variant& variant, Expr may_commit, bool for_cpu)
-      : variant_(variant),
-        graph_(variant.graph()),
-        may_commit_(std::move(may_commit)),
-        for_cpu_(for_cpu) {}
+  PipelineBuilder(Variant& variant, Expr may_commit)
+      : variant_(variant), graph_(variant.graph()), may_commit_(std::move(may_commit)) {}
 
   KernelPipeline build(const Stage& root) {
     places_ = root.definition->is<Placement>();
@@ -100,8 +86,7 @@ class PipelineBuilder {
 
   // Halide wants one Parameter behind each name, and an expression without repeats.
   Expr closed(const Expr& root) {
-    Expr whole = for_cpu_ ? with_divisors_hidden(root) : root;
-    if (!attached_.empty()) whole = with_choices_sealed(whole, places_);
+    Expr whole = attached_.empty() ? root : with_choices_sealed(root, places_);
     whole = replace(whole, [&](const Expr& e) {
       const auto* var = e.as<Variable>();
       if (var == nullptr || variant_.host().find(var->name) == nullptr) return Expr();
@@ -127,19 +112,6 @@ class PipelineBuilder {
     return {loops.rbegin(), loops.rend()};
   }
 
-  // The offset, mask and value of one store.
-  std::vector<Expr> store_to(const Storage& storage, const Coordinates& coordinates,
-                             const Placed& entry) {
-    const Expr offset = coordinates.bind(offset_in(storage, entry.index, variant_));
-    const Expr mask = both(coordinates.guard(false), entry.condition);
-    // In place, an element that keeps its value is not stored.
-    const auto* choice = entry.value.as<Select>();
-    const Call* kept = choice != nullptr ? as_call(choice->false_value, Intrinsic::load) : nullptr;
-    if (kept != nullptr && text_of(kept) == storage.buffer())
-      return {offset, both(mask, choice->condition), choice->true_value};
-    return {offset, mask, entry.value.type().is_bool() ? cast(u8, entry.value) : entry.value};
-  }
-
   // The stores of one point of the domain, which all come after its loads.
   struct Stores {
     std::vector<Expr> buffers, operands;
@@ -148,7 +120,7 @@ class PipelineBuilder {
   void add_store(Stores& stores, const Storage& storage, const Coordinates& coordinates,
                  const Placed& entry) {
     stores.buffers.emplace_back(storage.buffer());
-    for (const Expr& operand : store_to(storage, coordinates, entry))
+    for (const Expr& operand : store_to(storage, entry, coordinates, variant_))
       stores.operands.push_back(operand);
   }
 
@@ -325,12 +297,7 @@ class PipelineBuilder {
     }
     std::vector<VarOrRVar> innermost_first;
     for (auto loop = stage.nest.rbegin(); loop != stage.nest.rend(); ++loop) {
-      if (dimensions.count(*loop) == 0) continue;
-      const VarOrRVar& var = dimensions.at(*loop);
-      innermost_first.push_back(var);
-      if (!for_cpu_ || stage.depth_of(*loop) < first) continue;
-      if (stage.loops[*loop].binding == Binding::vectorized) definition.vectorize(var);
-      if (stage.loops[*loop].binding == Binding::parallel) definition.parallel(var);
+      if (dimensions.count(*loop) > 0) innermost_first.push_back(dimensions.at(*loop));
     }
     for (const auto& [loop, var] : dimensions) {
       if (stage.depth_of(loop) < 0) innermost_first.push_back(var);
@@ -413,7 +380,7 @@ class PipelineBuilder {
       if (!function.has_pure_definition()) {
         State identity = identity_state(node);
         for (Expr& value : identity) value = expand_reads(value, context);
-        if (lanes > 1 && !for_cpu_) packed = PackedExtreme::of(reducer, identity, term);
+        if (lanes > 1) packed = PackedExtreme::of(reducer, identity, term);
         if (packed) identity = {packed->identity()};
         for (Expr& value : identity) value = closed(value);
         function.define(names, identity);
@@ -431,13 +398,13 @@ class PipelineBuilder {
         value = call_to(Intrinsic::opaque, value.type(), {value, store_call(stores)});
       // Halide trims iterations that leave the state as it is, and a loop that then starts at a
       // size cannot index registers.
-      if (!for_cpu_) value = hidden(value);
+      value = hidden(value);
       value = closed(next.size() > 1 ? showing_reads_of(function.name(), value) : value);
     }
     function.define_update(here, next, domain);
 
     running_state_ = Func(function);
-    add_arrays(running_state_, stage, for_cpu_ ? Memory::automatic : Memory::registers);
+    add_arrays(running_state_, stage, Memory::registers);
     arrange(running_state_, 0, stage, initial, first);
     dimensions = arrange(running_state_, 1, stage, dimensions, first);
     for (size_t depth = first; depth < stage.nest.size(); ++depth) {
@@ -471,7 +438,7 @@ class PipelineBuilder {
   Variant& variant_;
   const StageGraph& graph_;
   Expr may_commit_;
-  bool for_cpu_, places_ = false;
+  bool places_ = false;
   KernelPipeline result_;
   std::map<std::string, LoopTag> tags_;  // by the name of the Var
   std::map<std::string, Function> attached_;
@@ -481,8 +448,8 @@ class PipelineBuilder {
 
 }  // namespace
 
-KernelPipeline make_pipeline(Variant& variant, const Variant::Step& step, bool for_cpu) {
-  return PipelineBuilder(variant, variant.may_commit(step), for_cpu).build(*step.root);
+KernelPipeline make_pipeline(Variant& variant, const Variant::Step& step) {
+  return PipelineBuilder(variant, variant.may_commit(step)).build(*step.root);
 }
 
 Expr showing_reads_of(const std::string& function, const Expr& value) {

@@ -25,9 +25,8 @@ struct KernelPipeline {
   std::vector<std::pair<Function, const Stage*>> in_registers;
 };
 
-/// For the GPU every loop stays serial, and Heddle's passes apply the tags. For the CPU, Halide
-/// does.
-KernelPipeline make_pipeline(Variant& variant, const Variant::Step& step, bool for_cpu);
+/// Every loop stays serial, and Heddle's passes apply the tags.
+KernelPipeline make_pipeline(Variant& variant, const Variant::Step& step);
 
 /// Halide stores the values of an update one at a time, unless it sees that they read each other,
 /// and it does not look into calls. This is the same value, with those reads where it does look.

@@ -10,12 +10,6 @@ namespace {
 using Halide::reinterpret;
 using Halide::select;
 
-constexpr int kDigitBits = 24, kDigits = 12;
-// The place of 2^-149 in the lowest digit. Terms near 1 then lie in the middle of theirs, where
-// they seldom overflow its 32 bits in shared memory.
-constexpr int kLowestBit = 10;
-constexpr int kHasTerms = 1, kHasInfinity = 2, kHasMinusInfinity = 4, kHasNan = 8;
-
 Expr bits(int count) {
   return Expr(static_cast<uint32_t>(count));
 }

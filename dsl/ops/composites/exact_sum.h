@@ -7,6 +7,12 @@
 
 namespace heddle::ops {
 
+constexpr int kDigitBits = 24, kDigits = 12;
+// The place of 2^-149 in the lowest digit. Terms near 1 then lie in the middle of theirs, where
+// they seldom overflow its 32 bits in shared memory.
+constexpr int kLowestBit = 10;
+constexpr int kHasTerms = 1, kHasInfinity = 2, kHasMinusInfinity = 4, kHasNan = 8;
+
 /// Digits, and flags last, of a sum in shared memory.
 constexpr int kBinSumRows = 14;
 

@@ -1,19 +1,13 @@
-#include "dsl/codegen/cpu_externs.h"
+#include "dsl/codegen/cpu/externs.h"
 
 #include <heddle/runtime.h>
 
-#include <algorithm>
 #include <cstring>
 
 #include "dsl/support/half.h"
 
 namespace heddle::codegen {
 namespace {
-
-template <typename T>
-T* at(int64_t address) {
-  return reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr)
-}
 
 // Swaps the element alone, so its neighbours keep their bits.
 template <typename Word, typename Sum>
@@ -66,29 +60,6 @@ int add_atomically(void* buffer, int64_t offset, int type_code, int type_bits, u
     add<uint64_t>(buffer, offset, value,
                   is_float ? sum_as<double, uint64_t> : sum_as<uint64_t, uint64_t>);
   }
-  return 0;
-}
-
-int sort_entries(int64_t keys, int64_t words, int64_t second_words, int64_t sorted,
-                 int64_t sorted_second_words, int64_t starts, int64_t groups, int count,
-                 int key_count, int are_few) {
-  auto* const entries = at<uint64_t>(sorted);
-  for (int e = 0; e < count; ++e) entries[e] = uint64_t{at<uint32_t>(keys)[e]} << 32 | e;
-  std::sort(entries, entries + count);
-  for (int p = 0; words != 0 && p < count; ++p) {
-    const auto e = static_cast<uint32_t>(entries[p]);
-    entries[p] = entries[p] >> 32 << 32 | at<uint32_t>(words)[e];
-    if (sorted_second_words != 0) at<int>(sorted_second_words)[p] = at<int>(second_words)[e];
-  }
-  if (are_few == 0) return 0;
-  const auto key_at = [&](int p) { return p < count ? static_cast<int>(entries[p] >> 32) : -1; };
-  int group = 0, p = 0;
-  for (; key_count <= count ? group < key_count : key_at(p) >= 0; ++group) {
-    if (starts != 0) at<int>(starts)[group] = p;
-    for (const int key = key_count <= count ? group : key_at(p); key_at(p) == key;) ++p;
-  }
-  if (starts != 0) at<int>(starts)[group] = p;
-  if (groups != 0) *at<int>(groups) = group;
   return 0;
 }
 

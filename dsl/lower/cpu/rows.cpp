@@ -1,0 +1,104 @@
+#include "dsl/lower/cpu/rows.h"
+
+#include "dsl/ir/host_values.h"
+#include "dsl/lower/cpu/cpu.h"
+#include "dsl/lower/cpu/vectors.h"
+
+namespace heddle::lower {
+namespace {
+
+constexpr int kLanes = 16, kLeastLanes = 4;
+// A fold goes through its rows once for each vector, so it takes whole cache lines of them.
+constexpr int kLanesOfFolds = kMostLanes;
+
+Stmt at_column(const Expr& column, const Stmt& body) {
+  return LetStmt::make(kColumn, column,
+                       LetStmt::make(kNarrowColumn, cast(i32, variable(kColumn, i64)), body));
+}
+
+Stmt one_by_one(const Expr& begin, const Expr& end, const Point& point) {
+  return counted(begin, end, [&](const Expr& c) { return at_column(c, performed(point)); });
+}
+
+// Takes `length` columns from kColumn on.
+Stmt in_vectors(Vectors& vectors, int lanes, const Expr& length, bool has_whole, bool has_rest) {
+  const auto masked = [&](const Expr& k) {
+    const Expr left = cast(i32, length - k * lanes);
+    return performed(vectors.at(k * lanes, lanes, Ramp::make(0, 1, lanes) < spread(left, lanes)));
+  };
+  const auto whole = [&](const Expr& k) {
+    return performed(vectors.at(k * lanes, lanes, const_true(lanes)));
+  };
+  // Where masks cost nothing, one loop is half as much to compile.
+  has_whole = has_whole && !(has_rest && cpu_target().has_feature(Halide::Target::AVX512_Skylake));
+  Steps steps;
+  const Expr wholes = has_whole ? folded(length / lanes) : wide(0);
+  if (has_whole) steps.add(counted(0, wholes, whole));
+  if (has_rest) steps.add(counted(wholes, folded((length + (lanes - 1)) / lanes), masked));
+  const Expr has_work = vectors.has_work();
+  return vectors.with_flat_values(IfThenElse::make(has_work, steps.nested()));
+}
+
+// Halide has no `while`. The first round of this does for a row that only comparisons cut.
+Stmt piece_by_piece(const Row& row, int usual, const std::function<Stmt(const Stmt&)>& piece_then,
+                    const Expr& length) {
+  const std::string next = fresh_name("next");
+  const Expr start = make_load(i64, next, 0);
+  const Stmt piece = piece_then(make_store(next, variable(kColumn, i64) + length, 0));
+  const Stmt rounds = counted(0, 3, [&](const Expr& round) {
+    const Expr left = row.end - start;
+    const Expr most = select(round == 0, min(left, usual), round == 1, left / kLanes, left);
+    return counted(0, most, [&](const Expr&) {
+      return IfThenElse::make(start < row.end, at_column(start, piece));
+    });
+  });
+  return Allocate::make(next, i64, MemoryType::Stack, {1}, const_true(),
+                        Block::make(make_store(next, wide(row.begin), 0), rounds));
+}
+
+}  // namespace
+
+RowCode along(const Row& row, const Point& point) {
+  const std::optional<int64_t> extent = constant_value(row.extent);
+  std::optional<Vectors> vectors;
+  if (!row.is_in_order && extent.value_or(kLeastLanes) >= kLeastLanes)
+    vectors.emplace(point, row.has_strides);
+  if (!vectors || !vectors->pay()) return {one_by_one(row.begin, row.end, point)};
+
+  int lanes = vectors->has_folds() ? kLanesOfFolds : kLanes;
+  if (extent < lanes && extent) lanes = next_power_of_two(*extent);
+  const Values& limits = vectors->limits();
+  const bool has_whole = extent.value_or(lanes) >= lanes;
+  const bool has_rest = !limits.empty() || extent.value_or(1) % lanes != 0;
+
+  const Expr column = variable(kColumn, i64);
+  const std::string length_name = fresh_name("length");
+  const Expr length = variable(length_name, i64);
+  const auto piece_then = [&](const Stmt& rest) {
+    Expr most = row.end - column;
+    for (const Expr& limit : limits) most = min(most, limit);
+    Steps steps;
+    const Values values = evaluated({most, vectors->are_dense()}, steps);
+    steps.let(length_name, values[0]);
+    const Stmt fast = in_vectors(*vectors, lanes, length, has_whole, has_rest);
+    const bool is_sure = is_const_one(vectors->are_dense());
+    const Expr first = steps.let(fresh_name("first"), column);
+    steps.add(is_sure ? fast
+                      : IfThenElse::make(values[1], fast, one_by_one(first, first + length, point)));
+    steps.add(rest);
+    return steps.nested();
+  };
+  if (limits.empty()) {
+    const Stmt piece = at_column(wide(row.begin), piece_then(Evaluate::make(0)));
+    return {IfThenElse::make(row.begin < row.end, piece), lanes};
+  }
+  return {piece_by_piece(row, static_cast<int>(limits.size()) + 1, piece_then, length), lanes};
+}
+
+Stmt in_lanes(int lanes, const Point& point) {
+  if (lanes == 1) return performed(point);
+  Vectors vectors(point, false);
+  return vectors.with_flat_values(performed(vectors.at(wide(0), lanes, const_true(lanes))));
+}
+
+}  // namespace heddle::lower

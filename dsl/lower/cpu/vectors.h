@@ -1,0 +1,45 @@
+// A point, for a vector of neighbouring columns.
+#pragma once
+
+#include "dsl/lower/cpu/slopes.h"
+
+namespace heddle::lower {
+
+class Vectors {
+ public:
+  Vectors(Point point, bool has_strides);
+
+  /// Not if its lanes would store apart, loop or check by themselves, or do little but gather.
+  bool pay() const;
+  bool has_folds() const { return has_folds_; }
+  /// The limits of a piece, and the condition under which one can be taken in vectors.
+  const Values& limits() const { return slopes_.limits(); }
+  const Expr& are_dense() const { return are_dense_; }
+
+  /// The point for `lanes` columns, the first of them `step` past the start of the piece. Only
+  /// those count for which `is_active` holds.
+  Point at(const Expr& step, int lanes, const Expr& is_active);
+  /// False where a piece has nothing to do.
+  Expr has_work();
+  /// `body` after what those two leave to be computed once for a piece.
+  Stmt with_flat_values(const Stmt& body) const;
+
+ private:
+  class Widening;
+
+  bool is_dense(const Expr& offset) const;
+  void inspect(const Expr& e);
+  void inspect_access(const Expr& offset, const Expr& mask);
+  Expr once(const Expr& flat);
+
+  Point point_;
+  Slopes slopes_;
+  Expr are_dense_ = const_true();
+  bool is_possible_ = true, has_folds_ = false;
+  int gathers_ = 0, operations_ = 0;
+  std::map<Expr, Expr, Halide::ExprCompare> stand_ins_;
+  std::vector<std::string> names_;
+  Values flat_values_;
+};
+
+}  // namespace heddle::lower
