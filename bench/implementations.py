@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import torch
 from scales import with_slack
-from workloads import Case
+from workloads import DEVICE, Case
 
 
 def peer_in_fp64(case: Case) -> torch.Tensor:
@@ -31,7 +31,7 @@ def moe_in_fp64(case: Case) -> torch.Tensor:
 
 def equal_bags(case: Case) -> dict[str, torch.Tensor]:
     index, grad = case.args[2:]
-    return {"offsets": torch.arange(len(grad), device="cuda") * (len(index) // len(grad))}
+    return {"offsets": torch.arange(len(grad), device=DEVICE) * (len(index) // len(grad))}
 
 
 def ensemble_state(case: Case) -> dict[str, torch.Tensor]:
@@ -50,7 +50,7 @@ def index_grouping(case: Case) -> dict[str, torch.Tensor]:
         "range": [rows, 0],
     }
     return {
-        f"grouping_{part}": torch.empty(shape, dtype=torch.int32, device="cuda")
+        f"grouping_{part}": torch.empty(shape, dtype=torch.int32, device=DEVICE)
         for part, shape in shapes.items()
     }
 

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from workloads import BF16, M, nbytes, randn, touched, uniform, with_channels_last
+from workloads import BF16, DEVICE, M, nbytes, randn, touched, uniform, with_channels_last
 
 Tensors = tuple[Tensor, ...]
 
@@ -128,7 +128,7 @@ def kv_cache_write(n: int, packed: bool = False) -> Case:
         k_cache[slot // 16, slot % 16] = k
         v_cache[slot // 16, slot % 16] = v
 
-    (_, k, v), slot = heads_of(n, packed), torch.randperm(8192 * 16, device="cuda")[:n]
+    (_, k, v), slot = heads_of(n, packed), torch.randperm(8192 * 16, device=DEVICE)[:n]
     caches = randn(8192, 16, 8, 128), randn(8192, 16, 8, 128)
     return Case((k, v, slot, *caches), peer, nbytes(k, k, v, v, slot), compiled_peer=indexed)
 
@@ -233,7 +233,7 @@ def grid_sample_backward(n: int, last: bool = False) -> Case:
         backward = torch.ops.aten.grid_sampler_2d_backward
         return backward(wide, wide, grid, 0, 0, False, [True, False])[0].to(grad.dtype)
 
-    identity = torch.eye(2, 3, device="cuda").expand(n, 2, 3)
+    identity = torch.eye(2, 3, device=DEVICE).expand(n, 2, 3)
     grid = F.affine_grid(identity, (n, 64, 128, 128), align_corners=False)
     grid = (grid + 0.02 * torch.randn_like(grid)).contiguous()
     return Case((images(n, 64, 128, 128, last=last), grid), peer)

@@ -16,6 +16,7 @@ using namespace ops;
 __extension__ using Int128 = __int128;
 
 constexpr int kFlags = kBinSumRows - 1;
+constexpr int kTermsAhead = 24;  // whose sums are fetched meanwhile
 
 template <typename Word, int kFraction>
 class FloatSums {
@@ -44,8 +45,8 @@ class FloatSums {
   }
 
  private:
-  static constexpr int kBits = 8 * sizeof(Word);
   static constexpr Word kMagnitude = static_cast<Word>(~Word{0}) >> 1;
+  static constexpr Word kMinusZero = kMagnitude + 1U, kFractions = (1 << kFraction) - 1;
   static constexpr int kSpecial = kMagnitude >> kFraction, kBias = kSpecial / 2;
 
   void flag_specials() const {
@@ -62,20 +63,24 @@ class FloatSums {
   template <typename Sum>
   void add_window(Sum* sums, int first, int last) const {
     const int lowest = std::max(first, 1);
-    // By sign and exponent: what the mantissa counts for, which is nothing outside the window.
-    std::vector<Sum> weights(size_t{2} * (kSpecial + 1));
+    // By sign and exponent, which outside the window count for nothing.
+    struct Scale {
+      Sum leading_one, last_place;
+    };
+    std::vector<Scale> scales(size_t{2} * (kSpecial + 1));
     for (int exponent = first; exponent <= last; ++exponent) {
-      weights[exponent] = Sum{2} << (std::max(exponent, lowest) - lowest);
-      weights[kSpecial + 1 + exponent] = -weights[exponent];
+      const Sum unit = Sum{2} << (std::max(exponent, lowest) - lowest);
+      const Sum one = exponent > 0 ? unit << kFraction : 0;
+      scales[exponent] = {one, unit};
+      scales[kSpecial + 1 + exponent] = {-one, -unit};
     }
     std::fill_n(sums, bins_, 0);
-    for (int e = 0, count = count_; e < count; ++e) {
-      const Word term = terms_[e];
-      const int key = keys_[e];
-      if (key < 0) continue;
-      const int is_normal = (term & kMagnitude) >> kFraction != 0 ? 1 : 0;
-      const int mantissa = (term & ((1 << kFraction) - 1)) | is_normal << kFraction;
-      sums[key] = (sums[key] + weights[term >> kFraction] * mantissa) | (term != kMagnitude + 1U);
+    const Word* term = terms_;
+    for (const int *key = keys_, *end = key + count_; key != end; ++key, ++term) {
+      if (end - key > kTermsAhead) __builtin_prefetch(sums + std::max(key[kTermsAhead], 0), 1);
+      if (*key < 0 || *term == kMinusZero) continue;
+      const Scale& scale = scales[*term >> kFraction];
+      sums[*key] = (sums[*key] + scale.leading_one + scale.last_place * (*term & kFractions)) | 1;
     }
     add_digits(sums, lowest - kBias - kFraction + 149 + kLowestBit);
   }

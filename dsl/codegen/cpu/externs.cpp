@@ -42,7 +42,7 @@ int report_fault(int has_failed, int64_t flag, int64_t status, uint32_t code, in
     block->details[1] = b;
     block->details[2] = c;
   }
-  return 1;
+  return 0;
 }
 
 int add_atomically(void* buffer, int64_t offset, int type_code, int type_bits, uint64_t value) {

@@ -11,6 +11,7 @@ T* at(int64_t address) {
   return reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr)
 }
 
+/// All of these return 0.
 int report_fault(int has_failed, int64_t flag, int64_t status, uint32_t code, int64_t a, int64_t b,
                  int64_t c);
 /// Takes a DLPack type code and width, and the bits of the value to add.

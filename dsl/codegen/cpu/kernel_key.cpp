@@ -52,6 +52,7 @@ class Key : public IRMutator {
       if (const auto* real = e.as<FloatImm>()) out_ << ' ' << std::hexfloat << real->value;
       if (const auto* text = e.as<StringImm>()) out_ << ' ' << text->value.size() << text->value;
       if (const auto* reduce = e.as<VectorReduce>()) out_ << ' ' << int{reduce->op};
+      if (const auto* shuffle = e.as<Shuffle>()) out_ << ' ' << join(shuffle->indices, ",");
       if (const auto* call = e.as<Call>()) {
         label(*call);
       } else {

@@ -30,6 +30,7 @@ Expr before_casts(const Expr& e) {
 }
 
 Expr extreme(const Expr& a, const Expr& b, bool is_max) {
+  if (is_positive_const(b) || is_negative_const(b)) return select(is_max ? a < b : a > b, b, a);
   const Type bits = Halide::UInt(a.type().bits());
   // Equal operands differ at most in the sign of a zero.
   const Expr tie =
@@ -48,7 +49,8 @@ Expr library_call(const Call* op) {
   const auto libm = [&](const std::string& name, const std::vector<Expr>& arguments) {
     return pure_call(op->type, op->type.bits() == 32 ? name + "f" : name, arguments);
   };
-  if (intrinsic_of(op) == Intrinsic::fma) return libm("fma", v);
+  if (intrinsic_of(op) == Intrinsic::fma)
+    return pure_call(op->type, cat("llvm.fma.f", op->type.bits()), v);
   if (op->name == "fast_inverse_f32") return make_one(op->type) / out_of_sight(v[0]);
   if (op->name == "fast_inverse_sqrt_f32")
     return make_one(op->type) / out_of_sight(pure_call(op->type, "sqrt_f32", v));

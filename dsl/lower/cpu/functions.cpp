@@ -12,11 +12,17 @@ Expr like(const Expr& x, double value) {
   return make_const(x.type(), value);
 }
 
-// The lowest power first.
-Expr polynomial(const Expr& x, const std::vector<double>& coefficients) {
-  Expr sum = like(x, coefficients.back());
-  for (size_t i = coefficients.size() - 1; i-- > 0;) sum = sum * x + like(x, coefficients[i]);
-  return sum;
+// The lowest power first. Terms are added in pairs, since Horner's long chain would be waited for.
+Expr polynomial(Expr x, const std::vector<double>& coefficients) {
+  Values terms;
+  for (const double coefficient : coefficients) terms.push_back(like(x, coefficient));
+  for (; terms.size() > 1; x = x * x) {
+    Values pairs;
+    for (size_t i = 0; i < terms.size(); i += 2)
+      pairs.push_back(i + 1 < terms.size() ? terms[i] + terms[i + 1] * x : terms[i]);
+    terms = pairs;
+  }
+  return terms[0];
 }
 
 // NaN stays.

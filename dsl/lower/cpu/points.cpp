@@ -34,12 +34,44 @@ Access diverted(const std::string& buffer, Type type, const Expr& offset, const 
           own};
 }
 
+Expr loaded(Type type, const std::string& buffer, const Expr& offset, const Expr& given) {
+  const auto [index, mask] = diverted(buffer, type, offset, given, kZerosInSpare);
+  return make_load(type, buffer, index, mask);
+}
+
+// Dense vectors from the first lane's element to the last one's. An element between two lanes is
+// loaded only if both are.
+Expr picked_from_dense(Type type, const std::string& buffer, const Ramp& ramp, const Expr& mask) {
+  const int lanes = ramp.lanes, stride = static_cast<int>(constant_value(ramp.stride).value());
+  const int last = (lanes - 1) * stride + 1 - lanes;
+  Values parts;
+  std::vector<int> picks(lanes);
+  for (int part = 0; part < stride; ++part) {
+    const int start = std::min(part * lanes, last);
+    std::vector<int> before, after;
+    for (int place = start; place < start + lanes; ++place) {
+      before.push_back(place / stride);
+      after.push_back((place + stride - 1) / stride);
+      if (place % stride == 0) picks[place / stride] = part * lanes + place - start;
+    }
+    Expr own = const_true(lanes);
+    for (const Expr& each : conjuncts(mask)) {
+      own = both(own, each.as<Broadcast>() != nullptr
+                          ? each
+                          : Shuffle::make({each}, before) && Shuffle::make({each}, after));
+    }
+    parts.push_back(loaded(type, buffer, Ramp::make(ramp.base + start, wide(1), lanes), own));
+  }
+  return Shuffle::make(parts, picks);
+}
+
 Expr as_load(const Expr& e) {
   const Call* load = as_call(e, Intrinsic::load);
   if (load == nullptr) return {};
-  const auto [index, mask] =
-      diverted(text_of(load), e.type(), load->args[0], load->args[1], kZerosInSpare);
-  return make_load(e.type(), text_of(load), index, mask);
+  const auto* ramp = load->args[0].as<Ramp>();
+  if (ramp != nullptr && is_short_stride(ramp->stride))
+    return picked_from_dense(e.type(), text_of(load), *ramp, load->args[1]);
+  return loaded(e.type(), text_of(load), load->args[0], load->args[1]);
 }
 
 // A Ramp must stay in sight of its access.
@@ -63,6 +95,12 @@ Point with_expression(Point point, const Expr& bundle) {
   for (size_t i = 0; i < point.size(); ++i)
     point[i] = {point[i].buffer, all[3 * i], all[3 * i + 1], all[3 * i + 2]};
   return point;
+}
+
+bool is_short_stride(const Expr& stride) {
+  constexpr int kLongest = 4;
+  const int64_t known = constant_value(stride).value_or(0);
+  return known > 1 && known <= kLongest;
 }
 
 std::string fresh_name(const char* hint) {

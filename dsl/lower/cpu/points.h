@@ -29,6 +29,9 @@ constexpr const char* kLane = "cpu.lane";
 /// A name that no other has, not even a Size.
 std::string fresh_name(const char* hint);
 
+/// Whether a load at this stride is done as a few dense ones.
+bool is_short_stride(const Expr& stride);
+
 /// Adds the lets that compute `values`, and returns what stands for each.
 Values evaluated(const Values& values, Steps& steps);
 Stmt performed(const Point& point);

@@ -4,6 +4,19 @@
 #include "dsl/lower/cpu/cpu.h"
 
 namespace heddle::lower {
+namespace {
+
+Expr in_first_lane(const Expr& mask, const Expr& value) {
+  if (value.type().is_scalar()) return value;
+  if (const auto* copies = value.as<Broadcast>()) return copies->value;
+  const int lanes = mask.type().lanes();
+  const Expr numbers = Ramp::make(0, 1, lanes);
+  const Expr first = VectorReduce::make(VectorReduce::Min, select(mask, numbers, lanes), 1);
+  return VectorReduce::make(VectorReduce::Add,
+                            select(numbers == first, value, make_zero(value.type())), 1);
+}
+
+}  // namespace
 
 Stmt expand_cpu_checks(const Stmt& s) {
   return rewrite(s, [](const Expr& e) {
@@ -11,14 +24,15 @@ Stmt expand_cpu_checks(const Stmt& s) {
     if (call == nullptr) return Expr();
     const Expr& holds = call->args[0];
     const Expr has_failed = call->args[1] && !holds;
+    const int lanes = e.type().lanes();
+    Values details(call->args.begin() + 2, call->args.end());
+    for (Expr& detail : details) detail = in_first_lane(has_failed, detail);
+    const Expr any = lanes > 1 ? VectorReduce::make(VectorReduce::Or, has_failed, 1) : has_failed;
     // Halide takes two calls with the same arguments for one, and moves that out of both branches.
-    std::vector<Expr> args{as(i32, has_failed)};
-    args.insert(args.end(), call->args.begin() + 2, call->args.end());
-    const Expr report = Call::make(i32, kReportOnCpu, args, Call::Extern);
-    const Expr reported =
-        Call::make(report.type(), Call::if_then_else,
-                   {has_failed, report, make_zero(report.type())}, Call::PureIntrinsic);
-    return holds && reported == 0;
+    details.insert(details.begin(), as(i32, any));
+    const Expr report = Call::make(i32, kReportOnCpu, details, Call::Extern);
+    const Expr zero = Call::make(i32, Call::if_then_else, {any, report, 0}, Call::PureIntrinsic);
+    return both(holds, zero == 0);
   });
 }
 

@@ -1,5 +1,8 @@
 #include "dsl/lower/cpu/rows.h"
 
+#include <algorithm>
+#include <array>
+
 #include "dsl/ir/host_values.h"
 #include "dsl/lower/cpu/cpu.h"
 #include "dsl/lower/cpu/vectors.h"
@@ -7,9 +10,25 @@
 namespace heddle::lower {
 namespace {
 
-constexpr int kLanes = 16, kLeastLanes = 4;
-// A fold goes through its rows once for each vector, so it takes whole cache lines of them.
-constexpr int kLanesOfFolds = kMostLanes;
+constexpr int kLeastLanes = 4;
+// Wide vectors suit memory, but a long point would spill them and be slow to compile. A fold goes
+// through its rows once for each vector, so it takes whole cache lines of them.
+struct Width {
+  int most_operations, lanes, lanes_of_folds;
+};
+constexpr std::array kWidths{Width{64, 32, kMostLanes}, Width{128, 32, 32}, Width{320, 16, 16}, Width{INT32_MAX, 8, 8}};
+constexpr int kLanesOfGathers = 16;
+// A point of so few operations takes a row of so few columns faster one by one than in pieces.
+constexpr int kFewOperations = 4, kFewColumns = 24;
+constexpr int kColumnsOfShortPieces = 16;
+
+int lanes_for(const Vectors& vectors) {
+  const Width& width = *std::find_if(kWidths.begin(), kWidths.end(), [&](const Width& each) {
+    return vectors.operations() <= each.most_operations;
+  });
+  if (vectors.has_gathers()) return std::min(width.lanes, kLanesOfGathers);
+  return vectors.has_folds() ? width.lanes_of_folds : width.lanes;
+}
 
 Stmt at_column(const Expr& column, const Stmt& body) {
   return LetStmt::make(kColumn, column,
@@ -22,19 +41,24 @@ Stmt one_by_one(const Expr& begin, const Expr& end, const Point& point) {
 
 // Takes `length` columns from kColumn on.
 Stmt in_vectors(Vectors& vectors, int lanes, const Expr& length, bool has_whole, bool has_rest) {
-  const auto masked = [&](const Expr& k) {
-    const Expr left = cast(i32, length - k * lanes);
-    return performed(vectors.at(k * lanes, lanes, Ramp::make(0, 1, lanes) < spread(left, lanes)));
-  };
-  const auto whole = [&](const Expr& k) {
-    return performed(vectors.at(k * lanes, lanes, const_true(lanes)));
-  };
-  // Where masks cost nothing, one loop is half as much to compile.
-  has_whole = has_whole && !(has_rest && cpu_target().has_feature(Halide::Target::AVX512_Skylake));
   Steps steps;
-  const Expr wholes = has_whole ? folded(length / lanes) : wide(0);
+  steps.add(vectors.prefetches(length));
+  // Masks are slow, so the last vector rather steps back over columns that are done.
+  const bool steps_back = has_whole && has_rest && vectors.may_repeat();
+  const Expr wholes =
+      !has_whole ? wide(0)
+                 : steps_back ? select(length < lanes, wide(0), (length + (lanes - 1)) / lanes)
+                              : length / lanes;
+  const auto whole = [&](const Expr& k) {
+    const Expr step = steps_back ? min(k * lanes, length - lanes) : k * lanes;
+    return performed(vectors.at(step, lanes, const_true(lanes)));
+  };
   if (has_whole) steps.add(counted(0, wholes, whole));
-  if (has_rest) steps.add(counted(wholes, folded((length + (lanes - 1)) / lanes), masked));
+  if (has_rest) {
+    const Expr done = steps.let(fresh_name("done"), wholes * lanes), left = length - done;
+    const Expr is_active = Ramp::make(0, 1, lanes) < spread(cast(i32, left), lanes);
+    steps.add(IfThenElse::make(left > 0, performed(vectors.at(done, lanes, is_active))));
+  }
   const Expr has_work = vectors.has_work();
   return vectors.with_flat_values(IfThenElse::make(has_work, steps.nested()));
 }
@@ -47,7 +71,7 @@ Stmt piece_by_piece(const Row& row, int usual, const std::function<Stmt(const St
   const Stmt piece = piece_then(make_store(next, variable(kColumn, i64) + length, 0));
   const Stmt rounds = counted(0, 3, [&](const Expr& round) {
     const Expr left = row.end - start;
-    const Expr most = select(round == 0, min(left, usual), round == 1, left / kLanes, left);
+    const Expr most = select(round == 0, min(left, usual), round == 1, left / kColumnsOfShortPieces, left);
     return counted(0, most, [&](const Expr&) {
       return IfThenElse::make(start < row.end, at_column(start, piece));
     });
@@ -65,7 +89,7 @@ RowCode along(const Row& row, const Point& point) {
     vectors.emplace(point, row.has_strides);
   if (!vectors || !vectors->pay()) return {one_by_one(row.begin, row.end, point)};
 
-  int lanes = vectors->has_folds() ? kLanesOfFolds : kLanes;
+  int lanes = lanes_for(*vectors);
   if (extent < lanes && extent) lanes = next_power_of_two(*extent);
   const Values& limits = vectors->limits();
   const bool has_whole = extent.value_or(lanes) >= lanes;
@@ -76,12 +100,13 @@ RowCode along(const Row& row, const Point& point) {
   const Expr length = variable(length_name, i64);
   const auto piece_then = [&](const Stmt& rest) {
     Expr most = row.end - column;
+    const Expr& are_dense = vectors->are_dense();
     for (const Expr& limit : limits) most = min(most, limit);
+    const bool is_sure = is_const_one(are_dense);
     Steps steps;
-    const Values values = evaluated({most, vectors->are_dense()}, steps);
+    const Values values = evaluated({most, are_dense}, steps);
     steps.let(length_name, values[0]);
     const Stmt fast = in_vectors(*vectors, lanes, length, has_whole, has_rest);
-    const bool is_sure = is_const_one(vectors->are_dense());
     const Expr first = steps.let(fresh_name("first"), column);
     steps.add(is_sure ? fast
                       : IfThenElse::make(values[1], fast, one_by_one(first, first + length, point)));
@@ -92,7 +117,12 @@ RowCode along(const Row& row, const Point& point) {
     const Stmt piece = at_column(wide(row.begin), piece_then(Evaluate::make(0)));
     return {IfThenElse::make(row.begin < row.end, piece), lanes};
   }
-  return {piece_by_piece(row, static_cast<int>(limits.size()) + 1, piece_then, length), lanes};
+  const Stmt pieces = piece_by_piece(row, static_cast<int>(limits.size()) + 1, piece_then, length);
+  const Expr is_short = folded(row.extent <= kFewColumns);
+  if (vectors->operations() > kFewOperations || is_const_zero(is_short)) return {pieces, lanes};
+  const Stmt plainly = one_by_one(row.begin, row.end, point);
+  if (is_const_one(is_short)) return {plainly};
+  return {IfThenElse::make(is_short, plainly, pieces), lanes};
 }
 
 Stmt in_lanes(int lanes, const Point& point) {

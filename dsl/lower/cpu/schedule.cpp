@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "dsl/ir/folds.h"
 #include "dsl/lower/cpu/cpu.h"
 #include "dsl/lower/cpu/work.h"
 #include "dsl/ops/composites/operators.h"
@@ -15,6 +16,15 @@ namespace {
 constexpr int kMostTermsWrittenOut = 9, kMostCombiningOperations = 128;
 // Fewer terms side by side would leave most lanes of a vector idle.
 constexpr int kLeastTermsAlongVector = 16;
+
+// An input that is the same along so many axes of a stage is taken to be small.
+constexpr int kLeastAxesOfReuse = 2;
+
+bool has_loops(const Stage& stage) {
+  const Node& node = *stage.definition;
+  return stage.level == Level::root && !stage.nest.empty() && node.body.defined() &&
+         !node.is<RowSort>();
+}
 
 // Has the sums of lone values that pay, for all sizes or else for some, do without their sorts.
 // Returns the condition for that, if there are any.
@@ -73,9 +83,11 @@ void write_out_short_reductions(StageGraph& graph) {
 // A loop inside a gather, or inside another loop, would run again for each use of its result.
 void store_gathered_folds(StageGraph& graph) {
   for (auto stage = graph.stages.rbegin(); stage != graph.stages.rend(); ++stage) {
-    if (stage->level == Level::inlined && stage->definition->is<Map>() &&
-        calls(stage->definition->body, Intrinsic::pieces) && !is_read_plainly(graph, *stage, false))
-      stage->level = Level::root;
+    const std::vector<Fold> folds = folds_in(stage->definition->body);
+    const auto loops = [](const Fold& fold) { return !fold.count.type().is_bool(); };
+    if (stage->level != Level::inlined || std::none_of(folds.begin(), folds.end(), loops)) continue;
+    stage->level = Level::root;  // only then has it readers
+    if (is_read_plainly(graph, *stage, false)) stage->level = Level::inlined;
   }
 }
 
@@ -114,6 +126,52 @@ void order_loops(const StageGraph& graph, Stage& stage) {
   stage.loops[innermost].binding = Binding::vectorized;
 }
 
+// The axis of a small input along which a stage's innermost loop reads it, against its layout.
+std::optional<int> strided_axis(const Stage& stage, const Read& read) {
+  const Node& node = *stage.definition;
+  const auto is_left_out = [&](const Halide::Var& axis) {
+    return !depends_on(bundle_of(read.index), axis);
+  };
+  if (!read.tensor.node().is<Input>() ||
+      std::count_if(node.axes.begin(), node.axes.end(), is_left_out) < kLeastAxesOfReuse)
+    return std::nullopt;
+  const Halide::Var& innermost = node.axes[stage.nest.back()];
+  for (int axis = 0; axis < read.tensor.rank(); ++axis) {
+    if (same_expr(read.index[axis], innermost) &&
+        !depends_on(read.index[read.tensor.layout().back()], innermost))
+      return axis;
+  }
+  return std::nullopt;
+}
+
+// Such weights as a filter for each channel are copied once, so that vectors need not gather them.
+void turn_weights(StageGraph& graph, const std::vector<Argument>& arguments) {
+  std::set<std::string> done;
+  for (const Argument& argument : arguments) {
+    if (argument.input && argument.output) done.insert(id_of(*argument.input));
+  }
+  for (const Stage& stage : std::vector(graph.stages)) {
+    if (!has_loops(stage)) continue;
+    for (const Read& read : reads_through_inlined(graph, stage)) {
+      const std::optional<int> axis = strided_axis(stage, read);
+      const Tensor& weights = read.tensor;
+      if (!axis || graph.readers_of(weights).size() > 1 || !done.insert(id_of(weights)).second)
+        continue;
+      Layout layout = weights.layout();
+      layout.erase(std::find(layout.begin(), layout.end(), *axis));
+      layout.push_back(*axis);
+      const Tensor copy = compute(
+          weights.name() + "_turned", weights.shape(), [&](const Index& i) { return weights(i); },
+          layout);
+      for (Stage& reader : graph.stages) {
+        if (reader.reads(weights))
+          reader.definition = with_reads_of(*reader.definition, weights, copy);
+      }
+      graph.insert(copy, 0).level = Level::root;
+    }
+  }
+}
+
 StageGraph scheduled(StageGraph graph, const StageGraph& given,
                      const std::vector<Argument>& arguments) {
   for (const Stage& stage : std::vector(graph.stages)) {
@@ -126,11 +184,9 @@ StageGraph scheduled(StageGraph graph, const StageGraph& given,
   inline_fusible_scans(graph);
   protect_old_values(graph, given, arguments);
   for (Stage& stage : graph.stages) {
-    const Node& node = *stage.definition;
-    if (stage.level == Level::root && !stage.nest.empty() && node.body.defined() &&
-        !node.is<RowSort>())
-      order_loops(graph, stage);
+    if (has_loops(stage)) order_loops(graph, stage);
   }
+  turn_weights(graph, arguments);
   return graph;
 }
 

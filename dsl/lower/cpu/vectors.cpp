@@ -2,14 +2,41 @@
 
 #include <algorithm>
 
-#include "dsl/ir/folds.h"
 #include "dsl/ir/host_values.h"
 
 namespace heddle::lower {
 namespace {
 
 // A gather takes a few instructions for each lane, which the arithmetic around it must repay.
-constexpr int kOperationsForEachGather = 12;
+constexpr int kOperationsForEachGather = 12, kOperationsOfAFunction = 24;
+// Of the rows that a fold gathers, so many are asked for at once, up to so many bytes of each.
+constexpr int kRowsAhead = 64, kBytesAhead = 512, kLineBytes = 64;
+
+// Whether only its mask differs between the lanes.
+bool checks_one_value(const Call& check, const Slopes& slopes) {
+  const auto is_flat = [&](const Expr& operand) { return slopes.of(operand).is_flat(); };
+  return is_flat(check.args[0]) && std::all_of(check.args.begin() + 2, check.args.end(), is_flat);
+}
+
+// A clamped coordinate mostly moves, and a tensor's innermost stride is mostly 1.
+int64_t usual_step(const Expr& step) {
+  const auto* choice = step.as<Select>();
+  if (choice == nullptr) return constant_value(step).value_or(1);
+  return std::max({usual_step(choice->true_value), usual_step(choice->false_value), int64_t{1}});
+}
+
+bool is_load(const Call* call) {
+  return intrinsic_of(call) == Intrinsic::load;
+}
+
+// `e` in step `k` of the fold, without its checks.
+Expr in_step(const Expr& e, const Fold& fold, const Expr& k) {
+  return rewrite(e, [&](const Expr& part) {
+    if (const Call* check = as_call(part, Intrinsic::report_unless)) return check->args[0];
+    const Call* index = as_call(part, Intrinsic::fold_index);
+    return index != nullptr && number_of(index) == fold.id ? k : Expr();
+  });
+}
 
 }  // namespace
 
@@ -54,10 +81,7 @@ class Vectors::Widening {
     const Expr moved = uses(e, kLane) ? once(e) : once(e) + cast(e.type(), slope * step_);
     return Ramp::make(moved, folded(cast(e.type(), slope)), lanes_);
   }
-  Expr ramp_of(const Expr& dense_offset) {
-    const Expr& slope = slopes_.of(dense_offset).step;
-    return ramp(dense_offset, is_const(slope) ? slope : wide(1));
-  }
+  Expr ramp_of(const Expr& offset) { return ramp(offset, Expr(vectors_.stride_of(offset))); }
 
   Expr widened(const Expr& e) {
     const Slope& slope = slopes_.of(e);
@@ -82,6 +106,11 @@ class Vectors::Widening {
       case Intrinsic::fold_result:
         return known = call_to(Intrinsic::fold_result, type, {widened(v[0])}, attributes_of(call));
       case Intrinsic::report_unless:
+        if (!checks_one_value(*call, slopes_)) {
+          for (Expr& operand : v) operand = vector_of(operand);
+          v[1] = mask_of(call->args[1]);
+          return known = with_operands(e, v);
+        }
         for (size_t i = 0; i < v.size(); ++i) v[i] = i == 1 ? in_any_lane(v[i]) : once(v[i]);
         return known = with_operands(e, v);
       default:
@@ -95,7 +124,7 @@ class Vectors::Widening {
     if (slopes_.of(offset).is_flat())
       return load_call(load.type, text_of(&load), once(offset), in_any_lane(mask));
     return load_call(load.type.with_lanes(lanes_), text_of(&load),
-                     vectors_.is_dense(offset) ? ramp_of(offset) : vector_of(offset),
+                     vectors_.stride_of(offset) != 0 ? ramp_of(offset) : vector_of(offset),
                      uses(offset, kLane) ? const_true(lanes_) : mask_of(mask));
   }
 
@@ -114,34 +143,35 @@ Vectors::Vectors(Point point, bool has_strides)
     inspect_access(write.offset, write.mask);
     // Where all lanes store to one element, none may have to see what the one before it stored.
     const auto reads_it = [&](const Call* call) {
-      return intrinsic_of(call) == Intrinsic::load && text_of(call) == write.buffer &&
+      return is_load(call) && text_of(call) == write.buffer &&
              graph_equal(call->args[0], write.offset);
     };
-    is_possible_ = is_possible_ && (slope.is_flat() ? slopes_.of(write.value).is_flat() &&
-                                                          !contains<Call>(write.value, reads_it)
-                                                    : is_dense(write.offset) &&
-                                                          constant_value(slope.step) != -1);
+    const bool stores_once =
+        slopes_.of(write.value).is_flat() && !contains<Call>(write.value, reads_it);
+    is_possible_ = is_possible_ && (slope.is_flat() ? stores_once : stride_of(write.offset) == 1);
   }
   const Expr all = as_expression(point_);
   walk(all, [&](const Expr& e) { e.same_as(all) || e.as<StringImm>() ? void() : inspect(e); }, {});
 }
 
-// Or can be, in the pieces that are taken in vectors.
-bool Vectors::is_dense(const Expr& offset) const {
+// In the pieces that are taken in vectors. 0 for a gather.
+int64_t Vectors::stride_of(const Expr& offset) const {
   const Slope& slope = slopes_.of(offset);
-  if (!slope.step.defined() || slope.is_far) return false;
-  const std::optional<int64_t> step = constant_value(slope.step);
-  return step ? std::abs(*step) == 1 : !is_inside_fold(slope.step);
+  if (!slope.step.defined() || slope.is_far || is_inside_fold(slope.step)) return 0;
+  const int64_t stride = usual_step(slope.step);
+  return std::abs(stride) == 1 || is_short_stride(Expr(stride)) ? stride : 0;
 }
 
 void Vectors::inspect_access(const Expr& offset, const Expr& mask) {
   const Slope& slope = slopes_.of(offset);
   if (slope.is_flat()) return;
-  if (!is_dense(offset)) {
+  if (const int64_t stride = stride_of(offset); stride == 0) {
     ++gathers_;
+    is_possible_ = is_possible_ && !is_inside_fold(offset);
   } else if (!is_const(slope.step)) {
+    const Expr has_it = slope.step == Expr(stride);
     const bool may_be_off = slopes_.of(mask).is_flat() && !is_inside_fold(mask);
-    are_dense_ = both(are_dense_, may_be_off ? slope.step == 1 || !mask : slope.step == 1);
+    are_dense_ = both(are_dense_, may_be_off ? has_it || !mask : has_it);
   }
 }
 
@@ -151,21 +181,54 @@ void Vectors::inspect(const Expr& e) {
   if (call != nullptr && !intrinsic && !call->is_pure()) is_possible_ = false;
   const Values v = operands_of(e);
   if (v.empty() || slopes_.of(e).step.defined()) return;
-  const auto is_flat = [&](const Expr& operand) { return slopes_.of(operand).is_flat(); };
   ++operations_;
   if (intrinsic == Intrinsic::fast_exp2 || (intrinsic == Intrinsic::sealed_call && e.type() == f32))
-    operations_ += kOperationsForEachGather;
+    operations_ += kOperationsOfAFunction;
   if (intrinsic == Intrinsic::load) inspect_access(v[0], v[1]);
   if (intrinsic == Intrinsic::fold) {
-    has_folds_ = has_folds_ || !v[0].type().is_bool();
-    is_possible_ = is_possible_ && (v[0].type().is_bool() || is_flat(v[0]));
+    if (v[0].type().is_bool()) return;
+    folds_.push_back(as_fold(e).value());
+    is_possible_ = is_possible_ && slopes_.of(v[0]).is_flat();
   }
-  if (intrinsic == Intrinsic::report_unless)
-    is_possible_ = is_possible_ && is_flat(v[0]) && std::all_of(v.begin() + 2, v.end(), is_flat);
 }
 
 bool Vectors::pay() const {
   return is_possible_ && operations_ >= gathers_ * kOperationsForEachGather;
+}
+
+bool Vectors::may_repeat() const {
+  const auto is_written = [&](const Call* call) {
+    return is_load(call) && std::any_of(point_.begin(), point_.end(), [&](const Write& write) {
+             return write.buffer == text_of(call);
+           });
+  };
+  return !contains<Call>(as_expression(point_), is_written);
+}
+
+// A fold's own loads would wait for a few rows at a time.
+Stmt Vectors::prefetches(const Expr& columns) {
+  Steps steps;
+  for (const Fold& fold : folds_) {
+    if (is_inside_fold(fold.count)) continue;
+    for_each<Call>(bundle_of(fold.next), [&](const Call* load) {
+      if (!is_load(load) || stride_of(load->args[0]) != 1) return;
+      const Expr& offset = load->args[0];
+      const auto moves = [&](const Call* call) { return is_load(call) && is_inside_fold(call); };
+      if (!contains<Call>(offset, moves) || is_inside_fold(in_step(offset, fold, 0))) return;
+      const int per_line = kLineBytes / load->type.bytes();
+      const Expr lines = (min(columns, kBytesAhead / load->type.bytes()) - 1) / per_line + 1;
+      steps.add(counted(0, min(once(fold.count), kRowsAhead), [&](const Expr& k) {
+        Steps row;
+        const Expr first = evaluated({in_step(once(offset), fold, cast(i32, k))}, row)[0];
+        row.add(counted(0, lines, [&](const Expr& line) {
+          const Values place{variable(text_of(load), Halide::Handle()), first + line * per_line, 1, 0};
+          return Evaluate::make(Call::make(load->type, Call::prefetch, place, Call::Intrinsic));
+        }));
+        return row.nested();
+      }));
+    });
+  }
+  return steps.nested();
 }
 
 Point Vectors::at(const Expr& step, int lanes, const Expr& is_active) {

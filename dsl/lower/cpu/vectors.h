@@ -1,6 +1,7 @@
 // A point, for a vector of neighbouring columns.
 #pragma once
 
+#include "dsl/ir/folds.h"
 #include "dsl/lower/cpu/slopes.h"
 
 namespace heddle::lower {
@@ -9,9 +10,14 @@ class Vectors {
  public:
   Vectors(Point point, bool has_strides);
 
-  /// Not if its lanes would store apart, loop or check by themselves, or do little but gather.
+  /// Not if its lanes would store apart, loop by themselves, or do little but gather.
   bool pay() const;
-  bool has_folds() const { return has_folds_; }
+  bool has_folds() const { return !folds_.empty(); }
+  bool has_gathers() const { return gathers_ > 0; }
+  /// Those that differ between the lanes.
+  int operations() const { return operations_; }
+  /// Whether a column may be taken twice.
+  bool may_repeat() const;
   /// The limits of a piece, and the condition under which one can be taken in vectors.
   const Values& limits() const { return slopes_.limits(); }
   const Expr& are_dense() const { return are_dense_; }
@@ -21,13 +27,15 @@ class Vectors {
   Point at(const Expr& step, int lanes, const Expr& is_active);
   /// False where a piece has nothing to do.
   Expr has_work();
-  /// `body` after what those two leave to be computed once for a piece.
+  /// Asks for the rows that the folds of a piece will gather.
+  Stmt prefetches(const Expr& columns);
+  /// `body` after what those three leave to be computed once for a piece.
   Stmt with_flat_values(const Stmt& body) const;
 
  private:
   class Widening;
 
-  bool is_dense(const Expr& offset) const;
+  int64_t stride_of(const Expr& offset) const;
   void inspect(const Expr& e);
   void inspect_access(const Expr& offset, const Expr& mask);
   Expr once(const Expr& flat);
@@ -35,7 +43,8 @@ class Vectors {
   Point point_;
   Slopes slopes_;
   Expr are_dense_ = const_true();
-  bool is_possible_ = true, has_folds_ = false;
+  bool is_possible_ = true;
+  std::vector<Fold> folds_;  // the loops whose state differs between the lanes
   int gathers_ = 0, operations_ = 0;
   std::map<Expr, Expr, Halide::ExprCompare> stand_ins_;
   std::vector<std::string> names_;

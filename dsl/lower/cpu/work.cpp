@@ -8,9 +8,9 @@
 namespace heddle::lower {
 namespace {
 
-// Without what only keeps Halide's lowering from looking.
+// With equal parts as one, and without what only keeps Halide's lowering from looking.
 Expr plain(const Expr& root) {
-  return rewrite(substitute_in_all_lets(root), [](const Expr& e) {
+  return rewrite(substitute_in_all_lets(common_subexpression_elimination(root)), [](const Expr& e) {
     if (const Call* hidden = as_call(e, Intrinsic::opaque)) return hidden->args[0];
     if (const auto* var = e.as<Variable>()) return variable(var->name, var->type);
     return intrinsic_of(e) == Intrinsic::sealed_select ? opened(e) : Expr();
@@ -24,6 +24,16 @@ Point storing(const Values& state) {
                      value.type().is_bool() ? cast(u8, value) : value});
   }
   return point;
+}
+
+// Whether a step along the axis moves the coordinate by a few elements at most.
+bool follows(const Expr& coordinate, const Halide::Var& axis) {
+  if (as_read(coordinate) || !depends_on(coordinate, axis)) return false;
+  const Values v = operands_of(coordinate);
+  if (coordinate.as<Mul>() != nullptr || coordinate.as<Div>() != nullptr)
+    return is_short_stride(v[1]) ? follows(v[0], axis) : is_short_stride(v[0]) && follows(v[1], axis);
+  const auto is_moved = [&](const Expr& operand) { return depends_on(operand, axis); };
+  return v.empty() || follows(*std::find_if(v.begin(), v.end(), is_moved), axis);
 }
 
 class WorkBuilder {
@@ -214,7 +224,7 @@ std::vector<int> dense_reads_along(const StageGraph& graph, const Stage& stage) 
     };
     const int weight = static_cast<int>(std::count_if(axes.begin(), axes.end(), is_read_along));
     for (size_t axis = 0; innermost != layout.rend() && axis < axes.size(); ++axis) {
-      if (weight > 1 && depends_on(read.index[*innermost], axes[axis])) reads[axis] += weight;
+      if (weight > 1 && follows(read.index[*innermost], axes[axis])) reads[axis] += weight;
     }
   }
   return reads;
