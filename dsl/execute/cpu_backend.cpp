@@ -22,7 +22,6 @@ std::shared_ptr<Array> workspace_of(size_t bytes) {
   return workspace;
 }
 
-const rt::Plan* dbg; //DBG
 class CpuBackend final : public Backend {
  public:
   explicit CpuBackend(std::vector<std::vector<lower::CpuKernel>> kernels)
@@ -34,7 +33,6 @@ class CpuBackend final : public Backend {
     const std::shared_ptr<Array> workspace = workspace_of(call.workspace_bytes());
     heddle_status status{};
     report.variant = call.prepare(kDLCPU, {workspace->data(), call.workspace_bytes(), &status});
-    dbg=&plan; //DBG
     Launcher launcher(*this);
     call.run(launcher);
     rt::check_status(plan, status);
@@ -54,11 +52,8 @@ class CpuBackend final : public Backend {
 
     void zero(void* memory, size_t bytes) override { std::memset(memory, 0, bytes); }
     void launch(const rt::ReadyLaunch& launch) override {
-      auto t0=std::chrono::steady_clock::now(); //DBG
       const codegen::CpuFunction& function = backend_.compiled(launch.variant, launch.index);
-      auto t1=std::chrono::steady_clock::now(); //DBG
       run_tasks(launch.blocks, [&](int64_t task) { function(launch.arguments, task); });
-      if (getenv("DBG")) fprintf(stderr,"K %zu %zu %s tasks %ld compile %.1f run %.2f\n",launch.variant,launch.index,dbg->variants[launch.variant].launches[launch.index].kernel.c_str(),launch.blocks,(t1-t0).count()/1e6,(std::chrono::steady_clock::now()-t1).count()/1e6); //DBG
     }
 
    private:

@@ -16,7 +16,7 @@ using namespace ops;
 __extension__ using Int128 = __int128;
 
 constexpr int kFlags = kBinSumRows - 1;
-constexpr int kTermsAhead = 24;  // whose sums are fetched meanwhile
+constexpr int kTermsForATable = 1 << 18;  // of the value of each 16-bit term
 
 template <typename Word, int kFraction>
 class FloatSums {
@@ -74,15 +74,27 @@ class FloatSums {
       scales[exponent] = {one, unit};
       scales[kSpecial + 1 + exponent] = {-one, -unit};
     }
+    const auto value_of = [scale = scales.data()](Word term) {
+      const Scale& own = scale[term >> kFraction];
+      return own.leading_one + own.last_place * (term & kFractions);
+    };
+    if (sizeof(Word) > 2 || count_ < kTermsForATable) {
+      add_terms(sums, value_of);
+    } else {
+      std::vector<Sum> values(1 << 16);
+      for (size_t term = 0; term < values.size(); ++term) values[term] = value_of(term);
+      add_terms(sums, [table = values.data()](Word term) { return table[term]; });
+    }
+    add_digits(sums, lowest - kBias - kFraction + 149 + kLowestBit);
+  }
+
+  template <typename Sum, typename Value>
+  void add_terms(Sum* sums, const Value& value_of) const {
     std::fill_n(sums, bins_, 0);
     const Word* term = terms_;
     for (const int *key = keys_, *end = key + count_; key != end; ++key, ++term) {
-      if (end - key > kTermsAhead) __builtin_prefetch(sums + std::max(key[kTermsAhead], 0), 1);
-      if (*key < 0 || *term == kMinusZero) continue;
-      const Scale& scale = scales[*term >> kFraction];
-      sums[*key] = (sums[*key] + scale.leading_one + scale.last_place * (*term & kFractions)) | 1;
+      if (*key >= 0 && *term != kMinusZero) sums[*key] = (sums[*key] + value_of(*term)) | 1;
     }
-    add_digits(sums, lowest - kBias - kFraction + 149 + kLowestBit);
   }
 
   // `place` is that of the sums' unit, in the digits.
