@@ -1,0 +1,150 @@
+"""heddle.torch's operators against PyTorch's."""
+
+import unittest
+
+import torch
+import torch.nn.functional as F
+from devices import DEVICES, floats
+from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
+
+import heddle
+import heddle.torch as ht
+
+
+class Runs(TorchDispatchMode):
+    """Records the calls of heddle::run."""
+
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        if func is torch.ops.heddle.run.default:
+            self.calls.append(args)
+        return func(*args, **(kwargs or {}))
+
+
+class Operators(unittest.TestCase):
+    def check(self, name, arguments, has_true_gradient=True, **options):
+        """`arguments` takes a maker of floats and one of other tensors."""
+        ours, theirs = getattr(ht, name), getattr(F, name, None)
+        if name not in ("pad", "embedding", "embedding_bag"):
+            theirs = getattr(torch, name)
+        for device in DEVICES:
+            with self.subTest(device=device):
+                given, on_cpu = (
+                    arguments(
+                        lambda *shape, at=at: floats(*shape, device=at),
+                        lambda values, at=at: torch.tensor(values, device=at),
+                    )
+                    for at in (device, "cpu")
+                )
+                with Runs() as runs:
+                    y = ours(*given, **options)
+                expected = theirs(*on_cpu, **options)
+                assert_close(y.cpu(), expected)
+                grad = floats(*y.shape, device="cpu", seed=1).detach()
+                assert_close(gradients(y, given, grad), gradients(expected, on_cpu, grad))
+                if has_true_gradient:
+                    self.assertTrue(torch.autograd.gradcheck(lambda *a: ours(*a, **options), given))
+                self.assertTrue(runs.calls)
+                for call in runs.calls:
+                    torch.library.opcheck(torch.ops.heddle.run.default, call)
+
+    def test_pad(self):
+        self.check("pad", lambda f, t: (f(2, 3, 5), (2, 1)), mode="reflect")
+
+    def test_pad_with_a_value_and_a_crop(self):
+        self.check("pad", lambda f, t: (f(2, 5), (2, -1)), value=1.5)
+
+    def test_masked_fill(self):
+        self.check("masked_fill", lambda f, t: (f(2, 3), t([True, False, True]), -2.0))
+
+    def test_masked_fill_with_a_tensor(self):
+        self.check("masked_fill", lambda f, t: (f(2, 3), t([True, False, True]), f()))
+
+    def test_masked_scatter(self):
+        self.check("masked_scatter", lambda f, t: (f(2, 3), t([True, False, True]), f(5)))
+
+    def test_masked_select(self):
+        self.check("masked_select", lambda f, t: (f(2, 3), t([True, False, True])))
+
+    def test_cumsum(self):
+        self.check("cumsum", lambda f, t: (f(2, 5), -1))
+
+    def test_index_select(self):
+        self.check("index_select", lambda f, t: (f(4, 2), 0, t([3, 0, 3])))
+
+    def test_gather(self):
+        self.check("gather", lambda f, t: (f(2, 4), 1, t([[3, 0, 3], [1, 1, 2]])))
+
+    def test_index_add(self):
+        self.check("index_add", lambda f, t: (f(4, 2), 0, t([3, 0, 3]), f(3, 2)), alpha=0.5)
+
+    def test_scatter(self):
+        self.check("scatter", lambda f, t: (f(5), 0, t([3, 0, 1]), f(3)))
+
+    def test_scatter_gives_each_duplicate_the_gradient(self):
+        for device in DEVICES:
+            x, src = floats(5, device=device), floats(3, device=device)
+            y = ht.scatter(x, 0, torch.tensor([3, 0, 3], device=device), src)
+            self.assertEqual(y[3].item(), src[2].item())
+            grads = gradients(y, [x, src], torch.arange(1.0, 6.0))
+            self.assertEqual([g.tolist() for g in grads], [[0, 2, 3, 0, 5], [4, 1, 4]])
+
+    def test_scatter_add(self):
+        self.check("scatter_add", lambda f, t: (f(4, 2), 0, t([[3], [0], [3]]).expand(3, 2), f(3, 2)))
+
+    def test_scatter_reduce(self):
+        self.check(
+            "scatter_reduce",
+            lambda f, t: (f(4, 2), 0, t([[3], [0], [3]]).expand(3, 2), f(3, 2), "mean"),
+        )
+
+    def test_embedding(self):
+        self.check("embedding", lambda f, t: (t([[3, 0, 3], [1, 1, 2]]), f(4, 5)))
+
+    def test_embedding_gives_its_padding_no_gradient(self):
+        self.check(
+            "embedding",
+            lambda f, t: (t([3, 0, 3, 1, 1, 1]), f(4, 5)),
+            has_true_gradient=False,
+            padding_idx=-1,
+            scale_grad_by_freq=True,
+        )
+
+    def test_embedding_bag(self):
+        self.check("embedding_bag", lambda f, t: (t([3, 0, 3, 1, 1]), f(4, 2), t([0, 2, 2])))
+
+
+def gradients(y, arguments, grad):
+    wanted = [x for x in arguments if isinstance(x, torch.Tensor) and x.requires_grad]
+    return [g.cpu() for g in torch.autograd.grad(y, wanted, grad.to(y))]
+
+
+class BadInput(unittest.TestCase):
+    def test_an_option_that_is_missing_is_named(self):
+        x, index = torch.zeros(4, 2), torch.tensor([[0, 1]])
+        with self.assertRaisesRegex(heddle.Error, "embedding: max_norm is not supported"):
+            ht.embedding(index, x, max_norm=1.0)
+        with self.assertRaisesRegex(heddle.Error, "embedding_bag: sparse is not supported"):
+            ht.embedding_bag(index, x, sparse=True)
+        with self.assertRaisesRegex(heddle.Error, "gather: sparse_grad is not supported"):
+            ht.gather(x, 0, index, sparse_grad=True)
+
+    def test_shapes(self):
+        x, index = torch.zeros(4, 2), torch.tensor([0])
+        with self.assertRaisesRegex(heddle.Error, "padding_idx is 4, but weight has 4 rows"):
+            ht.embedding(index, x, padding_idx=4)
+        with self.assertRaisesRegex(heddle.Error, "weight must have rank 2, not 1"):
+            ht.embedding(index, x[0])
+        with self.assertRaisesRegex(heddle.Error, "value must have rank 0, not 1"):
+            ht.masked_fill(x, x > 0, x[0])
+
+    def test_an_index_out_of_range(self):
+        for device in DEVICES:
+            x, index = floats(4, 2, device=device), torch.tensor([3, 4, 3], device=device)
+            with self.assertRaisesRegex(heddle.Error, r"index_select: index.* 4"):
+                ht.index_select(x, 0, index)
+                heddle.check()
