@@ -1,4 +1,4 @@
-"""The host time of a call on a tiny tensor: from C, and from Python beside PyTorch's pad."""
+"""The host time of a call on a tiny tensor: from C, and from Python beside PyTorch and Triton."""
 
 from __future__ import annotations
 
@@ -10,9 +10,22 @@ from collections.abc import Callable
 from pathlib import Path
 
 import torch
+import triton
+import triton.language as tl
 from bundles import BUILD, heddle
 
 CALLS_IN_BATCH, BATCHES = 200, 200
+
+
+@heddle.operator
+def add(x: heddle.Tensor, y: heddle.Tensor) -> heddle.Tensor:
+    return x + y
+
+
+@triton.jit
+def add_kernel(x: tl.tensor, y: tl.tensor, out: tl.tensor, count: int, block: tl.constexpr) -> None:
+    at = tl.program_id(0) * block + tl.arange(0, block)
+    tl.store(out + at, tl.load(x + at, at < count) + tl.load(y + at, at < count), at < count)
 
 
 def host_times(calls: dict[str, Callable[[], object]]) -> dict[str, float]:
@@ -44,12 +57,20 @@ def main() -> None:
     out, pad = symbolic(x), torch.nn.functional.pad
     if not torch.equal(out, pad(x, (1, 1, 1, 1), "replicate")):
         raise SystemExit("the pad is wrong")
+    total, count = torch.empty_like(x), x.numel()
+    add_kernel[(1,)](x, x, total, count, count)
+    if not torch.equal(add(x, x), total):
+        raise SystemExit("the sums differ")
     calls: dict[str, Callable[[], object]] = {
         "F.pad, replicate": lambda: pad(x, (1, 1, 1, 1), "replicate"),
         "F.pad, constant": lambda: pad(x, (1, 1, 1, 1)),
         "Heddle, constant sizes": lambda: constant(x),
         "Heddle, symbolic sizes": lambda: symbolic(x),
         "Heddle, symbolic, out=": lambda: symbolic(x, out=out),
+        "torch.add": lambda: x + x,
+        "heddle.operator": lambda: add(x, x),
+        "Triton, launch alone": lambda: add_kernel[(1,)](x, x, total, count, count),
+        "Triton, new output": lambda: add_kernel[(1,)](x, x, torch.empty_like(x), count, count),
     }
     for name, microseconds in host_times(calls).items():
         print(f"{name:24} {microseconds:.2f} us")

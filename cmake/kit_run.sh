@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # run                    the GPU tests, then the benchmark into ./heddle-bench.json
 # run test [ARGS]        the GPU tests; ARGS go to GoogleTest
+# run pytorch [ARGS]     the tests that need PyTorch, on the GPU too; ARGS go to unittest
 # run apps [ARGS]        builds and runs the tutorials' apps; ARGS go to unittest
 # run notebooks          runs the notebooks as compiled programs
 # run bench [ARGS]       the benchmark; ARGS go to bench/run.py
@@ -36,6 +37,7 @@ run_tests() {
 case ${1:-all} in
   all) run_tests; python3 "$kit/bench/run.py" --json heddle-bench.json ;;
   test) shift; run_tests "$@" ;;
+  pytorch) shift; PYTHONPATH+=:$kit/tests/python python3 -m unittest discover -s "$kit/tests/python/torch" "$@" ;;
   apps) shift; cd "$kit/tests/python"; python3 test_package.py "${@:-Apps}" ;;
   notebooks) python3 "$kit/as_programs.py" "$kit" "$kit/tutorials/notebooks" ;;
   bench) shift; python3 "$kit/bench/run.py" "$@" ;;

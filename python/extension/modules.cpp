@@ -2,6 +2,7 @@
 #include <heddle/notebook.h>
 
 #include "python/extension/values.h"
+#include "runtime/driver.h"
 #include "runtime/plan.h"
 #include "schedules/on_demand.h"
 
@@ -114,7 +115,8 @@ Owned grades(const Module& module, Inputs inputs) {
 }
 
 void add_building(const Functions& f) {
-  f.add("gpu", [] {
+  f.add("gpu", [](int device) {
+    const rt::ContextScope context(device);
     const Target target = Target::gpu();
     return pack(target.arch, target.cubins, target.gpu_name);
   });

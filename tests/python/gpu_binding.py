@@ -13,7 +13,7 @@ if not has_gpu() or importlib.util.find_spec("torch") is None:
 
 import torch
 import torch.nn.functional as F
-from test_pytorch import WithoutAGpu, read_only  # noqa: F401, the kit runs only gpu_*.py
+from read_only import read_only
 
 
 def randn(*shape):
@@ -147,6 +147,21 @@ class OtherLibraries(InFolder):
         result = self.select(jnp.arange(12.0).reshape(4, 3), jnp.array([2]))
         self.assertEqual(result.shape, (1, 3))
         self.assertEqual(jnp.from_dlpack(result).tolist(), [[6, 7, 8]])
+
+    def test_an_operator_gives_arrays_of_the_library_that_it_was_given(self):
+        os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+        rows_summed = heddle.operator(lambda x, index: x[index].sum(1))
+        for name in "cupy", "jax.numpy":
+            with self.subTest(name):
+                if importlib.util.find_spec(name.partition(".")[0]) is None:
+                    self.skipTest(f"needs {name}")
+                library = importlib.import_module(name)
+                x = library.arange(12, dtype="float32").reshape(4, 3)
+                result = rows_summed(x, library.asarray([3, 0], dtype="int32"))
+                self.assertIs(type(result), type(x))
+                self.assertEqual(result.tolist(), [30, 3])
+                with self.assertRaisesRegex(heddle.Error, "index holds 4 at position 0"):
+                    rows_summed(x, library.asarray([4, 0], dtype="int32"))
 
 
 class Faults(InFolder):

@@ -46,9 +46,9 @@ class Target:
         return cls("sim", arch)
 
     @classmethod
-    def gpu(cls) -> Target:
-        """The GPU of this machine."""
-        return cls("cuda", *compiler.gpu())
+    def gpu(cls, device: int | None = None) -> Target:
+        """A GPU of this machine: the one of that number, or else the current one."""
+        return cls("cuda", *compiler.gpu(-1 if device is None else device))
 
     @classmethod
     def automatic(cls) -> Target:

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import functools
-import sys
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import nullcontext
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -50,11 +48,7 @@ def as_outputs(tensors: Iterable[Tensor], others: Sequence[Tensor]) -> list[Tens
 
 @functools.cache
 def _target_of(gpu: int | None) -> Target:
-    if gpu is None:
-        return Target.cpu()
-    torch = sys.modules.get("torch")
-    with torch.cuda.device(gpu) if torch and torch.cuda.is_initialized() else nullcontext():
-        return Target.gpu()
+    return Target.cpu() if gpu is None else Target.gpu(gpu)
 
 
 class Program:
