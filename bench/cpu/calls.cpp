@@ -85,7 +85,8 @@ void give_tensor(size_t index, const void* data, int64_t span, int rank, const i
   const heddle_parameter& parameter = subject->parameters.at(index);
   const Array all(halide_type(parameter.dtype), {span});
   std::memcpy(all.data(), data, span * all.type().bytes());
-  subject->given.emplace(parameter.name, all.view({shape, shape + rank}, {strides, strides + rank}));
+  subject->given.emplace(parameter.name,
+                         all.view({shape, shape + rank}, {strides, strides + rank}));
 }
 
 void give_number(size_t index, double number) {

@@ -85,7 +85,7 @@ class CpuModule:
             rank, sizes, steps = c_int(), _Sizes(), _Sizes()
             address = self._c.tensor_at(c_size_t(index), byref(rank), sizes, steps)
             shape, strides = sizes[: rank.value], steps[: rank.value]
-            memory = (ctypes.c_char * (_span(shape, strides) * parameter.dtype.itemsize))
+            memory = ctypes.c_char * (_span(shape, strides) * parameter.dtype.itemsize)
             flat = torch.frombuffer(memory.from_address(address), dtype=parameter.dtype)
             results[parameter.name] = flat.as_strided(shape, strides).clone()
         return results

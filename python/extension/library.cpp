@@ -62,17 +62,16 @@ void add_bags(const Functions& f) {
   f.add("embedding_bag", embedding_bag);
   f.add("embedding_bag_backward", embedding_bag_backward);
   f.add("update_rule", rule_of);
-  f.add("apply_rule",
-        [](const Rule& rule, Of gradient, const std::vector<Tensor>& state,
-           const std::function<Tensor(size_t, Of)>& as_stored) {
-          std::vector<Tensor> values;
-          std::vector<std::optional<Tensor>> when;
-          for (const NewRows& rows : rule.function({gradient, state, as_stored})) {
-            values.push_back(rows.values);
-            when.push_back(rows.when);
-          }
-          return pack(values, when);
-        });
+  f.add("apply_rule", [](const Rule& rule, Of gradient, const std::vector<Tensor>& state,
+                         const std::function<Tensor(size_t, Of)>& as_stored) {
+    std::vector<Tensor> values;
+    std::vector<std::optional<Tensor>> when;
+    for (const NewRows& rows : rule.function({gradient, state, as_stored})) {
+      values.push_back(rows.values);
+      when.push_back(rows.when);
+    }
+    return pack(values, when);
+  });
   f.add("update_rows",
         [](const std::string& name, const std::vector<Tensor>& state, const Bags& bags, Of grad,
            const Rule& rule, bool is_stochastic, Number seed, Number iter) {

@@ -86,7 +86,10 @@ class Language(unittest.TestCase):
         )
         self.agree(
             [
-                (lambda x: x.transpose(0, -1).flatten(1), lambda x: x.swapaxes(0, 2).reshape(3, -1)),
+                (
+                    lambda x: x.transpose(0, -1).flatten(1),
+                    lambda x: x.swapaxes(0, 2).reshape(3, -1),
+                ),
                 (lambda x: hd.cat(x.chunk(2, 1)[::-1], 1), lambda x: np.roll(x, 3, 1)),
                 (lambda x: x.flip(0, 2).roll(1, 1), lambda x: np.roll(x[::-1, :, ::-1], 1, 1)),
                 (lambda x: x[:, :1].expand(-1, 2, -1), lambda x: x[:, [0, 0]]),
@@ -107,7 +110,10 @@ class Language(unittest.TestCase):
                 (lambda x: x.log_softmax(1), lambda x: np.log(softmax(x))),
                 (lambda x: x.max(1).values, lambda x: x.max(1)),
                 (lambda x: x.min(0, True).indices, lambda x: x.argmin(0, keepdims=True)),
-                (lambda x: (x > 1).any(1) ^ (x < 2).all(1), lambda x: (x > 1).any(1) ^ (x < 2).all(1)),
+                (
+                    lambda x: (x > 1).any(1) ^ (x < 2).all(1),
+                    lambda x: (x > 1).any(1) ^ (x < 2).all(1),
+                ),
                 (lambda x: x.cumsum(1).clamp(max=0.5), lambda x: x.cumsum(1).clip(max=0.5)),
                 (lambda x: x.topk(2).indices, lambda x: np.argsort(-x)[:, :2]),
             ],
@@ -121,7 +127,10 @@ class Language(unittest.TestCase):
         norm = hd.Reducer(0, lambda a, b: a + b, enter=lambda v, _: v * v, result=hd.sqrt)
 
         def recurrence(a):
-            return [np.sum(a[: i + 1] * [a[j + 1 : i + 1].prod() for j in range(i + 1)]) for i in range(6)]
+            return [
+                np.sum(a[: i + 1] * [a[j + 1 : i + 1].prod() for j in range(i + 1)])
+                for i in range(6)
+            ]
 
         def powers(a):
             return hd.compute(a.shape, lambda i: hd.fold(i, 1.0, lambda p, _: p * a[i]))
@@ -238,11 +247,19 @@ class Language(unittest.TestCase):
         for mistake, kind, text in [
             (lambda: x + hd.zeros(4), hd.Error, "size 4 on axis -1, which does not broadcast"),
             (lambda: hd.compute(3, lambda j: 1 if j > 1 else 0), hd.Error, r"where\(c, a, b\)"),
-            (lambda: hd.compute(3, lambda j: x), TypeError, "expected an Expr or a number, but got T"),
+            (
+                lambda: hd.compute(3, lambda j: x),
+                TypeError,
+                "expected an Expr or a number, but got T",
+            ),
             (lambda: x * np.ones(3), TypeError, "numpy.ndarray; pass it to the operator as an arg"),
             (lambda: hd.pad(x, (1, 1), "wrap"), hd.Error, "'wrap' is not one of constant, repl"),
             (lambda: x.transpose(0, 2), hd.Error, "x has rank 2, so it has no axis 2"),
-            (lambda: hd.place(3, 3, lambda i: (i, 1.0)), hd.Error, "must be a Placed, but is a tuple"),
+            (
+                lambda: hd.place(3, 3, lambda i: (i, 1.0)),
+                hd.Error,
+                "must be a Placed, but is a tuple",
+            ),
             (lambda: bool(x > 0), hd.Error, "has no values while it is being defined"),
         ]:
             place = f"{__file__}:{mistake.__code__.co_firstlineno}: "

@@ -106,14 +106,22 @@ class Calls(InFolder):
 
     def test_any_strides_work_and_an_output_keeps_the_layout(self):
         x = np.arange(24, dtype="i2").reshape(2, 3, 4)
-        for view in x.transpose(2, 0, 1), x[::-1, :, ::2], np.broadcast_to(x[0, 0], (3, 4)), x[0, 0, 0, ...]:
+        for view in (
+            x.transpose(2, 0, 1),
+            x[::-1, :, ::2],
+            np.broadcast_to(x[0, 0], (3, 4)),
+            x[0, 0, 0, ...],
+        ):
             assert_array_equal(doubled(view), view * 2)
         self.assertEqual(doubled(x.transpose(2, 0, 1)).strides, x.transpose(2, 0, 1).strides)
 
     def test_arguments_and_results_may_be_nested(self):
         @hd.operator
         def mixed(pair, *more, scale=1):
-            return {"sum": hd.stack([*pair, *more]).sum(0) * scale, "rest": Pair(None, [pair.first] * 2)}
+            return {
+                "sum": hd.stack([*pair, *more]).sum(0) * scale,
+                "rest": Pair(None, [pair.first] * 2),
+            }
 
         x = np.arange(3.0)
         got = mixed(Pair(x, x + 1), x + 2, scale=np.float32(2))
@@ -149,7 +157,9 @@ class Calls(InFolder):
     def test_operators_and_bundles_can_be_copied_and_pickled(self):
         self.assertIs(pickle.loads(pickle.dumps(doubled)), doubled)
         self.assertIs(copy.deepcopy(doubled), doubled)
-        assert_array_equal(pickle.loads(pickle.dumps(hd.operator(hd.Tensor.flatten)))(np.eye(2)), [1, 0, 0, 1])
+        assert_array_equal(
+            pickle.loads(pickle.dumps(hd.operator(hd.Tensor.flatten)))(np.eye(2)), [1, 0, 0, 1]
+        )
         pad = hd.load(self.compile("pad", "x=f32[n]", pads="1,2"))
         for other in copy.deepcopy(pad), pickle.loads(pickle.dumps(pad)):
             self.assertEqual(other.output_shapes(np.ones(4, "f4")), {"out": (7,)})
@@ -180,7 +190,9 @@ class Calls(InFolder):
         faulty(np.ones(3), np.ones(3), 0)
         with self.assertRaisesRegex(hd.Error, f"^{__file__}:{first + 2}: add: y has size 4"):
             faulty(np.ones(3), np.ones(4), 0)
-        with self.assertRaisesRegex(hd.Error, f"^{__file__}:{first + 3}: map reads positions 1 to 3"):
+        with self.assertRaisesRegex(
+            hd.Error, f"^{__file__}:{first + 3}: map reads positions 1 to 3"
+        ):
             faulty(np.ones(3), np.ones(3), 1)
 
     def test_bad_calls_name_their_cause(self):

@@ -119,7 +119,9 @@ for each in x[:256], x[:128], x[:, ::2], x[:7, ::2], x:
     assert (shape, number("launch_device").value) == (each.shape, 1)
     print(len(os.listdir(os.environ["HEDDLE_CACHE"])))"""
         counts = [
-            run(sys.executable, "-B", "-c", script, HEDDLE_CACHE=str(self.folder / "cache")).stdout.split()
+            run(
+                sys.executable, "-B", "-c", script, HEDDLE_CACHE=str(self.folder / "cache")
+            ).stdout.split()
             for _ in range(2)
         ]
         # A module and its one kernel are an entry each.

@@ -41,7 +41,9 @@ class Wheel(InFolder):
 
     def test_a_git_url_and_its_wheel_each_give_the_compiler_and_the_command(self):
         clone = self.folder / "clone"
-        url = repository_of(clone, "cli", "cmake", "dsl", "notebook", "python", "runtime", "schedules")
+        url = repository_of(
+            clone, "cli", "cmake", "dsl", "notebook", "python", "runtime", "schedules"
+        )
         commit = run("git", "-C", clone, "rev-parse", "HEAD").stdout.strip()
         from_url = self.environment_with("from_url", f"git+{url}@{commit}")
         (wheel,) = self.folder.glob("pip/wheels/**/heddle-*-cp310-abi3-*.whl")

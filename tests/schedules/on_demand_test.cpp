@@ -26,11 +26,13 @@ TEST(OnDemand, CompilesTheVariantThatTheWholeModuleWouldTakeAndNoOther) {
   const Array memory(f32, {1 << 20});
   std::set<std::string> taken;
   // The most general come first, and must not keep later calls from faster ones.
-  for (const Array& input : {memory.view({500, 512}, {1, 500}), memory.view({500, 512}, {512, 1}, 1),
-                             memory.view({500, 512}, {512, 1}), memory.view({900, 64}, {64, 1}),
-                             memory.view({500, 512}, {1024, 2})}) {
+  for (const Array& input :
+       {memory.view({500, 512}, {1, 500}), memory.view({500, 512}, {512, 1}, 1),
+        memory.view({500, 512}, {512, 1}), memory.view({900, 64}, {64, 1}),
+        memory.view({500, 512}, {1024, 2})}) {
     const Module own = module_for(op, input);
-    const std::string variant = whole.variants()[variant_taken(whole, with_outputs(whole, {input}))];
+    const std::string variant =
+        whole.variants()[variant_taken(whole, with_outputs(whole, {input}))];
     ASSERT_THAT(own.variants(), ::testing::ElementsAre(variant));
     EXPECT_EQ(kernels_of(own, variant), kernels_of(whole, variant));
     EXPECT_EQ(own.workspace_bytes({input}), whole.workspace_bytes({input}));

@@ -52,9 +52,9 @@ std::string object_file_of(const lower::CpuKernel& kernel) {
         rethrowing_halide_errors("compiling for the CPU", [&] { return compile(kernel); })};
   };
   if (kernel.is_hand_written || library_identity().empty()) return make()[0];
-  return cached(cat("cpu ", library_identity(), " ", lower::cpu_target().to_string(), "\n",
-                    key_of(kernel)),
-                make)[0];
+  return cached(
+      cat("cpu ", library_identity(), " ", lower::cpu_target().to_string(), "\n", key_of(kernel)),
+      make)[0];
 }
 
 // Halide's runtime takes long to start, and only hand-written pipelines and `print` need it.

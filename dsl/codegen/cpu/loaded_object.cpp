@@ -117,7 +117,8 @@ LoadedObject::LoadedObject(const std::string& file,
     if (section.sh_type != SHT_RELA || (sections.at(section.sh_info).sh_flags & SHF_ALLOC) == 0)
       continue;
     for (const auto& each : records<Elf64_Rela>(file, section.sh_offset, section.sh_size))
-      relocate(image + offsets[section.sh_info] + each.r_offset, each, links[ELF64_R_SYM(each.r_info)]);
+      relocate(image + offsets[section.sh_info] + each.r_offset, each,
+               links[ELF64_R_SYM(each.r_info)]);
   }
   if (mprotect(image, code_bytes, PROT_READ | PROT_EXEC) != 0)
     cannot_load("the system lets no new code run");

@@ -93,7 +93,8 @@ int sort_entries(int64_t keys, int64_t words, int64_t second_words, int64_t sort
   // With two words, an entry travels as its number, and finds them at the end.
   const bool carries_word = words != 0 && sorted_second_words == 0;
   for (int e = 0; e < count; ++e)
-    entries[e] = uint64_t{at<uint32_t>(keys)[e]} << 32 | (carries_word ? at<uint32_t>(words)[e] : e);
+    entries[e] =
+        uint64_t{at<uint32_t>(keys)[e]} << 32 | (carries_word ? at<uint32_t>(words)[e] : e);
   // So many that the key -1 of a dropped entry is greater in them than any other.
   int bits = 0;
   while (key_count >> bits != 0) ++bits;
@@ -115,8 +116,15 @@ int sort_rows(int64_t words, int64_t second_words, int64_t sorted, int64_t sorte
   const auto sort = second_words != 0 ? sort_each<uint64_t, 2>
                     : word_bytes == 8 ? sort_each<uint64_t, 1>
                                       : sort_each<uint32_t, 1>;
-  sort({{words, second_words}, {sorted, sorted_second_words}, scratch, begin, end, length, kept,
-        key_shift, key_bits});
+  sort({{words, second_words},
+        {sorted, sorted_second_words},
+        scratch,
+        begin,
+        end,
+        length,
+        kept,
+        key_shift,
+        key_bits});
   return 0;
 }
 

@@ -62,9 +62,9 @@ Expr power(const Expr& given, bool is_natural) {
   if (is_natural) {
     constexpr double kShortLn2 = 0.693359375;  // its product with `whole` is exact
     rest = (x - whole * like(x, kShortLn2)) - whole * like(x, M_LN2 - kShortLn2);
-    excess = rest + rest * rest *
-                        polynomial(rest, {0.5, 0.166665769, 0.0416665545, 0.00836319488,
-                                          0.00139262034});
+    excess =
+        rest + rest * rest *
+                   polynomial(rest, {0.5, 0.166665769, 0.0416665545, 0.00836319488, 0.00139262034});
   } else {
     excess = rest * polynomial(rest, {0.693147188, 0.240226508, 0.0555035711, 0.00961808256,
                                       0.00133908634, 0.000154531629});
@@ -81,7 +81,8 @@ struct Exponential {
     const Expr raised = x * like(x, M_LOG2E) + rounder(x);
     const Expr rest = x - (raised - rounder(x)) * like(x, M_LN2);
     std::vector<double> taylor{1};
-    while (taylor.size() < 9) taylor.push_back(taylor.back() / (static_cast<int>(taylor.size()) + 1));
+    while (taylor.size() < 9)
+      taylor.push_back(taylor.back() / (static_cast<int>(taylor.size()) + 1));
     excess = rest * polynomial(rest, taylor);
     scale = bits_as(f64, (bits_of(raised) + 1023) << 52);
   }

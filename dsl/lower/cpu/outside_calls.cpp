@@ -11,12 +11,11 @@ class OutsideCall {
   CpuKernel sort() {
     const Sort& sort = *node_.as<Sort>();
     const Expr count = root_.tensor.size(0);
-    return {call(kSortOnCpu,
-                 {address(input_, 0), address(input_, 1), address(input_, 2),
-                  address(node_, Sort::entries), address(node_, Sort::second_words),
-                  address(node_, Sort::starts), address(node_, Sort::groups),
-                  scratch(product({count, 8})), cast(i32, count), cast(i32, sort.key_count),
-                  cast(i32, sort.are_few)}),
+    return {call(kSortOnCpu, {address(input_, 0), address(input_, 1), address(input_, 2),
+                              address(node_, Sort::entries), address(node_, Sort::second_words),
+                              address(node_, Sort::starts), address(node_, Sort::groups),
+                              scratch(product({count, 8})), cast(i32, count),
+                              cast(i32, sort.key_count), cast(i32, sort.are_few)}),
             wide(1)};
   }
 
@@ -43,12 +42,12 @@ class OutsideCall {
     const Type term = input_.outputs[1].type;
     const Expr bins = root_.tensor.size(0);
     const int fraction = !term.is_float() ? 0 : is_half(term) ? fraction_bits(term) : 23;
-    return {call(kSumBinsOnCpu,
-                 {address(input_, 0), address(input_, 1),
-                  Call::make(Halide::Handle(), Call::make_struct, rows, Call::Intrinsic),
-                  scratch(product({bins, term.is_float() ? 16 : 0})), cast(i32, input_.shape()[0]),
-                  cast(i32, bins), fraction}),
-            wide(1)};
+    return {
+        call(kSumBinsOnCpu, {address(input_, 0), address(input_, 1),
+                             Call::make(Halide::Handle(), Call::make_struct, rows, Call::Intrinsic),
+                             scratch(product({bins, term.is_float() ? 16 : 0})),
+                             cast(i32, input_.shape()[0]), cast(i32, bins), fraction}),
+        wide(1)};
   }
 
  private:

@@ -16,7 +16,8 @@ constexpr int kLeastLanes = 4;
 struct Width {
   int most_operations, lanes, lanes_of_folds;
 };
-constexpr std::array kWidths{Width{64, 32, kMostLanes}, Width{128, 32, 32}, Width{320, 16, 16}, Width{INT32_MAX, 8, 8}};
+constexpr std::array kWidths{Width{64, 32, kMostLanes}, Width{128, 32, 32}, Width{320, 16, 16},
+                             Width{INT32_MAX, 8, 8}};
 constexpr int kLanesOfGathers = 16;
 // A point of so few operations takes a row of so few columns faster one by one than in pieces.
 constexpr int kFewOperations = 4, kFewColumns = 24;
@@ -45,10 +46,9 @@ Stmt in_vectors(Vectors& vectors, int lanes, const Expr& length, bool has_whole,
   steps.add(vectors.prefetches(length));
   // Masks are slow, so the last vector rather steps back over columns that are done.
   const bool steps_back = has_whole && has_rest && vectors.may_repeat();
-  const Expr wholes =
-      !has_whole ? wide(0)
-                 : steps_back ? select(length < lanes, wide(0), (length + (lanes - 1)) / lanes)
-                              : length / lanes;
+  const Expr wholes = !has_whole   ? wide(0)
+                      : steps_back ? select(length < lanes, wide(0), (length + (lanes - 1)) / lanes)
+                                   : length / lanes;
   const auto whole = [&](const Expr& k) {
     const Expr step = steps_back ? min(k * lanes, length - lanes) : k * lanes;
     return performed(vectors.at(step, lanes, const_true(lanes)));
@@ -71,7 +71,8 @@ Stmt piece_by_piece(const Row& row, int usual, const std::function<Stmt(const St
   const Stmt piece = piece_then(make_store(next, variable(kColumn, i64) + length, 0));
   const Stmt rounds = counted(0, 3, [&](const Expr& round) {
     const Expr left = row.end - start;
-    const Expr most = select(round == 0, min(left, usual), round == 1, left / kColumnsOfShortPieces, left);
+    const Expr most =
+        select(round == 0, min(left, usual), round == 1, left / kColumnsOfShortPieces, left);
     return counted(0, most, [&](const Expr&) {
       return IfThenElse::make(start < row.end, at_column(start, piece));
     });
@@ -108,8 +109,9 @@ RowCode along(const Row& row, const Point& point) {
     steps.let(length_name, values[0]);
     const Stmt fast = in_vectors(*vectors, lanes, length, has_whole, has_rest);
     const Expr first = steps.let(fresh_name("first"), column);
-    steps.add(is_sure ? fast
-                      : IfThenElse::make(values[1], fast, one_by_one(first, first + length, point)));
+    steps.add(is_sure
+                  ? fast
+                  : IfThenElse::make(values[1], fast, one_by_one(first, first + length, point)));
     steps.add(rest);
     return steps.nested();
   };

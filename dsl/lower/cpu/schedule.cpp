@@ -32,7 +32,8 @@ Expr sum_in_bins(StageGraph& graph, bool only_sure_ones) {
   Expr condition;
   for (const Stage& stage : std::vector(graph.stages)) {
     const auto* sum = dynamic_cast<const ops::Accumulate*>(output_of(stage.tensor).made_by.get());
-    if (sum == nullptr || !sum->unsorted || stage.definition.get() != &stage.tensor.node()) continue;
+    if (sum == nullptr || !sum->unsorted || stage.definition.get() != &stage.tensor.node())
+      continue;
     const Expr& pays = sum->unsorted->pays;
     if (only_sure_ones && known_value(pays) != 1) continue;
     graph.redefine(stage.tensor, sum->unsorted->result.node());

@@ -28,8 +28,8 @@ Expr chosen(const Expr& condition, const Expr& a, const Expr& b) {
 Expr columns_until_negative(const Expr& distance, const Expr& fall) {
   const Expr never = wide(Expr(INT64_MAX));
   if (const auto known = constant_value(fall)) return *known > 0 ? distance / fall + 1 : never;
-  const Expr quotient = Call::make(i64, Call::div_round_to_zero, {distance, max(fall, 1)},
-                                   Call::PureIntrinsic);
+  const Expr quotient =
+      Call::make(i64, Call::div_round_to_zero, {distance, max(fall, 1)}, Call::PureIntrinsic);
   return select(fall <= 0, never, fall == 1, distance + 1, quotient + 1);
 }
 

@@ -52,7 +52,9 @@ bool are_adjacent(const Expr& code, const Shape& domain, int outer, int inner) {
                                                           : Expr();
   };
   const Expr rest = replace(code, without_pairs);
-  const auto is_used = [&](int axis) { return uses(rest, axis_variable(axis).as<Variable>()->name); };
+  const auto is_used = [&](int axis) {
+    return uses(rest, axis_variable(axis).as<Variable>()->name);
+  };
   return !is_used(outer) && !is_used(inner);
 }
 
@@ -245,7 +247,8 @@ class Tiles {
     const Expr own_slot =
         is_along_sequence_ ? variable(kLane, i64) : column - variable(kFirstColumn, i64);
     return with_expression(point, replace(as_expression(point), [&](const Expr& e) {
-                             if (e.as<Cast>() != nullptr) return equal(e, wide_axis) ? column : Expr();
+                             if (e.as<Cast>() != nullptr)
+                               return equal(e, wide_axis) ? column : Expr();
                              if (e.as<Variable>() == nullptr) return Expr();
                              if (equal(e, slot)) return own_slot;
                              return equal(e, axis) ? variable(kNarrowColumn) : Expr();
@@ -281,11 +284,11 @@ class Tiles {
       return code.loop;
     };
     const bool may_be_long = !fused_.empty() && is_const_zero(begin);
-    const Stmt terms =
-        !may_be_long ? run(begin, end)
-                     : counted(0, ceil_div(end, kLongestRun), [&, end = end](const Expr& k) {
-                         return run(k * kLongestRun, min((k + 1) * kLongestRun, end));
-                       });
+    const Stmt terms = !may_be_long
+                           ? run(begin, end)
+                           : counted(0, ceil_div(end, kLongestRun), [&, end = end](const Expr& k) {
+                               return run(k * kLongestRun, min((k + 1) * kLongestRun, end));
+                             });
     Steps steps;
     steps.add(in_lanes(lanes, in_columns(work_.start)));
     steps.add(over_sequence(terms));

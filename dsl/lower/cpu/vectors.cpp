@@ -221,7 +221,8 @@ Stmt Vectors::prefetches(const Expr& columns) {
         Steps row;
         const Expr first = evaluated({in_step(once(offset), fold, cast(i32, k))}, row)[0];
         row.add(counted(0, lines, [&](const Expr& line) {
-          const Values place{variable(text_of(load), Halide::Handle()), first + line * per_line, 1, 0};
+          const Values place{variable(text_of(load), Halide::Handle()), first + line * per_line, 1,
+                             0};
           return Evaluate::make(Call::make(load->type, Call::prefetch, place, Call::Intrinsic));
         }));
         return row.nested();

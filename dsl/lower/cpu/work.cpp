@@ -31,7 +31,8 @@ bool follows(const Expr& coordinate, const Halide::Var& axis) {
   if (as_read(coordinate) || !depends_on(coordinate, axis)) return false;
   const Values v = operands_of(coordinate);
   if (coordinate.as<Mul>() != nullptr || coordinate.as<Div>() != nullptr)
-    return is_short_stride(v[1]) ? follows(v[0], axis) : is_short_stride(v[0]) && follows(v[1], axis);
+    return is_short_stride(v[1]) ? follows(v[0], axis)
+                                 : is_short_stride(v[0]) && follows(v[1], axis);
   const auto is_moved = [&](const Expr& operand) { return depends_on(operand, axis); };
   return v.empty() || follows(*std::find_if(v.begin(), v.end(), is_moved), axis);
 }

@@ -118,7 +118,9 @@ class Eagerly(unittest.TestCase):
 
     def test_an_overwritten_tensor_is_known_to_autograd(self):
         (p,) = random(4)
-        with self.assertRaisesRegex(hd.Error, "decay overwrites an argument, so it has no gradient"):
+        with self.assertRaisesRegex(
+            hd.Error, "decay overwrites an argument, so it has no gradient"
+        ):
             decay(p, 0.5)
         loss = (p * p).sum()
         with torch.no_grad():
@@ -143,7 +145,11 @@ class Eagerly(unittest.TestCase):
         results = []
         for is_reentrant in None, False, True:
             with torch.autocast(DEVICE, torch.bfloat16):
-                y = layer(x) if is_reentrant is None else checkpoint(layer, x, use_reentrant=is_reentrant)
+                y = (
+                    layer(x)
+                    if is_reentrant is None
+                    else checkpoint(layer, x, use_reentrant=is_reentrant)
+                )
                 assert_close(y, reference(layer.linear(x), x, layer.w)[0])
             x.grad = layer.w.grad = None
             y.square().sum().backward()
@@ -237,4 +243,6 @@ torch.testing.assert_close(torch.export.load("layer.pt2").module()(x), want)"""
     def test_meta_tensors_give_shapes_and_layouts(self):
         x = torch.empty(2, 8, 4, 4, device="meta").to(memory_format=torch.channels_last)
         y = hd.operator(lambda x: hd.pad(x.half(), (1, 1)))(x)
-        self.assertEqual((y.shape, y.stride(), y.dtype), ((2, 8, 4, 6), (192, 1, 48, 8), torch.half))
+        self.assertEqual(
+            (y.shape, y.stride(), y.dtype), ((2, 8, 4, 6), (192, 1, 48, 8), torch.half)
+        )

@@ -73,7 +73,8 @@ TEST_P(Accumulate, AFusedProductReachesTheSumUnroundedAndIsNeverStored) {
   const Module module = built({x, w, tail, head, user::message_passing(x, w, tail, head)});
   EXPECT_TRUE(close_to(module.run({nodes, weights, tails, heads})[0],
                        Array::of(f64, {20, 16}, sums), kOneRounding, 1e-6));
-  EXPECT_LE(module.workspace_bytes({nodes, weights, tails, heads}), 60 * (runs_kernels() ? 32 : 40));
+  EXPECT_LE(module.workspace_bytes({nodes, weights, tails, heads}),
+            60 * (runs_kernels() ? 32 : 40));
 }
 
 TEST_P(Accumulate, AFaultInAFusedProducerStopsAnInPlaceCallToo) {
