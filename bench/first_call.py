@@ -1,4 +1,4 @@
-"""The time of an operator's first call in a new process on two cores: cold, and from the disk cache.
+"""Times an operator's first call in a new process on two cores: cold, and from the disk cache.
 
     python bench/first_call.py [--device cpu] [NAME ...]
 
@@ -18,7 +18,6 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-
 from bundles import heddle as hd
 
 CORES, RUNS = 2, 3

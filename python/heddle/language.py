@@ -1,6 +1,6 @@
 """The names of the package that need the compiler."""
 
-# ruff: noqa: F401, I001
+# ruff: noqa: I001
 # fmt: off
 from .dsl.compiled import Compiled, Target, build, in_place
 from .dsl.define import (
@@ -40,3 +40,25 @@ from .dsl.warp import (
 )
 from .operators.decorator import Operator, operator
 from .operators.tracing import Scheduled
+
+# Type checkers hide a name that is only imported.
+__all__ = [
+    "Bags", "Compiled", "Expr", "Grouping", "Keyed", "NewRows", "Number", "Operator", "Placed",
+    "Reducer", "Requirement", "Rows", "Scalar", "Schedule", "Scheduled", "Segments", "Size",
+    "Stage", "Target", "Tensor", "TuneOptions", "TuneResult", "abs", "accumulate", "acos", "acosh",
+    "all_lanes", "any_lane", "approx_exp", "arange", "asin", "asinh", "atan", "atan2", "atanh",
+    "ballot", "broadcast", "build", "cast", "cat", "ceil", "check_data", "check_index", "clamp",
+    "combine_into", "compute", "copysign", "cos", "cosh", "custom_gradient", "default_schedule",
+    "embedding_bag", "embedding_bag_backward", "ensemble_rowwise_adagrad", "erf", "erfc", "exp",
+    "exp2", "expm1", "floor", "fma", "fmod", "fold", "full", "full_like", "gelu", "gradients",
+    "group_bags", "group_by", "group_entries", "group_keyed", "group_scatter",
+    "grouping_placeholder", "heat_map", "if_then_else", "in_place", "isinf", "isnan", "likely",
+    "log", "log1p", "log2", "masked_scatter_backward", "masked_select", "materialize", "maximum",
+    "minimum", "ones", "operator", "pad", "pad_backward", "partition_point", "place", "place_into",
+    "placeholder", "pow", "random_uniform", "random_word", "rarely", "reduce", "reduce_axis",
+    "reduce_segments", "reinterpret", "relu", "round", "round_stochastically", "row_major_position",
+    "rowwise_adagrad", "rsqrt", "saturating_cast", "scan", "scan_total", "segments_of", "shuffle",
+    "shuffle_down", "shuffle_up", "shuffle_xor", "sigmoid", "silu", "sin", "sinh", "softplus",
+    "split_gradients", "sqrt", "stack", "stop_gradient", "tan", "tanh", "trunc", "uniform",
+    "unravel", "update_rows", "where", "zeros", "zeros_like",
+]

@@ -33,7 +33,7 @@ class Language(unittest.TestCase):
             lambda a, b, k: -a % 1.5 + a // b + abs(b) ** 1.5,
             lambda a, b, k: k // -3 + k % -3 + 7 // (k | 1) + k % (k | 1) + k / 4,
             lambda a, b, k: (~k & 5 ^ k << 2) + (k >> 1) + k**2,
-            lambda a, b, k: (a < b) & (k != 0) | (k == 2) ^ (0.5 >= a),
+            lambda a, b, k: (a < b) & (k != 0) | (k == 2) ^ (a <= 0.5),
         ]
         arrays = floats(9), floats(9), np.arange(-4, 5, dtype="i4")
         self.alike(spellings, *arrays)

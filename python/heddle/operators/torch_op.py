@@ -213,7 +213,8 @@ _library.define(
     tags=torch.Tag.pt2_compliant_tag,
 )
 _library.define(
-    "run_(str program, Tensor(a!)[] written, Tensor[] read, SymInt[] integers, float[] reals) -> ()",
+    "run_(str program, Tensor(a!)[] written, Tensor[] read, SymInt[] integers, float[] reals)"
+    " -> ()",
     tags=torch.Tag.pt2_compliant_tag,
 )
 _library.impl("run", _implementation(_run), "CompositeExplicitAutograd")

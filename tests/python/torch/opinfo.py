@@ -53,9 +53,7 @@ def copy_of(x, dtype, device):
 def results_of(op, sample, dtype, device):
     def arguments():
         given = sample.input, sample.args, sample.kwargs
-        return tree_map_only(
-            torch.Tensor, lambda x: copy_of(x, dtype, x.device if x.is_cpu else device), given
-        )
+        return tree_map_only(torch.Tensor, lambda x: copy_of(x, dtype, x.device if x.is_cpu else device), given)
 
     x, args, kwargs = given = arguments()
     y = op(x, *args, **kwargs)
@@ -137,12 +135,7 @@ def cases(options):
             of_each_type.append([*op.sample_inputs(options.device, dtype, has_gradient)])
         for at, samples in enumerate(zip(*of_each_type, strict=False)):
             sample = samples[at % len(dtypes)]
-            yield (
-                op,
-                at,
-                sample.noncontiguous() if at % 3 == 2 else sample,
-                dtypes[at % len(dtypes)],
-            )
+            yield op, at, sample.noncontiguous() if at % 3 == 2 else sample, dtypes[at % len(dtypes)]
         if op.error_inputs_func:
             for at, bad in enumerate(op.error_inputs(options.device)):
                 yield op, at, bad.sample_input, None

@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import unittest
 import warnings
-from typing import Any
-from unittest import mock
 
 import heddle
 import torch

@@ -94,9 +94,7 @@ class Operators(unittest.TestCase):
             self.assertEqual([g.tolist() for g in grads], [[0, 2, 3, 0, 5], [4, 1, 4]])
 
     def test_scatter_add(self):
-        self.check(
-            "scatter_add", lambda f, t: (f(4, 2), 0, t([[3], [0], [3]]).expand(3, 2), f(3, 2))
-        )
+        self.check("scatter_add", lambda f, t: (f(4, 2), 0, t([[3], [0], [3]]).expand(3, 2), f(3, 2)))
 
     def test_scatter_reduce(self):
         self.check(

@@ -166,10 +166,7 @@ class FallingThrough(unittest.TestCase):
         x, index = graph(device)
         y, source = x.detach().clone(), x.new_ones(5, 8)
         message = "index_add.* 4" if device == "cuda" else "index out of range|out of bounds"
-        with (
-            self.assertRaisesRegex((RuntimeError, IndexError, heddle.Error), message),
-            override(device),
-        ):
+        with self.assertRaisesRegex((RuntimeError, IndexError, heddle.Error), message), override(device):
             y.index_add_(0, index + 1, source)
             heddle.check()
         if device == "cuda":
@@ -189,9 +186,7 @@ class FallingThrough(unittest.TestCase):
                 later()
 
     def test_a_device_that_it_does_not_know(self):
-        with self.assertRaisesRegex(
-            heddle.Error, "takes the devices 'cuda' and 'cpu', but got 'mps'"
-        ):
+        with self.assertRaisesRegex(heddle.Error, "takes the devices 'cuda' and 'cpu', but got 'mps'"):
             override("mps")
 
 
@@ -298,9 +293,7 @@ class Company(unittest.TestCase):
         def results():
             slope = torch.func.jvp(lambda x: pass_messages(x, index), (x,), (x,))
             batch = torch.vmap(pass_messages, (0, None))(x[None], index)
-            (first,) = torch.autograd.grad(
-                pass_messages(x, index).exp().sum(), x, create_graph=True
-            )
+            (first,) = torch.autograd.grad(pass_messages(x, index).exp().sum(), x, create_graph=True)
             return slope, batch, torch.autograd.grad(first.exp().sum(), x)
 
         expected = results()
