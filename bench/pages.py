@@ -34,9 +34,15 @@ def target(row: Row) -> str:
     return f"{row['target']:.2f}{', missed' if is_over(row) else ''}" if "target" in row else ""
 
 
+def without_paths(command: str) -> str:
+    for flag, name in ("--json", "run.json"), ("--peers-from", "earlier.json"):
+        command = re.sub(rf"'{flag}=[^']*'|{flag}[ =]('[^']*'|\S+)", f"{flag} {name}", command)
+    return command
+
+
 def machine(run: dict[str, Any]) -> str:
     return (
-        f"One run of `{run['command']}`\n"
+        f"One run of `{without_paths(run['command'])}`\n"
         f"on an {run['device']}, with CUDA {run['cuda']} and PyTorch {run['pytorch']}."
     )
 

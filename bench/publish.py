@@ -11,22 +11,34 @@ from typing import Any
 
 from chart import chart_svg, entries_svg
 from gradients.publish import publish_gradients
-from pages import ROOT, Row, Rows, beside_floor, fill_in, origin, table, target, time, write
+from headlines import CLEAR_LEAD, headline_table, mean_speedup, overall
+from pages import (
+    ROOT,
+    Row,
+    Rows,
+    beside_floor,
+    fill_in,
+    origin,
+    table,
+    target,
+    time,
+    without_paths,
+    write,
+)
 from peer_names import PEERS, fastest_like_heddle, fastest_peer
-from publish_gallery import publish_gallery
+from production.publish import publish_gallery
 from targets import verdicts
 
 SIZES = {"1": "Full", "0.01": "1/100", "10": "10 times"}
-CLEAR_LEAD = 1.02  # a peer that is ahead by less is level
 HEADLINES = {
     "pad.replicate2d": "Replicate pad, [32, 64, 256, 256]",
     "fused.silu_pad3d": "SiLU and a 3-D pad, fused",
     "scatter.masked_flat": "`masked_scatter`, 2^27 elements",
-    "accumulate.index_add_graph": "`index_add`, 2^21 rows of 128, rounded once and repeatable",
+    "accumulate.index_add_graph": "`index_add`, 2^21 rows of 128",
     "accumulate.embedding_bag": "`embedding_bag`, 65,536 bags of 32",
-    "accumulate.rowwise_adagrad": "Row-wise Adagrad on those bags, fused",
-    "fused.moe_combine": "A user's mixture-of-experts combine",
-    "user.softmax": "A user's softmax, [32768, 4096]",
+    "accumulate.rowwise_adagrad": "Row-wise Adagrad on those bags",
+    "fused.moe_combine": "A mixture-of-experts combine",
+    "user.rms_norm": "RMSNorm, [32768, 4096]",
 }
 
 
@@ -115,13 +127,15 @@ def by_entries(sweeps: dict[str, Rows]) -> str:
     return f"{chart}\n\n{table(['Workload', 'Entries', *AGAINST_PEERS], lines)}"
 
 
-def headlines(rows: Rows) -> str:
-    def line(label: str, row: Row) -> list[str]:
-        ours = time(row, "floor"), f"**{time(row, 'heddle')}**"
-        return [label, *ours, time(row, "eager"), *peer_cells(row, fastest_peer(row))]
-
-    head = ["Operator", "Floor", "Heddle", "PyTorch", "Fastest peer", "Which"]
-    return table(head, (line(label, rows[name]) for name, label in HEADLINES.items()))
+def headlines(rows: Rows, device: str) -> str:
+    workloads = {name: row for name, row in rows.items() if ":" not in name}
+    even = {name: row for name, row in workloads.items() if not name.startswith("skew.")}
+    return (
+        f"{headline_table(f'The library, on an {device}', HEADLINES, rows)}\n\n"
+        f"{overall(workloads, 'docs/benchmarks.md#every-peer')} Without the"
+        f" {len(workloads) - len(even)} whose indices or values are skewed, the mean is"
+        f" {mean_speedup(even)}."
+    )
 
 
 def library_origin(run: dict[str, Any]) -> str:
@@ -133,9 +147,8 @@ def library_origin(run: dict[str, Any]) -> str:
         f" {len(met)} are met."
     )
     if "peers_from" in run:
-        text += (
-            f"\nPeers' times are from an earlier run on that kind of card: `{run['peers_from']}`."
-        )
+        earlier = without_paths(run["peers_from"])
+        text += f"\nPeers' times are from an earlier run on that kind of card: `{earlier}`."
     return text
 
 
@@ -149,7 +162,7 @@ def publish_library(run: dict[str, Any]) -> None:
         "other sizes": other_sizes(small, large),
         "entries": by_entries(run["entries"]),
         "faster peers": faster_peers(run["scales"]),
-        "headlines": f"Microseconds in bf16 on an {run['device']}.\n\n{headlines(full)}",
+        "headlines": headlines(full, run["device"]),
     }
     aimed = {name: row for name, row in full.items() if "target" in row}
     write(ROOT / "docs/benchmarks.svg", chart_svg(aimed, run["device"]))

@@ -7,15 +7,16 @@ from statistics import geometric_mean
 from typing import Any
 
 from chart import widths_svg
+from headlines import headline_table, is_behind, overall
 from pages import ROOT, Row, Rows, beside_floor, fill_in, origin, table, target, time, write
 
 HEADLINES = {
     "add_rms_norm": "Residual and RMSNorm, [16384, 4096]",
-    "rms_norm_backward": "Both gradients of RMSNorm",
     "cross_entropy_gradient": "Cross-entropy and its gradient, [2048, 128256]",
     "quantize_fp8": "Rows to fp8, [32768, 4096]",
     "causal_conv1d": "Causal convolution and SiLU, [16, 4096, 2048]",
     "linear_recurrence": "A linear recurrence, [8, 4096, 2048]",
+    "edge_softmax": "Softmax over the unsorted edges of a graph",
 }
 PEERS = "eager", "compiled"
 Widths = dict[str, dict[int, Row]]
@@ -32,7 +33,7 @@ def full_size(rows: Rows) -> str:
     )
 
 
-def few_rows(rows: Rows) -> str:
+def beside_peers(rows: Rows) -> str:
     lines = ([f"`{name}`", f"**{time(row, 'heddle')}**", *peers(row)] for name, row in rows.items())
     return table(["Case", "Heddle", "Eager", "Compiled"], lines)
 
@@ -51,12 +52,9 @@ def batch_invariant(widths: Widths, batches: Rows) -> str:
     return table(["Operator", "Even widths", "Odd widths", "Few rows"], map(line, widths))
 
 
-def headlines(rows: Rows) -> str:
-    def line(label: str, row: Row) -> list[str]:
-        return [label, time(row, "floor"), f"**{time(row, 'heddle')}**", *peers(row)]
-
-    head = ["A user's operator", "Floor", "Heddle", "PyTorch", "`torch.compile`"]
-    return table(head, (line(label, rows[name]) for name, label in HEADLINES.items()))
+def headlines(rows: Rows, device: str) -> str:
+    some = headline_table(f"Operators of real models, on an {device}", HEADLINES, rows)
+    return f"{some}\n\n{overall(rows, 'docs/gallery.md#at-full-size')}"
 
 
 def publish_gallery(run: dict[str, Any]) -> None:
@@ -72,12 +70,12 @@ def publish_gallery(run: dict[str, Any]) -> None:
     parts = {
         "gallery origin": origin(run, full),
         "full size": full_size(full),
-        "few rows": few_rows(few),
+        "few rows": beside_peers(few),
         "batch invariant": batch_invariant(widths, few),
-        "gallery headlines": (
-            f"Written plainly, with a symbolic batch and no schedule, on an {run['device']}."
-            f"\n\n{headlines(full)}"
+        "gallery faster peers": beside_peers(
+            {n: r for n, r in (full | few).items() if is_behind(r)}
         ),
+        "gallery headlines": headlines(full, run["device"]),
     }
     write(ROOT / "docs/widths.svg", widths_svg(widths, run["device"]))
     for page in ("README.md", "docs/gallery.md"):
