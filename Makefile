@@ -14,7 +14,7 @@ APP_KERNELS := pad_in_c/heddle_kernels/pad_image \
   $(addprefix embedding_in_a_graph/heddle_kernels/,adagrad_step pooled_error)
 TIDY_STAMPS = $(patsubst %,build/lint/%.ok,$(filter %.cpp %.c,$(CXX_FILES)))
 
-.PHONY: all demo notebooks lab repl test test-pytorch cuda12 fuzz lint tidy format package kit publish clean
+.PHONY: all demo notebooks lab repl test test-pytorch cuda12 fuzz lint tidy format docs package kit publish clean
 .DELETE_ON_ERROR:
 
 all: build/build.ninja
@@ -67,6 +67,9 @@ format: .deps/dev.stamp
 	@clang-format -i $(CXX_FILES)
 	ruff format
 
+docs: .deps/docs.stamp
+	.deps/docs/bin/python -B docs/site/build.py build/docs
+
 package: build/build.ninja
 	cmake --build --preset default -j $(JOBS) --target heddle_command heddle_runtime_static heddle_runtime_shared
 	cpack --config build/CPackConfig.cmake -B build
@@ -95,7 +98,8 @@ $(CUDA12): .deps/%.stamp: cmake/requirements-%.txt | .deps/paths.cmake
 
 .deps/jupyter.stamp: notebook/environment.txt
 .deps/pytorch.stamp: cmake/environment-pytorch.txt
-.deps/jupyter.stamp .deps/pytorch.stamp: .deps/%.stamp:
+.deps/docs.stamp: cmake/environment-docs.txt
+.deps/jupyter.stamp .deps/pytorch.stamp .deps/docs.stamp: .deps/%.stamp:
 	$(if $(CONDA),,$(error Installing $* needs micromamba or conda on the PATH. To get micromamba, \
 	  see https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html))
 	rm -rf .deps/$*

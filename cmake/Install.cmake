@@ -29,7 +29,7 @@ if(NOT HEDDLE_RUNTIME_ONLY)
   install(EXPORT HeddleCompiler NAMESPACE Heddle:: DESTINATION ${package})
   install(DIRECTORY dsl/include/ schedules/include/ notebook/include/ cli/include/ DESTINATION include)
   install(FILES ${HEDDLE_HALIDE_INCLUDE_DIR}/Halide.h DESTINATION ${third_party})
-  install(DIRECTORY docs/ DESTINATION ${documents})
+  install(DIRECTORY docs/ DESTINATION ${documents} PATTERN site EXCLUDE)
   heddle_install_licences(compiler ${documents}/licences xxhash cli11 nlohmann_json)
 
   set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME third_party)

@@ -1,0 +1,93 @@
+"""A page for each part of the Python package. Griffe reads the source, so nothing is imported."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import griffe
+
+INTRODUCTION = """\
+# Python
+
+These pages are made from the package's source. [Operators in Python](../docs/python.md) explains
+how the parts fit together. A function that is listed with no arguments takes PyTorch's, and
+tensors also have PyTorch's operators, such as `+` and `<`.
+"""
+SPECIAL_METHODS = "__call__", "__getitem__"
+
+
+def signature(function: Any) -> str:
+    text: str = function.signature()
+    return text.replace("(self, /, ", "(").replace("(self, ", "(").replace("(self)", "()")
+
+
+def entry(kind: str, text: str, about: Any = None, members: str = "", option: str = "") -> str:
+    docstring = about.docstring.value if about is not None and about.docstring else ""
+    fence = "````" if members else "```"
+    return f"{fence}{{py:{kind}}} {text}\n{option}\n\n{docstring}\n\n{members}{fence}\n\n"
+
+
+def described_member(member: Any) -> str:
+    if member.is_function:
+        is_static = bool(member.labels & {"classmethod", "staticmethod"})
+        text = signature(member).replace("(cls, ", "(").replace("(cls)", "()")
+        return entry("method", text, member, option=":staticmethod:" if is_static else "")
+    annotation = f":type: {member.annotation}" if member.annotation else ""
+    return entry("attribute", member.name, member, option=annotation)
+
+
+def described(name: str, module: Any) -> str:
+    found = module.members.get(name)
+    if found is None or found.is_attribute:  # a function that another one made
+        return entry("data", name)
+    if found.is_function:
+        return entry("function", signature(found), found)
+    members = "".join(
+        described_member(member.final_target if member.is_alias else member)
+        for key, member in found.all_members.items()
+        if not key.startswith("_") or key in SPECIAL_METHODS
+    )
+    made_by = found.all_members.get("__init__")
+    arguments = signature(made_by).removeprefix("__init__").rpartition(" ->")[0] if made_by else ""
+    return entry("class", name + arguments, found, members)
+
+
+def exports(module: Any) -> dict[str, list[str]]:
+    """The public names that a module imports, by the module of Heddle that defines them."""
+    found = defaultdict(list)
+    for name, path in module.imports.items():
+        if path.startswith("heddle.") and not name.startswith("_") and not name.endswith("*"):
+            found[path.rpartition(".")[0]].append(name)
+    return found
+
+
+def write_python_reference(folder: Path, pages: Path) -> None:
+    loader = griffe.GriffeLoader(search_paths=[folder], allow_inspection=False)
+    heddle: Any = loader.load("heddle")
+    modules = loader.modules_collection
+    pages.mkdir()
+    index = {}
+
+    def write(title: str, text: str, package: str, names: dict[str, list[str]]) -> None:
+        entries = "".join(described(n, modules[path]) for path in names for n in names[path])
+        body = f"```{{py:currentmodule}} {package}\n```\n\n{entries}"
+        (pages / f"{title}.md").write_text(f"# {title}\n\n{text}\n\n{body}\n")
+        index[title] = text.partition("\n")[0].rstrip(".")
+
+    for path, names in exports(heddle["language"]).items():
+        write(path.rpartition(".")[2], modules[path].docstring.value, "heddle", {path: names})
+    types = "Element types.\nEach is also a name of the package, as in `heddle.bf16`."
+    write("dtypes", types, "heddle", {"heddle.dtypes": ["DType"]})
+    of_bundles = {"heddle": ["load"], **exports(heddle), "heddle._native": ["Error"]}
+    write("bundles", "Loading and calling bundles.", "heddle", of_bundles)
+    for package in (heddle["torch"], *heddle["torch"].modules.values()):
+        if not package.is_alias and package.is_init_module:
+            write(package.path, package.docstring.value, package.path, exports(package))
+
+    table = "".join(f"| [{title}]({title}.md) | {text} |\n" for title, text in index.items())
+    contents = "```{toctree}\n:hidden:\n\n" + "\n".join(index) + "\n```"
+    (pages / "index.md").write_text(
+        f"{INTRODUCTION}\n| Page | Holds |\n| --- | --- |\n{table}\n{contents}\n"
+    )
