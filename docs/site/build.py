@@ -33,7 +33,7 @@ def sidebar(readme: str) -> str:
 
 
 def write_manual(source: Path) -> None:
-    # Pages link to files anywhere in the repository.
+    # Pages may link to the files of these.
     for folder in ("bench", "docs", "tests", "tutorials"):
         shutil.copytree(ROOT / folder, source / folder, ignore=shutil.ignore_patterns("build"))
     for page in source.glob("docs/*.md"):

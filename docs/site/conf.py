@@ -9,6 +9,7 @@ smartquotes = False
 
 breathe_default_project = "heddle"
 breathe_default_members = ("members", "undoc-members")
+breathe_show_include = False
 suppress_warnings = ["duplicate_declaration.cpp"]  # each header opens the namespace again
 toc_object_entries_show_parents = "hide"
 

@@ -18,12 +18,14 @@ which is C, or `<heddle/bundle.h>`.
 
 def opening_comment(code: str) -> str:
     comment = code.partition("\n#")[0]
-    return re.sub(r"^(//|/\*| \*/?) ?", "", comment, flags=re.MULTILINE)
+    text = re.sub(r"^(//|/\*| \*/?) ?", "", comment, flags=re.MULTILINE)
+    return re.sub(r"docs/[\w-]+\.md", r"[\g<0>](../\g<0>)", text)
 
 
 def for_doxygen(code: str) -> str:
-    """Marks the plain comments that describe a declaration, which Doxygen would skip."""
+    """Drops what is private, and marks the plain comments that Doxygen would skip."""
     code = code[code.index("\n#") :]
+    code = re.sub(r"^( *) private:\n(?s:.*?)^\1};", r"\1};", code, flags=re.MULTILINE)
     code = re.sub(r"([;,]) +// (?!NOLINT)", r"\1 ///< ", code)
     code = re.sub(r"([;,]) +/\* ", r"\1 /**< ", code)
     return re.sub(r"^/\* (?!.*\*/\n\n)", "/** ", code, flags=re.MULTILINE)

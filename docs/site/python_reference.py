@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+import re
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -38,20 +40,54 @@ def described_member(member: Any) -> str:
     return entry("attribute", member.name, member, option=annotation)
 
 
+def assigned_together(cls: Any) -> list[str]:
+    """The methods from lines such as `sin, cos = map(...)`, which Griffe skips."""
+    return [
+        name.id
+        for owner in (cls, *cls.mro())
+        for node in ast.iter_child_nodes(ast.parse(owner.source).body[0])
+        if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Tuple)
+        for name in node.targets[0].elts
+        if isinstance(name, ast.Name) and not name.id.startswith("_")
+    ]
+
+
+def described_class(cls: Any) -> str:
+    members = [
+        described_member(member.final_target if member.is_alias else member)
+        for name, member in cls.all_members.items()
+        if not name.startswith("_") or name in SPECIAL_METHODS
+    ]
+    members += [entry("attribute", name) for name in assigned_together(cls)]
+    arguments = ""
+    if made_by := cls.all_members.get("__init__"):
+        arguments = signature(made_by).removeprefix("__init__").rpartition(" ->")[0]
+    return entry("class", cls.name + arguments, cls, "".join(members))
+
+
 def described(name: str, module: Any) -> str:
     found = module.members.get(name)
-    if found is None or found.is_attribute:  # a function that another one made
+    if found is None:  # assigned together with others
         return entry("data", name)
-    if found.is_function:
-        return entry("function", signature(found), found)
-    members = "".join(
-        described_member(member.final_target if member.is_alias else member)
-        for key, member in found.all_members.items()
-        if not key.startswith("_") or key in SPECIAL_METHODS
+    if found.is_attribute:
+        return entry("data", name, found, option=f":value: {found.value}")
+    return (
+        entry("function", signature(found), found) if found.is_function else described_class(found)
     )
-    made_by = found.all_members.get("__init__")
-    arguments = signature(made_by).removeprefix("__init__").rpartition(" ->")[0] if made_by else ""
-    return entry("class", name + arguments, found, members)
+
+
+def helper_types(module: Any, exported: list[str]) -> list[str]:
+    """The module's other classes and aliases, which its signatures name."""
+    return [
+        name
+        for name, member in module.members.items()
+        if re.fullmatch("[A-Z][a-z]\\w*", name) and not member.is_alias and name not in exported
+    ]
+
+
+def listed(package: str, module: Any, names: list[str]) -> str:
+    entries = "".join(described(name, module) for name in names)
+    return f"```{{py:currentmodule}} {package}\n```\n\n{entries}"
 
 
 def exports(module: Any) -> dict[str, list[str]]:
@@ -70,16 +106,22 @@ def write_python_reference(folder: Path, pages: Path) -> None:
     pages.mkdir()
     index = {}
 
-    def write(title: str, text: str, package: str, names: dict[str, list[str]]) -> None:
-        entries = "".join(described(n, modules[path]) for path in names for n in names[path])
-        body = f"```{{py:currentmodule}} {package}\n```\n\n{entries}"
-        (pages / f"{title}.md").write_text(f"# {title}\n\n{text}\n\n{body}\n")
+    def write(
+        title: str, text: str, package: str, names: dict[str, list[str]], rest: str = ""
+    ) -> None:
+        body = "".join(listed(package, modules[path], names[path]) for path in names)
+        (pages / f"{title}.md").write_text(f"# {title}\n\n{text}\n\n{body}{rest}")
         index[title] = text.partition("\n")[0].rstrip(".")
 
-    for path, names in exports(heddle["language"]).items():
-        write(path.rpartition(".")[2], modules[path].docstring.value, "heddle", {path: names})
-    types = "Element types.\nEach is also a name of the package, as in `heddle.bf16`."
-    write("dtypes", types, "heddle", {"heddle.dtypes": ["DType"]})
+    for path, names in sorted(
+        exports(heddle["language"]).items(), key=lambda item: ".dsl." in item[0]
+    ):
+        module = modules[path]
+        types = helper_types(module, names) if ".dsl." in path else []
+        rest = f"## Types in these signatures\n\n{listed(path, module, types)}" if types else ""
+        write(module.name, module.docstring.value, "heddle", {path: names}, rest)
+    text = "Element types.\nEach is also a name of the package, as in `heddle.bf16`."
+    write("dtypes", text, "heddle", {"heddle.dtypes": ["DType"]})
     of_bundles = {"heddle": ["load"], **exports(heddle), "heddle._native": ["Error"]}
     write("bundles", "Loading and calling bundles.", "heddle", of_bundles)
     for package in (heddle["torch"], *heddle["torch"].modules.values()):
