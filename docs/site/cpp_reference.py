@@ -17,8 +17,11 @@ which is C, or `<heddle/bundle.h>`.
 
 
 def opening_comment(code: str) -> str:
+    """The comment on the whole header, or else that on its first declaration."""
     comment = code.partition("\n#")[0]
-    text = re.sub(r"^(//|/\*| \*/?) ?", "", comment, flags=re.MULTILINE)
+    if comment.startswith("#"):
+        comment = "///" + code.partition("///")[2].partition("\n")[0]
+    text = re.sub(r"^(///?|/\*| \*/?) ?", "", comment, flags=re.MULTILINE)
     return re.sub(r"docs/[\w-]+\.md", r"[\g<0>](../\g<0>)", text)
 
 

@@ -125,7 +125,7 @@ def write_python_reference(folder: Path, pages: Path) -> None:
     of_bundles = {"heddle": ["load"], **exports(heddle), "heddle._native": ["Error"]}
     write("bundles", "Loading and calling bundles.", "heddle", of_bundles)
     for package in (heddle["torch"], *heddle["torch"].modules.values()):
-        if not package.is_alias and package.is_init_module:
+        if not package.is_alias and package.is_init_module and exports(package):
             write(package.path, package.docstring.value, package.path, exports(package))
 
     table = "".join(f"| [{title}]({title}.md) | {text} |\n" for title, text in index.items())
