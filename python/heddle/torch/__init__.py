@@ -1,5 +1,9 @@
-"""The library's operators with PyTorch's signatures, and `override`, which puts them in a model."""
+"""The library's operators with PyTorch's signatures, `override`, and embedding tables."""
 
+from .embeddings.bag import EmbeddingBag as EmbeddingBag
+from .embeddings.optimizers import EnsembleRowwiseAdagrad as EnsembleRowwiseAdagrad
+from .embeddings.optimizers import RowwiseAdagrad as RowwiseAdagrad
+from .embeddings.sharded import ShardedEmbeddingBags as ShardedEmbeddingBags
 from .functional import cumsum as cumsum
 from .functional import embedding as embedding
 from .functional import embedding_bag as embedding_bag
