@@ -23,6 +23,7 @@ CONTENTS = {
     "tests/data/released": ROOT / "tests/data/released",
     "as_programs.py": ROOT / "notebook/as_programs.py",
     "tutorials/notebooks": ROOT / "tutorials/notebooks",
+    "tutorials/sharded_dlrm": ROOT / "tutorials/sharded_dlrm",
     "python": BUILD / "python",
     **{
         f"tutorials/{app.parent.name}": app.parent
