@@ -57,7 +57,7 @@ void relocate(char* place, const Elf64_Rela& relocation, const Link& link) {
     case R_X86_64_PLT32: return put<int32_t>(place, from_here(link.jump.data()));
     case R_X86_64_GOTPCREL:
     case R_X86_64_GOTPCRELX:
-    case R_X86_64_REX_GOTPCRELX: return put<int32_t>(place, from_here(&link.address));
+    case R_X86_64_REX_GOTPCRELX: return put<int32_t>(place, from_here(&link));
     default: cannot_load("it has a relocation of kind ", kind);
   }
 }

@@ -26,7 +26,7 @@ bool has_loops(const Stage& stage) {
          !node.is<RowSort>();
 }
 
-// Has the sums of lone values that pay, for all sizes or else for some, do without their sorts.
+// Has the sums of scalar values that pay, for all sizes or else for some, do without their sorts.
 // Returns the condition for that, if there are any.
 Expr sum_in_bins(StageGraph& graph, bool only_sure_ones) {
   Expr condition;

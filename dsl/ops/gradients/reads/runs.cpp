@@ -44,8 +44,8 @@ std::optional<Runs> runs_at(const Expr& coordinate, const Share& share) {
   for (const auto& [first, second] : {std::pair(sum->a, sum->b), std::pair(sum->b, sum->a)}) {
     const std::optional<graph::Read> start = graph::as_read(first);
     if (!is_low || !is_high || !start || start->index.size() != 1) continue;
-    const Runs runs{start->tensor, axis_of(start->index[0], share.domain),
-                    axis_of(without_widening(second), share.domain)};
+    Runs runs{start->tensor, axis_of(start->index[0], share.domain),
+              axis_of(without_widening(second), share.domain)};
     const auto is_next = [&](const graph::Read& end) {
       return end.tensor == runs.offsets && constant_in(end.index[0] - start->index[0]) == 1;
     };
@@ -57,15 +57,14 @@ std::optional<Runs> runs_at(const Expr& coordinate, const Share& share) {
 }
 
 // For each of `positions`, the run that may hold it. The search goes through the greatest offset so
-// far, so offsets that fall, as where a batch is filled up with -1, do no harm unless a run
-// follows.
+// far, so offsets may fall after the last run, as where a batch is filled up with -1.
 Tensor owners_of(const std::string& reader, const Tensor& offsets, const Expr& runs,
                  const Expr& positions) {
   const auto inside = [&](const Expr& b) {
     const Expr offset = cast(i64, offsets.read_or({b}, 0));
     return cast(i32, Halide::clamp(offset, make_zero(i64), cast(i64, positions)));
   };
-  const std::string name = offsets.name();
+  const std::string& name = offsets.name();
   const Tensor reached =
       scan(name + "_reached", compute(name + "_inside", {runs + 1}, inside), 0, Reducer::max());
   const Tensor starts = materialize(name + "_starts", {runs + 1}, [&](const Expr& b) {
