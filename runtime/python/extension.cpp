@@ -133,6 +133,7 @@ PyMODINIT_FUNC PyInit__native() {
                             method<bundle, 1>("bundle"),
                             method<describe, 1>("describe"),
                             method<key_of_call, 2>("key_of_call"),
+                            method<outline_of_call, 2>("outline_of_call"),
                             method<signature, 1>("signature"),
                             method<query, 2>("query"),
                             method<call, 6>("call"),

@@ -21,9 +21,9 @@ from ..dsl.tensor import Tensor
 from ..dsl.tuning import TuneOptions, TuneResult
 from . import keys
 from .definition import Definition
-from .forms import Form, Forms, constant_form, constant_of, tensor_form
-from .program import Runner
-from .ready import ReadyCalls, picker
+from .forms import Form, Forms, TensorForm, constant_form, constant_of, tensor_form
+from .program import Program, Runner
+from .ready import ReadyCalls, Run, Values, picker
 from .tracing import Scheduled, symbols_of
 from .trees import Structure, count_leaves, flatten
 
@@ -64,6 +64,16 @@ def _places_among_values(structure: Structure) -> dict[int, int]:
     }
 
 
+def _runner_for(
+    program: Program, tensors: Sequence[Any], numbers: Sequence[Any], is_torch: bool
+) -> Runner | None:
+    """A call that needs a gradient gets none, since autograd must see it."""
+    if is_torch and (needs := _torch_op().needs_of(program, tensors)):
+        _torch_op().training_for(program, needs).forward.runner_for(tensors, numbers)
+        return None
+    return program.runner_for(tensors, numbers)
+
+
 def _entry(definition: Definition, runner: Runner | None, is_torch: bool) -> Callable[..., Any]:
     """From the tensors and then the scalars, to the function's result."""
     trace, program, count = definition.trace, definition.program, len(definition.trace.inputs)
@@ -100,6 +110,7 @@ class Operator:
     def _forget(self) -> None:
         self._forms = Forms(self.__name__, self._define)
         self._ready = ReadyCalls()
+        self._outlines = ReadyCalls()  # which make a call of new sizes ready, without tracing
 
     def __repr__(self) -> str:
         return f"<heddle.operator {self._name}>"
@@ -122,10 +133,11 @@ class Operator:
             from . import dynamo
 
             return dynamo.call(self._serial, args, kwargs)
-        values, key = args + tuple(kwargs.values()), None
+        values = args + tuple(kwargs.values())
+        key: Values = ()
         if of_values := _torch_op().key_of(values):
-            key = of_values, *kwargs
-            if run := self._ready.find(key, values):
+            key = (of_values, *kwargs)
+            if run := self._ready.find(key, values) or self._with_new_sizes(key, values):
                 return run(values)
         return self._call(args, kwargs, key)
 
@@ -160,7 +172,7 @@ class Operator:
         call = Form(structure, tuple(map(_leaf_form, leaves)))
         return Forms(self.__name__, self._define).traced_for(call)
 
-    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any], key: object = None) -> Any:
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any], key: Values = ()) -> Any:
         leaves: list[Any] = []
         structure = flatten((args, kwargs), leaves)
         if _has_symbols(leaves):  # from another definition, into which it fuses
@@ -176,25 +188,17 @@ class Operator:
         if not is_torch and any(getattr(x, "requires_grad", False) for x in tensors):
             raise refusal(f"{self.__name__} has a gradient only if all its tensors are PyTorch's")
         definition, runner = self._compiled(definition, call, tensors, is_torch)
+        if key and is_torch:
+            self._remember(key, args + tuple(kwargs.values()), call, definition)
         run = _entry(definition, runner, is_torch)
-        if key is not None and is_torch:
-            values = args + tuple(kwargs.values())
-            taken = [at for at, leaf in enumerate(leaves) if is_torch_tensor(leaf)]
-            self._remember(key, values, structure, taken, definition, runner, run)
         return run(*tensors, *(call.leaves[at] for at in definition.scalar_leaves))
 
     def _compiled(
         self, definition: Definition, call: Form, tensors: Sequence[Any], is_torch: bool
     ) -> tuple[Definition, Runner | None]:
-        """A call that needs a gradient gets no runner, since autograd must see it."""
-
         def runner_of(definition: Definition) -> Runner | None:
-            program = definition.program
             numbers = [call.leaves[at] for at in definition.scalar_leaves]
-            if is_torch and (needs := _torch_op().needs_of(program, tensors)):
-                _torch_op().training_for(program, needs).forward.runner_for(tensors, numbers)
-                return None
-            return program.runner_for(tensors, numbers)
+            return _runner_for(definition.program, tensors, numbers, is_torch)
 
         try:
             return definition, runner_of(definition)
@@ -208,25 +212,40 @@ class Operator:
             runner_of(self._define(constant_form(call)))
         raise Error(obstacle)
 
-    def _remember(
-        self,
-        key: object,
-        values: tuple[Any, ...],
-        structure: Structure,
-        tensor_leaves: list[int],
-        definition: Definition,
-        runner: Runner | None,
-        run: Callable[..., Any],
-    ) -> None:
-        places, leaves = _places_among_values(structure), tensor_leaves + definition.scalar_leaves
+    def _with_new_sizes(self, key: Values, values: Values) -> Run | None:
+        outline, sizes = _torch_op().outline_of(values)
+        make_ready = self._outlines.find((outline, *key[1:]), values + sizes)
+        return make_ready(key, values, sizes) if make_ready else None
+
+    def _remember(self, key: Values, values: Values, call: Form, definition: Definition) -> None:
+        tensors = [at for at, leaf in enumerate(call.leaves) if isinstance(leaf, TensorForm)]
+        places, leaves = _places_among_values(call.structure), tensors + definition.scalar_leaves
         if not all(at in places for at in leaves):
             return
-        taken = [places[at] for at in leaves]
-        scalars = taken[len(tensor_leaves) :]
-        fixed = [at for at in range(len(values)) if at not in taken]
-        fixed += [scalars[at] for at in (runner.fixed_scalars if runner else ())]
-        pick = picker(taken)
-        self._ready.add(key, values, fixed, lambda values: run(*pick(values)))
+        taken, count = [places[at] for at in leaves], len(tensors)
+        fixed, pick = [at for at in range(len(values)) if at not in taken], picker(taken)
+        *earlier, own = self._forms.constant_sizes(call, definition)
+
+        def make_ready(key: Values, values: Values, sizes: Values) -> Run | None:
+            if any(all(sizes[at] == size for at, size in form.items()) for form in earlier):
+                return None
+            given = pick(values)
+            try:
+                runner = _runner_for(definition.program, given[:count], given[count:], True)
+            except Error:
+                return None
+            entry = _entry(definition, runner, True)
+
+            def run(values: Values) -> Any:
+                return entry(*pick(values))
+
+            read_by_host = [taken[count + at] for at in (runner.fixed_scalars if runner else ())]
+            self._ready.add(key, values, fixed + read_by_host, run)
+            return run
+
+        outline, sizes = _torch_op().outline_of(values)
+        constants = fixed + [len(values) + at for at in own]
+        self._outlines.add((outline, *key[1:]), values + sizes, constants, make_ready)
 
 
 @overload

@@ -105,16 +105,16 @@ def _scalars_for(number: int | float) -> list[ScalarForm]:
     return [ScalarForm(dtype) for dtype, least, end in ranges if least <= number < end]
 
 
-def _accepts(form: Form, call: Form) -> bool:
+def _accepts(form: Form, call: Form, but_for_constant_sizes: bool = False) -> bool:
     sizes: dict[str, str] = {}
-    for (_, wanted), (_, given) in zip(_slots(form), _slots(call), strict=True):
+    for ((_, axis), wanted), (_, given) in zip(_slots(form), _slots(call), strict=True):
         if isinstance(wanted, ScalarForm):
             fits = wanted in _scalars_for(_example(given))
         elif isinstance(wanted, str):
             # An axis of 1 broadcasts, so it means something else.
             fits = given != 1 and sizes.setdefault(wanted, _identity(given)) == _identity(given)
         else:
-            fits = _identity(wanted) == _identity(given)
+            fits = (but_for_constant_sizes and axis >= 0) or _identity(wanted) == _identity(given)
         if not fits:
             return False
     return True
@@ -183,6 +183,19 @@ class Forms(Generic[T]):
             family.traced.append((form, traced))
             self._warn_if_many(family, obstacle)
             return traced
+
+    def constant_sizes(self, call: Form, taken: T) -> list[dict[int, int]]:
+        """By their places among the call's sizes, for each form that a call of other sizes would
+        be offered to. The last is the form of `taken`."""
+        found = []
+        with self._lock:
+            for form, traced in self._family(call).traced:
+                if _accepts(form, call, but_for_constant_sizes=True):
+                    sizes = enumerate(size for (_, axis), size in _slots(form) if axis >= 0)
+                    found.append({at: size for at, size in sizes if isinstance(size, int)})
+                if traced is taken:
+                    break
+        return found
 
     def retry_with_constants(self, call: Form, use: Callable[[T], U], obstacle: str) -> tuple[T, U]:
         """For a call that its open form refused."""

@@ -10,7 +10,7 @@ from typing import Any
 _MOST_KEYS = 4096
 _MOST_FOR_A_KEY = 16
 Values = tuple[Any, ...]
-Run = Callable[[Values], Any]
+Run = Callable[..., Any]
 
 
 def picker(places: Sequence[int]) -> Callable[[Values], Values]:

@@ -34,6 +34,12 @@ def key_of(values: tuple[Any, ...]) -> object:
     return key and (key, torch.is_grad_enabled())
 
 
+def outline_of(values: tuple[Any, ...]) -> tuple[object, tuple[int, ...]]:
+    """For a call that has a key: what calls of other sizes may share with it, and its sizes."""
+    outline, sizes = _native.outline_of_call(values, _PLAIN)
+    return (outline, torch.is_grad_enabled()), sizes
+
+
 def is_traced(tensors: Sequence[Any]) -> bool:
     """Whether something other than Heddle must see the call, or its tensors have no data."""
     is_special = (type(x) not in _PLAIN or x.is_meta for x in tensors)

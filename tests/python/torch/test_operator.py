@@ -116,6 +116,26 @@ class Eagerly(unittest.TestCase):
             self.assertFalse(scaled(square.requires_grad_(), 2.0, dims).requires_grad)
         self.assertTrue(scaled(square, 2.0, dims).requires_grad)
 
+    def test_new_sizes_take_the_form_that_a_first_call_would(self):
+        @hd.operator
+        def with_its_form(x, y):
+            return x + y, hd.full((), sum(isinstance(size, int) for size in x.shape), hd.i32)
+
+        def constants(rows, width, other=None, order=(0, 1)):
+            x = torch.rand([(rows, width)[axis] for axis in order], device=DEVICE).permute(order)
+            y = torch.rand(other or (rows, width), device=DEVICE)
+            total, count = with_its_form(x, y)
+            assert_close(total, x + y, check_stride=True)
+            return int(count)
+
+        for rows in range(10, 20, 3):
+            self.assertEqual([constants(rows + at, 4 + at) for at in range(3)], [1, 0, 0])
+            self.assertEqual([constants(1, 4), constants(rows, 1)], [1, 1])
+            constants(rows, 5, other=(1, 5))
+            constants(rows, 5, order=(1, 0))
+            with self.assertRaisesRegex(hd.Error, "broadcast"):
+                constants(rows, 5, other=(rows + 1, 5))
+
     def test_an_overwritten_tensor_is_known_to_autograd(self):
         (p,) = random(4)
         with self.assertRaisesRegex(
