@@ -61,6 +61,9 @@ def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
 def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False) -> Tensor:
     """As `torch.gather`."""
     _refuse_options("gather", sparse_grad=sparse_grad)
+    if not index.numel():  # PyTorch lets it have any rank and type
+        index, shape = index.new_empty(0, dtype=torch.int64), index.shape
+        return definitions.index_select(input.flatten(), 0, index).view(shape)
     return definitions.gather(input, *index_of_rows(input, dim, index))
 
 

@@ -6,17 +6,21 @@ PyTorch derives each gradient as ever, and the operators that it calls for that 
 
 from __future__ import annotations
 
+import itertools
 import warnings
 from collections.abc import Callable
 from typing import Any, Protocol
 
 import torch
 
-from .._module import Fault
+from .._module import Fault, raise_visible_fault
 from .._native import Error
 from .routes import ROUTES, WITH_OWN_GRADIENT, WITH_ROUTED_GRADIENT, Route
 
 _MOST_REFUSALS = 256
+# An operator raises its own faults at its next call, but it may have none.
+_CALLS_BETWEEN_POLLS = 64
+_is_time_to_poll = itertools.cycle([True, *[False] * (_CALLS_BETWEEN_POLLS - 1)]).__next__
 _PLAIN = torch.Tensor, torch.nn.Parameter
 _modes = torch._C._len_torch_dispatch_stack
 _transforms = torch._C._are_functorch_transforms_active
@@ -65,6 +69,8 @@ def _routed(name: str, route: Route, original: Any, find_owner: FindOwner) -> Ca
         owner = find_owner()
         if owner is None or (has_own_gradient and _is_traced(args[0])):
             return original(keys, *args, **kwargs)
+        if _is_time_to_poll():
+            raise_visible_fault()
         try:
             outcome = attempt(owner.always, args, kwargs)
         except Fault:

@@ -23,9 +23,10 @@ Route = Callable[..., Any]
 # Below this, moving the data takes a GPU less time than the call takes the host.
 _FEWEST_MOVED = 1 << 20
 _SMALL = "small, and PyTorch's result is repeatable"
-_SORTS = "PyTorch needs no sort for it"
+_NO_SUM = "it sums nothing, and Heddle would gain no time"
 _INVALID = "PyTorch refuses these arguments"
 _EMPTY = "empty, or of rank 0"
+_OTHER_LAYOUT = "neither row-major nor channels-last"
 
 _FLOATS = torch.bfloat16, torch.float16, torch.float32, torch.float64
 _INTEGERS = torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64
@@ -93,12 +94,14 @@ def _is_channels_last(x: Tensor) -> bool | None:
 def _constant_pad(always: bool, x: Tensor, pads: Sequence[int], value: Any = 0) -> Any:
     if not always and x.numel() < _FEWEST_MOVED:
         return _SMALL
-    if max(pads, default=0) <= 0:
-        return "it only crops"
     if any(size + min(a, 0) + min(b, 0) < 0 for size, a, b in _padded_axes(x, pads)):
         return _INVALID
     if (keeps_layout := _is_channels_last(x)) is None:
-        return "neither row-major nor channels-last"
+        return _OTHER_LAYOUT
+    if max(pads, default=0) <= 0 and not (keeps_layout or x.is_contiguous()):
+        return _OTHER_LAYOUT  # which a crop alone keeps
+    if x.dtype in _INTEGERS and isinstance(value, float) and value.is_integer():
+        value = int(value)  # torch.nn.functional.pad makes a float of any value
     return (
         _obstacle(x)
         or _obstacle_to_number(value, x)
@@ -127,7 +130,7 @@ def _edge_pad(mode: str, axes: int, always: bool, x: Tensor, pads: Sequence[int]
     if not always and x.numel() < _FEWEST_MOVED:
         return _SMALL
     if (keeps_layout := _edges_keep_channels_last(axes, x)) is None:
-        return "neither row-major nor channels-last"
+        return _OTHER_LAYOUT
     return _obstacle_to_edges(axes, x, pads) or definitions.pad(x, mode, 0, keeps_layout, *pads)
 
 
@@ -138,7 +141,7 @@ def _edge_pad_backward(
     if grad.shape != (*x.shape[:-axes], *reversed(padded)) or grad.dtype != x.dtype:
         return _INVALID
     if (channels_last := _edges_keep_channels_last(axes, x)) is None:
-        return "neither row-major nor channels-last"
+        return _OTHER_LAYOUT
     return (
         _obstacle_to_edges(axes, x, pads)
         or _obstacle(grad, x)
@@ -201,9 +204,9 @@ def _cumsum(in_place: bool, always: bool, x: Tensor, dim: int, *, dtype: Any = N
         return _SMALL
     if in_place and own != x.dtype:
         return _INVALID
-    if (in_place or dtype is not None) and own not in _FLOATS:
-        if own not in _INTEGERS or x.dtype in _FLOATS:
-            return f"a sum of {x.dtype} as {own}"
+    is_covered = own in _FLOATS or (own in _INTEGERS and x.dtype not in _FLOATS)
+    if (in_place or dtype is not None) and not is_covered:
+        return f"a sum of {x.dtype} as {own}"
     return _obstacle(x) or definitions.cumsum(x, dim, dtype, in_place)
 
 
@@ -252,7 +255,7 @@ def _subscript_put(
     unsafe: bool = False,
 ) -> Any:
     if not accumulate:
-        return _SORTS
+        return _NO_SUM
     if obstacle := _obstacle_to_subscript(indices):
         return obstacle
     index = indices[0]
@@ -284,10 +287,10 @@ def _scatter(in_place: bool, always: bool, x: Tensor, dim: int, index: Tensor, s
     # In its deterministic mode PyTorch sorts too.
     always = always or torch.are_deterministic_algorithms_enabled()
     if not always and src.numel() < _FEWEST_MOVED:
-        return _SORTS
+        return _NO_SUM
     dim, index, by_rows = index_of_rows(x, dim, index, src)
     if not always and not by_rows:
-        return _SORTS
+        return _NO_SUM
     return _obstacle(x, index, src) or definitions.scatter(x, dim, index, src, by_rows, in_place)
 
 
@@ -315,7 +318,7 @@ def _scatter_reduce(
         return obstacle
     dim, index, by_rows = index_of_rows(x, dim, index, src)
     if reduce in ("amax", "amin") and not always and not (by_rows and src.numel() >= _FEWEST_MOVED):
-        return _SORTS
+        return _NO_SUM
     if reduce == "sum" and include_self:
         return definitions.scatter_add(x, dim, index, src, by_rows, in_place)
     return definitions.scatter_reduce(x, dim, index, src, reduce, include_self, by_rows, in_place)

@@ -1,15 +1,17 @@
 """heddle.torch's operators against PyTorch's."""
 
+import inspect
 import unittest
-
-import torch
-import torch.nn.functional as F
-from devices import DEVICES, floats
-from torch.testing import assert_close
-from torch.utils._python_dispatch import TorchDispatchMode
 
 import heddle
 import heddle.torch as ht
+import torch
+import torch.nn.functional as F
+from devices import DEVICES, floats
+from heddle.torch import functional
+from torch._dynamo.testing import CompileCounterWithBackend
+from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
 
 
 class Runs(TorchDispatchMode):
@@ -94,7 +96,9 @@ class Operators(unittest.TestCase):
             self.assertEqual([g.tolist() for g in grads], [[0, 2, 3, 0, 5], [4, 1, 4]])
 
     def test_scatter_add(self):
-        self.check("scatter_add", lambda f, t: (f(4, 2), 0, t([[3], [0], [3]]).expand(3, 2), f(3, 2)))
+        self.check(
+            "scatter_add", lambda f, t: (f(4, 2), 0, t([[3], [0], [3]]).expand(3, 2), f(3, 2))
+        )
 
     def test_scatter_reduce(self):
         self.check(
@@ -116,6 +120,30 @@ class Operators(unittest.TestCase):
 
     def test_embedding_bag(self):
         self.check("embedding_bag", lambda f, t: (t([3, 0, 3, 1, 1]), f(4, 2), t([0, 2, 2])))
+
+    def test_an_empty_index_of_any_rank_and_type(self):
+        x = floats(5, device="cpu")
+        y = ht.gather(x, 0, torch.empty(2, 0, dtype=torch.uint8))
+        self.assertEqual((y.shape, gradients(y, [x], y)[0].tolist()), ((2, 0), [0] * 5))
+
+    def test_they_compile_into_one_graph_for_any_size(self):
+        def model(library, x, index):
+            messages = library.index_select(x, 0, index)
+            return library.scatter_add(x, 0, index[:, None].expand_as(messages), messages)
+
+        counter = CompileCounterWithBackend("aot_eager")
+        compiled = torch.compile(model, backend=counter, fullgraph=True, dynamic=True)
+        for nodes, edges in (4, [3, 0, 3]), (6, [5, 1, 5, 0, 1]):
+            x, index = floats(nodes, 2, device=DEVICES[-1]), torch.tensor(edges).to(DEVICES[-1])
+            got, expected = compiled(ht, x, index), model(torch, x, index)
+            assert_close((got, gradients(got, [x], x)), (expected, gradients(expected, [x], x)))
+        self.assertEqual(counter.frame_count, 1)
+
+    def test_each_function_is_checked_above(self):
+        names = [n for n, f in inspect.getmembers(ht) if inspect.getmodule(f) is functional]
+        names.remove("functional")
+        self.assertGreater(len(names), 12)
+        self.assertEqual([name for name in names if not hasattr(self, f"test_{name}")], [])
 
 
 def gradients(y, arguments, grad):

@@ -1,18 +1,23 @@
 """heddle.torch.override() against plain PyTorch. opinfo.py has the wide sweep."""
 
+import contextlib
+import ctypes
 import gc
+import io
 import threading
 import unittest
+from unittest import mock
 
+import documents
+import heddle
 import torch
 import torch.nn.functional as F
 from devices import DEVICES, floats
+from heddle import _module
+from heddle.torch import definitions, override
+from heddle.torch.rows import index_of_rows
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
-
-import heddle
-from heddle.torch import override
-from heddle.torch.rows import index_of_rows
 
 EDGES = [3, 0, 3, 1, 3]
 
@@ -69,6 +74,12 @@ class Results(unittest.TestCase):
         self.check(lambda x: F.pad(x, (2, 1), "circular"), x, taken="_pad_circular")
 
     @on_each_device
+    def test_a_pad_of_labels(self, device):
+        with override(device, always=True) as routed:
+            labels = F.pad(torch.tensor([[4, 7]], device=device), (0, 1), value=-100)
+        self.assertEqual((labels.tolist(), routed.taken), ([[4, 7, -100]], {"constant_pad_nd": 1}))
+
+    @on_each_device
     def test_masks_in_place(self, device):
         def function(x, mask):
             return x.cos().masked_scatter_(mask, x)
@@ -116,6 +127,19 @@ class Results(unittest.TestCase):
             counts = ones.new_zeros(2).scatter_add_(0, torch.ones_like(ones).long(), ones)
         self.assertEqual(counts.tolist(), [0, 1000])
 
+    @on_each_device
+    def test_an_expanded_index_takes_the_path_for_rows(self, device):
+        """Rows are added in fp32 and lone values exactly, which tells the two apart."""
+        terms = torch.tensor([[2.0**30], [1], [-(2.0**30)], [0], [0]], device=device).repeat(1, 8)
+        rows = torch.zeros(5, 1, dtype=torch.int64, device=device).expand(5, 8)
+        with override(device):
+            sums = [terms.new_zeros(4, 8).scatter_add_(0, i, terms) for i in (rows, rows.clone())]
+        self.assertEqual([each[0].tolist() for each in sums], [[0] * 8, [1] * 8])
+
+    @on_each_device
+    def test_a_constant_pad_and_the_crop_that_is_its_gradient(self, device):
+        self.check(lambda x: F.pad(x, (2, 1)), floats(2, 5, device=device), taken="constant_pad_nd")
+
     def test_which_indices_are_rows(self):
         x, index = torch.zeros(2, 4, 8), torch.zeros(2, 5, 1, dtype=torch.int64)
         dim, rows, by_rows = index_of_rows(x, -2, index.expand(2, 5, 8))
@@ -131,12 +155,13 @@ class FallingThrough(unittest.TestCase):
         x, index = graph(device)
         with override(device) as routed:
             pass_messages(x, index)
-            waves = torch.tensor([1j, 2], device=device).cumsum(0, dtype=torch.complex128)
+            waves = torch.tensor([1j, 2], device=device)
+            waves = waves.index_add(0, index[1:2], waves[:1])
             counts = index.new_zeros(4).index_add_(0, index, index)
-        self.assertEqual((waves.tolist(), counts.tolist()), ([1j, 2 + 1j], [0, 1, 0, 9]))
+        self.assertEqual((waves.tolist(), counts.tolist()), ([2j, 2], [0, 1, 0, 9]))
         self.assertRegex(str(routed), r"index_select +1 +left: small, and PyTorch's result is repe")
         self.assertRegex(str(routed), r"index_add_ +1 +left: a sum of integers")
-        self.assertRegex(str(routed), r"cumsum +1 +left: of the type torch.complex64")
+        self.assertRegex(str(routed), r"index_add +1 +left: of the type torch.complex64")
         self.assertRegex(str(routed), r"scatter_add_ +1 +taken")
 
     @on_each_device
@@ -166,7 +191,10 @@ class FallingThrough(unittest.TestCase):
         x, index = graph(device)
         y, source = x.detach().clone(), x.new_ones(5, 8)
         message = "index_add.* 4" if device == "cuda" else "index out of range|out of bounds"
-        with self.assertRaisesRegex((RuntimeError, IndexError, heddle.Error), message), override(device):
+        with (
+            self.assertRaisesRegex((RuntimeError, IndexError, heddle.Error), message),
+            override(device),
+        ):
             y.index_add_(0, index + 1, source)
             heddle.check()
         if device == "cuda":
@@ -185,8 +213,33 @@ class FallingThrough(unittest.TestCase):
                 torch.cuda.synchronize()
                 later()
 
+    def test_a_fault_of_an_earlier_call_does_not_fall_through_in_a_backward_pass(self):
+        x, index = graph("cpu")
+        fault = mock.patch.object(definitions, "index_add", side_effect=_module.Fault("earlier"))
+        with override("cpu"), fault, self.assertRaisesRegex(heddle.Error, "earlier"):
+            x.index_select(0, index).sum().backward()
+
+    def test_the_fault_of_an_operator_that_is_not_called_again_is_raised_by_others(self):
+        status = (ctypes.c_int32 * 8)()
+        module = mock.Mock(_status=ctypes.addressof(status))
+        module._raise_unless_capturing.side_effect = _module.Fault("earlier")
+        x, index = graph("cpu")
+
+        def later_calls():
+            for _ in range(64):
+                x.index_select(0, index)
+
+        with override("cpu"), mock.patch.object(_module, "_checking", [module]):
+            later_calls()
+            self.assertEqual(module.mock_calls, [])  # nothing waits
+            status[0] = 1
+            with self.assertRaisesRegex(heddle.Error, "earlier"):
+                later_calls()
+
     def test_a_device_that_it_does_not_know(self):
-        with self.assertRaisesRegex(heddle.Error, "takes the devices 'cuda' and 'cpu', but got 'mps'"):
+        with self.assertRaisesRegex(
+            heddle.Error, "takes the devices 'cuda' and 'cpu', but got 'mps'"
+        ):
             override("mps")
 
 
@@ -293,10 +346,24 @@ class Company(unittest.TestCase):
         def results():
             slope = torch.func.jvp(lambda x: pass_messages(x, index), (x,), (x,))
             batch = torch.vmap(pass_messages, (0, None))(x[None], index)
-            (first,) = torch.autograd.grad(pass_messages(x, index).exp().sum(), x, create_graph=True)
+            (first,) = torch.autograd.grad(
+                pass_messages(x, index).exp().sum(), x, create_graph=True
+            )
             return slope, batch, torch.autograd.grad(first.exp().sum(), x)
 
         expected = results()
         with override(device, always=True) as routed:
             assert_close(results(), expected)
         self.assertGreater(routed.taken["index_add_"], 1)
+
+
+class Manual(unittest.TestCase):
+    def test_its_python_runs(self):
+        blocks = [b for b in documents.blocks() if b.page.endswith("pytorch.md") and b.kind]
+        self.assertGreater(len(blocks), 2)
+        names = {}
+        with contextlib.redirect_stdout(io.StringIO()) as printed:
+            for block in blocks:
+                exec(block.note, names)
+                exec(compile("\n" * (block.line - 1) + block.code, block.page, "exec"), names)
+        self.assertRegex(printed.getvalue(), "embedding_dense_backward +1 +taken")
