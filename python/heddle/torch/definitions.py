@@ -91,7 +91,7 @@ def _varying_axes(dim: int, index: Tensor) -> list[int]:
     return [axis for axis, size in sizes if axis == dim or not isinstance(size, int) or size != 1]
 
 
-def _row_entries(x: Tensor, dim: int, index: Tensor, src: Tensor) -> tuple[Sequence[Any], Any]:
+def _row_entries(x: Tensor, dim: int, index: Tensor, src: Tensor) -> tuple[list[Any], Any]:
     """The index is read at a constant along a row, by which the compiler knows it for one."""
     varying = _varying_axes(dim, index)
 

@@ -66,7 +66,7 @@ class _Device:
             with self._lock:
                 among = (each for each in self.graphs if number in each.numbers)
                 graphs = node.metadata.get("heddle") or next(among, None)
-            if graphs in self.graphs:
+            if graphs is not None and graphs in self.graphs:
                 return graphs.owner
         return None
 

@@ -270,7 +270,8 @@ class Scope(unittest.TestCase):
     @on_each_device
     def test_pytorchs_kernels_are_back_once_the_graphs_are_gone(self, device):
         def kernels():
-            pass_messages(*graph(device))
+            for each in DEVICES:  # a device's kernels go at its next call
+                pass_messages(*graph(each))
             return torch._C._dispatch_dump("aten::index_select")
 
         gc.collect()
@@ -358,10 +359,11 @@ class Company(unittest.TestCase):
 
 
 class Manual(unittest.TestCase):
+    @unittest.skipUnless(len(documents.PAGES) > 1, "the kit has no manual")
     def test_its_python_runs(self):
         blocks = [b for b in documents.blocks() if b.page.endswith("pytorch.md") and b.kind]
         self.assertGreater(len(blocks), 2)
-        names = {}
+        names = {"device": DEVICES[-1]}
         with contextlib.redirect_stdout(io.StringIO()) as printed:
             for block in blocks:
                 exec(block.note, names)
