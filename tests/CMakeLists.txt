@@ -47,6 +47,7 @@ add_python_test(Files -m unittest test_files)
 add_python_test(PythonLanguage -m unittest test_language)
 add_python_test(PythonOperators -m unittest test_operators)
 add_python_test(PythonSchedules -m unittest test_schedules)
+add_python_test(CpuTarget -m unittest test_cpu_target)
 add_python_test(PythonOnStandIn -m unittest test_stand_in)
 set_property(TEST PythonOnStandIn APPEND PROPERTY ENVIRONMENT_MODIFICATION
              LD_LIBRARY_PATH=path_list_prepend:${CMAKE_CURRENT_BINARY_DIR}/runtime/stand_in)
@@ -64,7 +65,7 @@ if(CMAKE_CXX_FLAGS MATCHES "sanitize=address")
   # Python is built without ASan, which must come first, and never frees all that it holds.
   execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libasan.so
                   OUTPUT_VARIABLE asan OUTPUT_STRIP_TRAILING_WHITESPACE)
-  set_property(TEST PythonBinding PythonLanguage PythonOperators PythonSchedules PythonOnStandIn
+  set_property(TEST CpuTarget PythonBinding PythonLanguage PythonOperators PythonSchedules PythonOnStandIn
                GpuPythonBinding GpuPythonStreams GpuGradients GpuLargeTensors APPEND PROPERTY
                ENVIRONMENT "LD_PRELOAD=${asan} libstdc++.so.6" ASAN_OPTIONS=detect_leaks=0)
 endif()

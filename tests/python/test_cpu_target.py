@@ -1,0 +1,81 @@
+"""The cpu target on tensors large enough for many tiles, parts and threads."""
+
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
+
+import heddle as hd
+import numpy as np
+from support import InFolder, run
+
+
+def softmax(x):
+    return np.exp(x) / np.exp(x).sum(1, keepdims=True)
+
+
+# An operator, and its meaning in NumPy.
+CASES = {
+    "columns": (lambda x: x.sum(0), lambda x: x.sum(0)),
+    "rows": (lambda x: x.sum(1), lambda x: x.sum(1)),
+    "all": (lambda x: x.sum(), lambda x: x.sum()),
+    "positions": (lambda x: x.argmax(0), lambda x: x.argmax(0)),
+    "softmax": (lambda x: x.softmax(1), softmax),
+    "down": (lambda x: x.cumsum(0), lambda x: x.cumsum(0)),
+    "along": (lambda x: x.cumsum(1), lambda x: x.cumsum(1)),
+    "turned": (lambda x: x.T.contiguous(), lambda x: x.T),
+    "padded": (
+        lambda x: hd.pad(x, (2, 1, 1, 2), "reflect"),
+        lambda x: np.pad(x, ((1, 2), (2, 1)), "reflect"),
+    ),
+    "strided": (lambda x: x[::2, 1::3] * 2, lambda x: x[::2, 1::3] * 2),
+}
+# Each is a little over a power of two, so the last tile, part and vector are short.
+SHAPES = (3, 131_101), (131_101, 3), (531, 1031)
+
+
+def tensor_of(shape):
+    return np.random.default_rng(0).random(shape, "f4")
+
+
+class CpuTarget(InFolder):
+    def test_results_are_right_and_have_the_same_bits_on_any_number_of_threads(self):
+        for name, (function, meaning) in CASES.items():
+            operator = hd.operator(function)
+            for x in map(tensor_of, SHAPES):
+                with self.subTest(name, shape=x.shape):
+                    results = []
+                    for threads in "1", "2", "7":
+                        with mock.patch.dict(os.environ, HL_NUM_THREADS=threads):
+                            results.append(operator(x))
+                    np.testing.assert_allclose(results[0], meaning(x.astype("f8")), rtol=2e-6)
+                    self.assertEqual({y.tobytes() for y in results}, {results[0].tobytes()})
+
+    def test_threads_of_the_caller_may_call_at_once(self):
+        columns, x = hd.operator(lambda x: x.sum(0)), np.ones(SHAPES[2], "f4")
+        with ThreadPoolExecutor(4) as pool:
+            for factor, y in enumerate(pool.map(lambda k: columns(x * k), range(40))):
+                np.testing.assert_array_equal(y, factor * len(x))
+
+    def test_the_child_of_a_fork_has_threads_of_its_own(self):
+        script = """import os, heddle as hd, numpy as np
+total, x = hd.operator(lambda x: x.sum()), np.ones(1 << 20, "f4")
+total(x)
+if os.fork() == 0:
+    print(int(total(x)), len(os.listdir("/proc/self/task")), flush=True)
+    os._exit(0)
+os.wait()"""
+        done = run("timeout", "60", sys.executable, "-c", script, HL_NUM_THREADS="3")
+        self.assertEqual(done.stdout, "1048576 3\n")
+
+    def test_another_process_takes_a_kernel_from_the_disk_only_if_it_is_the_same(self):
+        script = """import os, sys, heddle as hd, numpy as np
+function = eval("lambda x, y: " + sys.argv[1])
+print(hd.operator(function)(np.full(2, 3.0), np.full(2, 5.0))[0], len(os.listdir(sys.argv[2])))"""
+        printed = [
+            run(sys.executable, "-c", script, text, self.folder, HEDDLE_CACHE=str(self.folder))
+            for text in ("x * 2 - y", "x * 2 - y", "x * 2 - x", "x * 2.5 - y")
+        ]
+        self.assertEqual(
+            [done.stdout for done in printed], ["1.0 1\n", "1.0 1\n", "3.0 2\n", "2.5 3\n"]
+        )
