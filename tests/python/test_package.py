@@ -157,6 +157,14 @@ class Runtime(Installed):
             if "HEDDLE_PREFIX" not in os.environ and ("Halide" in line or "nvrtc" in line):
                 self.assertIn(f"=> {PREFIX}/", line)
 
+    @unittest.skipIf("HEDDLE_PREFIX" in os.environ, "the kit holds no NVRTC")
+    def test_it_has_the_licence_of_all_that_it_holds(self):
+        texts = {path.stem: path.read_text() for path in PREFIX.glob("share/doc/heddle/licences/*")}
+        held = "cli11", "dlpack", "halide", "llvm", "nlohmann_json", "nvrtc", "xxhash"
+        self.assertEqual(sorted(texts), [*held])
+        for name, owner in ("halide", "Halide"), ("llvm", "LLVM"), ("nvrtc", "NVIDIA"):
+            self.assertIn(owner, texts[name])
+
     def test_the_shared_library_is_small_and_exports_only_the_c_abi(self):
         stripped = self.folder / "stripped.so"
         run("strip", PREFIX / "lib/libheddle_runtime.so", "-o", stripped)
