@@ -1,3 +1,4 @@
+#include <heddle/default_knobs.h>
 #include <unistd.h>
 
 #include <iomanip>
@@ -45,8 +46,8 @@ void print_result(const TuneResult& result, bool is_replayed) {
   const Record& best = *result.best;
   std::cout << best.name << " " << best.inputs_text() << " on " << best.gpu
             << (is_replayed ? ", from recorded times" : "") << "\n"
-            << tried.size() << " trials, " << failures << " failed, " << result.pruned
-            << " pruned\n"
+            << tried.size() << (tried.size() == 1 ? " trial, " : " trials, ") << failures
+            << " failed, " << result.pruned << " pruned\n"
             << "                 us  x floor\n";
   const auto row = [&](const char* name, double time, const std::string& note) {
     std::cout << std::left << std::setw(9) << name << std::right << std::fixed
@@ -76,6 +77,23 @@ TuneOptions tune_options(const Request& request) {
   options.export_to = request.export_to;
   options.arch = parse_architecture(request.arch);
   return options;
+}
+
+// The searches of other programs' operators stay as they are.
+Records with_known_defaults(const Records& records) {
+  std::map<std::string, Entry> operators;
+  for (const Entry& entry : program_operators()) {
+    for (const Entry& op : {entry, registry::gradient_of(entry)})
+      operators.try_emplace(op.name, op);
+  }
+  Records in_full;
+  for (std::vector<Record>& search : records.tasks()) {
+    const auto op = operators.find(search[0].name);
+    if (op != operators.end())
+      search = with_default_knobs(tunable(op->second, Options({})), search);
+    in_full.all.insert(in_full.all.end(), search.begin(), search.end());
+  }
+  return in_full;
 }
 
 }  // namespace
@@ -131,7 +149,7 @@ void report(const Request& request) {
   refuse_to_overwrite(request.output, request.inputs);
   const Records records = load_records(request.inputs);
   if (records.all.empty()) refuse_value(join(request.inputs, ", "), " holds no records");
-  write_output(request.output, {report_html(records)});
+  write_output(request.output, {report_html(with_known_defaults(records))});
 }
 
 }  // namespace heddle::cli

@@ -1,3 +1,4 @@
+#include <heddle/default_knobs.h>
 #include <heddle/notebook.h>
 
 #include <algorithm>
@@ -57,6 +58,16 @@ View view(const TuneResult& result) {
                             " records: ", result.best->knobs_text(), ", ",
                             number(result.best->microseconds), " µs on ", result.best->gpu)
                       : "No candidate ran right."};
+}
+
+View view(const TuneResult& result, const Tunable& op) {
+  TuneResult in_full = result;
+  in_full.records.all = with_default_knobs(op, result.records.all);
+  return view(in_full);
+}
+
+View view(const Timing& timing) {
+  return view(std::vector{timing});
 }
 
 View view(const std::vector<Timing>& timings) {

@@ -101,10 +101,15 @@ struct Convert<TuneOptions> {
   }
 };
 
+struct ShownResult {
+  TuneResult result;
+  View shown;
+};
+
 template <>
-struct Convert<TuneResult> {
-  static Owned to_python(const TuneResult& result) {
-    const View shown = view(result);
+struct Convert<ShownResult> {
+  static Owned to_python(const ShownResult& both) {
+    const auto& [result, shown] = both;
     return pack(result.records.all, result.best, result.by_default, result.pruned,
                 pack(shown.html, shown.text));
   }
@@ -175,7 +180,14 @@ void add_schedules(const Functions& f) {
     return pack(shown.html, shown.text);
   });
   add_directives(f);
-  f.add("tune", tune, Takes::long_time);
+  f.add(
+      "tune",
+      [](const Tunable& op, Tensors placeholders, const std::vector<Value>& inputs,
+         const TuneOptions& options) {
+        const TuneResult result = tune(op, placeholders, inputs, options);
+        return ShownResult{result, view(result, op)};
+      },
+      Takes::long_time);
   f.add("choose_schedule", [](const Tunable& op, Tensors placeholders, const Target& target,
                               const std::string& records) {
     const Chosen chosen = choose_schedule(op, placeholders, target, Records::load(records));

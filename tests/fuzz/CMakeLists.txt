@@ -3,7 +3,7 @@
 set(readers cli/mapped_file.cpp cli/safetensors.cpp dsl/graph/array.cpp dsl/ops/registry/parse.cpp
   runtime/bundle.cpp runtime/call.cpp runtime/evaluator.cpp runtime/files.cpp runtime/link.cpp runtime/plan.cpp runtime/simplify.cpp
   runtime/tensor_view.cpp
-  schedules/runner/records.cpp dsl/support/html.cpp schedules/tuner/report.cpp)
+  schedules/runner/records.cpp dsl/support/html.cpp schedules/tuner/report.cpp schedules/tuner/time_chart.cpp)
 list(TRANSFORM readers PREPEND ${PROJECT_SOURCE_DIR}/)
 set(HEDDLE_FUZZED_LIBRARY "" CACHE FILEPATH "A built libheddle.so, for the fuzzers to link")
 

@@ -95,7 +95,7 @@ TEST(Views, WithNoGpuATimeIsStoredOrAbsentAndSaysWhich) {
     const auto [block, thread] = s[y].split(s[y].fuse_all(), threads);
     s[y].bind(block, block_x).bind(thread, thread_x);
     const char* stored = HEDDLE_TESTS_DIR "/../tutorials/notebooks/measured.jsonl";
-    return view(std::vector{time_on_gpu("a thread to an element", s, {x, y}, stored)}).html;
+    return view(time_on_gpu("a thread to an element", s, {x, y}, stored)).html;
   };
   EXPECT_THAT(shown(256), HasSubstr("stored measurements from an NVIDIA"));
   EXPECT_THAT(shown(128), AllOf(HasSubstr("no stored measurement"), Not(HasSubstr("µs"))));

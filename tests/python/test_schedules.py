@@ -86,7 +86,7 @@ class Schedules(InFolder):
         result = operator.tune(x, options=options)
         self.assertEqual((result.best["knobs"], result.pruned), ({"threads": "64"}, 1))
         self.assertEqual(max(trials), 3)
-        self.assertIn("<svg", result._repr_html_())
+        self.assertRegex(result._repr_html_(), "<svg.*>256</text>")
 
         built = operator.build(x, target=hd.Target.cuda())
         self.assertIn("in 64  [thread_x]", built.loops())

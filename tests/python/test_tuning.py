@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import unittest
 from pathlib import Path
@@ -61,7 +62,11 @@ class Tuning(InFolder):
         self.assertIn("took the default schedule", self.succeed(*compiling, "--set=pads=2,2"))
 
         self.succeed("report", self.records, "-o", self.folder / "report.html")
-        self.assertIn(winner, (self.folder / "report.html").read_text())
+        page = (self.folder / "report.html").read_text()
+        best = re.search(r">Best<.*?'>([^<]*=[^<]*)<", page)[1]
+        self.assertLessEqual(set(winner.split()), set(best.split()))
+        self.assertNotIn("the default knobs", page)
+        self.assertNotIn(">default</text>", page)
 
     def test_a_gradient_has_records_of_its_own(self):
         save_file({"x": self.x, "grad_out": np.ones((5, 803), np.float32)}, self.input)

@@ -30,6 +30,8 @@ View view(const Schedule& schedule);
 View view(const Module& module);
 /// The search's curve, each knob's effect and the winner.
 View view(const TuneResult& result);
+/// The same, with the value of each knob that a trial left at its default.
+View view(const TuneResult& result, const Tunable& op);
 View view(const std::vector<Grade>& grades);
 inline View view(const View& given) {
   return given;
@@ -55,6 +57,7 @@ Timing time_on_gpu(const std::string& label, const Schedule& schedule,
                    const std::vector<Argument>& arguments, const std::string& stored);
 /// Bars against the floor, which say where each time came from.
 View view(const std::vector<Timing>& timings);
+View view(const Timing& timing);
 
 /// The work of one call, and the arithmetic that the GPU can do in a second.
 struct Roofline {
@@ -94,6 +97,7 @@ HEDDLE_SHOWN(Schedule)
 HEDDLE_SHOWN(Module)
 HEDDLE_SHOWN(TuneResult)
 HEDDLE_SHOWN(std::vector<Grade>)
+HEDDLE_SHOWN(Timing)
 HEDDLE_SHOWN(std::vector<Timing>)
 #undef HEDDLE_SHOWN
 #endif

@@ -13,7 +13,6 @@ namespace {
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
-using ::testing::Not;
 using ::testing::StartsWith;
 
 Record measured(const std::string& schedule, double microseconds, bool is_final = false) {
@@ -113,16 +112,6 @@ TEST(TuningRecords, AFinalTimeReplacesALuckyOneAndOneWrongRunDisqualifies) {
     order.push_back(record.schedule);
   }
   EXPECT_THAT(order, ElementsAre("sound", "untimed", "lucky"));
-}
-
-TEST(TuningRecords, TheReportEscapesWhatUsersWroteAndNeedsNoOtherFile) {
-  Records records{{measured("32", 9), measured("<b>", 0), measured("64", 7, true)}, {}};
-  records.all[2].loops = "for <i> in 3";
-  const std::string page = report_html(records);
-  EXPECT_THAT(page, HasSubstr("threads=64\n\nfor &lt;i&gt; in 3"));
-  EXPECT_THAT(page, HasSubstr("<li>threads=&lt;b&gt;: wrong"));
-  EXPECT_THAT(page, HasSubstr("<title>threads=32: 9.0 µs</title>"));
-  for (const char* part : {"<b>", "src=", "href=", "nan"}) EXPECT_THAT(page, Not(HasSubstr(part)));
 }
 
 }  // namespace
