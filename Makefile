@@ -24,8 +24,9 @@ demo: build/build.ninja
 	cmake --build --preset default -j $(JOBS) --target heddle_command heddle_demo heddle_python
 	build/bin/heddle_demo
 
+notebooks lab: .deps/pytorch.stamp
 notebooks lab repl: .deps/jupyter.stamp build/build.ninja
-	cmake --build --preset default -j $(JOBS) --target heddle_notebook_parts
+	cmake --build --preset default -j $(JOBS) --target heddle_notebook_parts $(if $(filter repl,$@),,heddle_python)
 	cmake --install build --prefix build/notebooks/prefix > /dev/null
 	$(JUPYTER)/python notebook/launch.py $@ $(ARGS)
 	$(if $(filter notebooks,$@),cd tests/python && $(JUPYTER)/python -B notebook_kernel.py)
@@ -102,8 +103,9 @@ $(CUDA12): .deps/%.stamp: cmake/requirements-%.txt | .deps/paths.cmake
 .deps/jupyter.stamp .deps/pytorch.stamp .deps/docs.stamp: .deps/%.stamp:
 	$(if $(CONDA),,$(error Installing $* needs micromamba or conda on the PATH. To get micromamba, \
 	  see https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html))
+	@echo "Installing .deps/$* from conda-forge. This is needed once, and takes a few minutes."
 	rm -rf .deps/$*
-	$(CONDA) create -q -y -p $(CURDIR)/.deps/$* --override-channels -c conda-forge --file $^
+	$(CONDA) create -y -p $(CURDIR)/.deps/$* --override-channels -c conda-forge --file $^
 	@touch $@
 
 build/build.ninja: .deps/paths.cmake CMakePresets.json

@@ -1,4 +1,4 @@
-"""Compiles each notebook as a program and runs it, for a GPU machine that has no cling.
+"""Runs each notebook as a program, for a GPU machine that has no Jupyter or cling.
 
 python as_programs.py PREFIX NOTEBOOKS      an installed Heddle, and the folder of notebooks
 """
@@ -10,6 +10,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -17,9 +18,8 @@ from pathlib import Path
 FUNCTION = re.compile(r"[\w:<>]+ \w+\([^;]*\) \{\n")
 
 
-def program_of(notebook: Path) -> str:
-    cells = json.loads(notebook.read_text())["cells"]
-    start, *rest = ("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
+def program_of(cells: list[str]) -> str:
+    start, *rest = cells
     functions = [cell for cell in rest if FUNCTION.match(cell)]
     # A last line that is no statement is an expression to show.
     body = [
@@ -40,15 +40,20 @@ def main() -> None:
     os.environ.update(paths)
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as pool:
 
-        def compiled(notebook: Path) -> Path:
-            program = Path(folder, notebook.stem)
+        def command_of(notebook: Path) -> list[str]:
+            content, program = json.loads(notebook.read_text()), Path(folder, notebook.stem)
+            cells = ["".join(c["source"]) for c in content["cells"] if c["cell_type"] == "code"]
+            if content["metadata"]["kernelspec"]["language"] == "python":
+                program.write_text("\n".join(cells))
+                return [sys.executable, str(program)]
             command = f"c++ -std=c++17 -w -x c++ - -lheddle -lHalide -o {program}".split()
-            subprocess.run(command, input=program_of(notebook), text=True, check=True)
-            return program
+            subprocess.run(command, input=program_of(cells), text=True, check=True)
+            return [str(program)]
 
-        for program in list(pool.map(compiled, sorted(args.notebooks.glob("*.ipynb")))):
-            print(f"== {program.name}", flush=True)
-            subprocess.run(program, cwd=args.notebooks, check=True)
+        notebooks = sorted(args.notebooks.glob("*.ipynb"))
+        for notebook, command in zip(notebooks, list(pool.map(command_of, notebooks)), strict=True):
+            print(f"== {notebook.stem}", flush=True)
+            subprocess.run(command, cwd=args.notebooks, check=True)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,9 @@
 // `Tensor y = compute(...);`. One more statement in the cell avoids that. The kernel preloads this
 // library, which adds an empty one on the cell's way into cling.
 #include <dlfcn.h>
+#include <sys/prctl.h>
 
+#include <csignal>
 #include <cstdlib>
 #include <regex>
 #include <string>
@@ -36,4 +38,9 @@ int Interpreter::process(const std::string& input, Value* value, Transaction** t
 // The programs that cells start have no use for it.
 __attribute__((constructor)) static void stop_preloading() {
   unsetenv("LD_PRELOAD");  // NOLINT(concurrency-mt-unsafe): no thread has started yet
+}
+
+// xeus-cling would outlive a kernel.py that is killed.
+__attribute__((constructor)) static void end_with_the_parent() {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
 }

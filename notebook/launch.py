@@ -11,6 +11,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -18,13 +19,16 @@ from typing import Any
 
 import nbformat
 from nbclient import NotebookClient
+from nbclient.exceptions import CellExecutionError
 from nbconvert import HTMLExporter
+from traitlets.config import Config
 
 ROOT = Path(__file__).resolve().parents[1]
 NOTEBOOKS = ROOT / "tutorials/notebooks"
 WORK = ROOT / "build/notebooks"
 PREFIX = WORK / "prefix"
 PROGRAMS = Path(sys.prefix, "bin")
+PYTORCH = ROOT / ".deps/pytorch/bin/python"
 
 INCLUDES = [PREFIX / "include", PREFIX / "include/heddle/third_party"]
 CLING_FLAGS = ["-std=c++17", *(f"-I{path}" for path in INCLUDES), f"-L{PREFIX}/lib"]
@@ -40,19 +44,26 @@ def environment() -> dict[str, str]:
     }
 
 
-def add_kernel() -> None:
-    folder = WORK / "jupyter/kernels/heddle"
-    folder.mkdir(parents=True, exist_ok=True)
-    command = [str(PROGRAMS / "xcpp"), "-f", "{connection_file}"]
-    specification = {
-        "display_name": "Heddle (C++17)",
-        "language": "C++17",
-        "argv": [*command, *CLING_FLAGS, "-DHEDDLE_IN_JUPYTER"],
-        # By name, since LD_PRELOAD cannot hold a path with a space.
-        "env": environment()
-        | {"LD_PRELOAD": "libheddle_cling_fix.so", "LD_LIBRARY_PATH": library_path()},
+def add_kernels() -> None:
+    cling = [str(PROGRAMS / "xcpp"), *CLING_FLAGS, "-DHEDDLE_IN_JUPYTER"]
+    specifications = {
+        "heddle": {
+            "display_name": "Heddle (C++17)",
+            "language": "C++17",
+            "argv": [sys.executable, str(ROOT / "notebook/kernel.py"), "{connection_file}", *cling],
+            "env": environment() | {"LD_LIBRARY_PATH": library_path()},
+        },
+        "heddle-python": {
+            "display_name": "Heddle (Python)",
+            "language": "python",
+            "argv": [str(PYTORCH), "-m", "ipykernel_launcher", "-f", "{connection_file}"],
+            "env": environment() | {"PYTHONPATH": str(ROOT / "build/python")},
+        },
     }
-    (folder / "kernel.json").write_text(json.dumps(specification, indent=1))
+    for name, specification in specifications.items():
+        folder = WORK / "jupyter/kernels" / name
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "kernel.json").write_text(json.dumps(specification, indent=1))
     os.environ["JUPYTER_PATH"] = str(WORK / "jupyter")
 
 
@@ -71,15 +82,16 @@ def joined_streams(outputs: list[Any]) -> list[Any]:
     return joined
 
 
-def execute(notebook: Any, folder: Path, **options: bool) -> None:
-    NotebookClient(
-        notebook,
-        kernel_name="heddle",
-        timeout=600,
-        record_timing=False,
-        resources={"metadata": {"path": str(folder)}},
-        **options,
-    ).execute()
+def execute(notebook: Any, folder: Path) -> None:
+    with tempfile.TemporaryDirectory() as sockets:
+        NotebookClient(
+            notebook,
+            timeout=600,
+            record_timing=False,
+            resources={"metadata": {"path": str(folder)}},
+            # Kernels that start side by side could pick the same TCP port.
+            config=Config({"KernelManager": {"transport": "ipc", "ip": f"{sockets}/kernel"}}),
+        ).execute()
     for cell in notebook.cells:
         if cell.cell_type == "code":
             cell.outputs = joined_streams(cell.outputs)
@@ -88,7 +100,10 @@ def execute(notebook: Any, folder: Path, **options: bool) -> None:
 def run_notebook(path: Path, update: bool) -> None:
     notebook = nbformat.read(path, as_version=4)
     start = time.monotonic()
-    execute(notebook, WORK / "run")
+    try:
+        execute(notebook, WORK / "run")
+    except CellExecutionError as error:
+        sys.exit(f"{path.name}: {error}")
     print(f"{path.name}: {time.monotonic() - start:.0f} s", flush=True)
     page, _ = HTMLExporter().from_notebook_node(notebook)
     (WORK / f"{path.stem}.html").write_text(page)
@@ -122,7 +137,7 @@ def main() -> None:
     parser.add_argument("what", choices=["notebooks", "lab", "repl"])
     parser.add_argument("--update", action="store_true", help="keep the notebooks' new outputs")
     args, rest = parser.parse_known_args()
-    add_kernel()
+    add_kernels()
     if args.what == "notebooks":
         run_notebooks(rest, args.update)
     elif args.what == "lab":
