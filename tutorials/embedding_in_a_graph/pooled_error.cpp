@@ -12,5 +12,6 @@ void heddle_add_operators(std::vector<cli::Operator>& operators) {
         compute("error", pooled.shape(), [&](const Index& i) { return pooled(i) - target(i); });
     return cli::Instance{{}, {error}};
   };
-  operators.push_back({"pooled_error", {"table", "index", "target"}, {}, false, define});
+  operators.push_back(
+      {"pooled_error", {"table", "index", "target"}, {}, /*only_moves_data=*/false, define});
 }

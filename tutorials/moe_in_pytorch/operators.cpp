@@ -21,6 +21,9 @@ cli::Instance combine(const std::vector<Tensor>& in, const cli::Options& /*optio
 }  // namespace
 
 void heddle_add_operators(std::vector<heddle::cli::Operator>& operators) {
-  operators.push_back(
-      {"combine", {"source", "weight", "token"}, {{"tokens", "the rows of out"}}, false, combine});
+  operators.push_back({"combine",
+                       {"source", "weight", "token"},
+                       {{"tokens", "the rows of out"}},
+                       /*only_moves_data=*/false,
+                       combine});
 }
