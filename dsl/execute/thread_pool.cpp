@@ -14,8 +14,6 @@
 namespace heddle::execute {
 namespace {
 
-// Waking a thread takes about as long as this many tasks.
-constexpr int kTasksForAThread = 2;
 constexpr int kMostThreads = 256;
 // A thread takes runs of neighbouring tasks, so that it goes through memory in order.
 constexpr int kRunsForAThread = 8;
@@ -100,8 +98,8 @@ int thread_count() {
   return static_cast<int>(std::clamp<int64_t>(count, 1, kMostThreads));
 }
 
-void run_tasks(int64_t count, const std::function<void(int64_t)>& body) {
-  const int64_t useful = count / kTasksForAThread;
+void run_tasks(int64_t count, const std::function<void(int64_t)>& body, int tasks_for_a_thread) {
+  const int64_t useful = count / tasks_for_a_thread;
   const int64_t threads = useful > 1 ? std::min<int64_t>(thread_count(), useful) : 1;
   Job job{body, count, std::max<int64_t>(count / (threads * kRunsForAThread), 1)};
   if (threads == 1) return job.take_tasks();

@@ -51,6 +51,19 @@ class CpuTarget(InFolder):
                     np.testing.assert_allclose(results[0], meaning(x.astype("f8")), rtol=2e-6)
                     self.assertEqual({y.tobytes() for y in results}, {results[0].tobytes()})
 
+    def test_threads_share_an_exact_sum_into_bins(self):
+        summed = hd.operator(lambda x, index, terms: x.scatter_add(0, index, terms))
+        dice = np.random.default_rng(1)
+        index = np.tile(dice.integers(0, 99, 300_001), 2)
+        for dtype, orders in ("f2", 8), ("f4", 4), ("f4", 120):
+            # All cancel, wherever the threads' parts end, but for a last term in bin 7.
+            half = dice.random(300_001) * 2.0 ** dice.integers(-orders, orders, 300_001)
+            terms = np.concatenate([half, -half, [3]]).astype(dtype)
+            for threads in "1", "2", "7":
+                with mock.patch.dict(os.environ, HL_NUM_THREADS=threads):
+                    y = summed(np.full(100, 0.5, dtype), np.append(index, 7), terms)
+                np.testing.assert_array_equal(y, np.where(np.arange(100) == 7, 3.5, 0.5))
+
     def test_threads_of_the_caller_may_call_at_once(self):
         columns, x = hd.operator(lambda x: x.sum(0)), np.ones(SHAPES[2], "f4")
         with ThreadPoolExecutor(4) as pool:

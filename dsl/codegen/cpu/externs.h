@@ -28,8 +28,8 @@ int sort_rows(int64_t words, int64_t second_words, int64_t sorted, int64_t sorte
               int key_shift, int key_bits);
 
 /// A BinSums, whose outputs are `rows`. Its terms are floats with so many bits of fraction, or
-/// else i32. For floats, `scratch` has 16 bytes for each bin.
+/// else i32. For floats, `scratch` has 16 bytes for each bin, for each of `most_threads`.
 int sum_bins(int64_t keys, int64_t terms, const int64_t* rows, int64_t scratch, int count, int bins,
-             int fraction_bits);
+             int fraction_bits, int most_threads);
 
 }  // namespace heddle::codegen

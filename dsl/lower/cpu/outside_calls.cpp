@@ -40,13 +40,17 @@ class OutsideCall {
     Values rows;
     for (size_t row = 0; row < node_.outputs.size(); ++row) rows.push_back(address(node_, row));
     const Type term = input_.outputs[1].type;
-    const Expr bins = root_.tensor.size(0);
+    const Expr bins = root_.tensor.size(0), count = input_.shape()[0];
+    // Each thread has sums of its own, which must be few beside its terms.
+    constexpr int kTermsForASum = 8, kMostThreads = 8;
+    const Expr enough = max(wide(bins) * kTermsForASum, kPointsPerTask);
+    const Expr threads = folded(min(max(wide(count) / enough, 1), kMostThreads));
     const int fraction = !term.is_float() ? 0 : is_half(term) ? fraction_bits(term) : 23;
     return {
         call(kSumBinsOnCpu, {address(input_, 0), address(input_, 1),
                              Call::make(Halide::Handle(), Call::make_struct, rows, Call::Intrinsic),
-                             scratch(product({bins, term.is_float() ? 16 : 0})),
-                             cast(i32, input_.shape()[0]), cast(i32, bins), fraction}),
+                             scratch(product({bins, threads, term.is_float() ? 16 : 0})),
+                             cast(i32, count), cast(i32, bins), fraction, cast(i32, threads)}),
         wide(1)};
   }
 

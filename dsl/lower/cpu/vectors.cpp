@@ -9,8 +9,9 @@ namespace {
 
 // A gather takes a few instructions for each lane, which the arithmetic around it must repay.
 constexpr int kOperationsForEachGather = 12, kOperationsOfAFunction = 24;
-// Of the rows that a fold gathers, so many are asked for at once, up to so many bytes of each.
-constexpr int kRowsAhead = 64, kBytesAhead = 512, kLineBytes = 64;
+// The rows that a fold gathers are asked for so many steps early. More at once would be dropped.
+// Of its first rows, up to so many bytes are asked for before it starts.
+constexpr int kRowsAhead = 8, kBytesAhead = 512, kLineBytes = 64;
 
 // Whether only its mask differs between the lanes.
 bool checks_one_value(const Call& check, const Slopes& slopes) {
@@ -36,6 +37,11 @@ Expr in_step(const Expr& e, const Fold& fold, const Expr& k) {
     const Call* index = as_call(part, Intrinsic::fold_index);
     return index != nullptr && number_of(index) == fold.id ? k : Expr();
   });
+}
+
+Expr prefetch(const Call& load, const Expr& offset) {
+  const Values place{variable(text_of(&load), Halide::Handle()), offset, 1, 0};
+  return Call::make(load.type, Call::prefetch, place, Call::Intrinsic);
 }
 
 }  // namespace
@@ -95,10 +101,12 @@ class Vectors::Widening {
     switch (intrinsic_of(e).value_or(Intrinsic::opaque)) {
       case Intrinsic::load: return known = loaded(*call);
       case Intrinsic::fold: {
-        Fold fold = as_fold(e).value();
+        const Fold given = as_fold(e).value();
+        Fold fold = given;
         fold.count = widened(fold.count);
         for (Expr& value : fold.start) value = vector_of(value);
         for (Expr& value : fold.next) value = vector_of(value);
+        fold.next[0] = after_prefetches(given, fold.next[0]);
         return known = fold.call();
       }
       case Intrinsic::fold_state:
@@ -117,6 +125,18 @@ class Vectors::Widening {
         for (Expr& operand : v) operand = vector_of(operand);
         return known = with_operands(e, v);
     }
+  }
+
+  Expr after_prefetches(const Fold& fold, Expr value) {
+    for (const Call* load : vectors_.rows_gathered_by(fold)) {
+      const Expr later = min(fold.index() + kRowsAhead, once(fold.count) - 1);
+      const Expr first = in_step(once(load->args[0]), fold, later) + step_;
+      for (int lane = 0; lane < lanes_; lane += kLineBytes / load->type.bytes()) {
+        value = Call::make(value.type(), Call::return_second,
+                           {prefetch(*load, first + lane), value}, Call::PureIntrinsic);
+      }
+    }
+    return value;
   }
 
   Expr loaded(const Call& load) {
@@ -205,29 +225,38 @@ bool Vectors::may_repeat() const {
   return !contains<Call>(as_expression(point_), is_written);
 }
 
+std::vector<const Call*> Vectors::rows_gathered_by(const Fold& fold) const {
+  std::vector<const Call*> loads;
+  if (fold.count.type().is_bool() || is_inside_fold(fold.count)) return loads;
+  const auto moves = [&](const Call* call) { return is_load(call) && is_inside_fold(call); };
+  for (const Expr& value : fold.next) {
+    for_each<Call>(value, [&](const Call* load) {
+      if (!is_load(load) || std::count(loads.begin(), loads.end(), load) > 0) return;
+      const Expr& offset = load->args[0];
+      if (stride_of(offset) == 1 && contains<Call>(offset, moves) &&
+          !is_inside_fold(in_step(offset, fold, 0)))
+        loads.push_back(load);
+    });
+  }
+  return loads;
+}
+
 // A fold's own loads would wait for a few rows at a time.
 Stmt Vectors::prefetches(const Expr& columns) {
   Steps steps;
   for (const Fold& fold : folds_) {
-    if (is_inside_fold(fold.count)) continue;
-    for_each<Call>(bundle_of(fold.next), [&](const Call* load) {
-      if (!is_load(load) || stride_of(load->args[0]) != 1) return;
-      const Expr& offset = load->args[0];
-      const auto moves = [&](const Call* call) { return is_load(call) && is_inside_fold(call); };
-      if (!contains<Call>(offset, moves) || is_inside_fold(in_step(offset, fold, 0))) return;
+    for (const Call* load : rows_gathered_by(fold)) {
       const int per_line = kLineBytes / load->type.bytes();
       const Expr lines = (min(columns, kBytesAhead / load->type.bytes()) - 1) / per_line + 1;
       steps.add(counted(0, min(once(fold.count), kRowsAhead), [&](const Expr& k) {
         Steps row;
-        const Expr first = evaluated({in_step(once(offset), fold, cast(i32, k))}, row)[0];
+        const Expr first = evaluated({in_step(once(load->args[0]), fold, cast(i32, k))}, row)[0];
         row.add(counted(0, lines, [&](const Expr& line) {
-          const Values place{variable(text_of(load), Halide::Handle()), first + line * per_line, 1,
-                             0};
-          return Evaluate::make(Call::make(load->type, Call::prefetch, place, Call::Intrinsic));
+          return Evaluate::make(prefetch(*load, first + line * per_line));
         }));
         return row.nested();
       }));
-    });
+    }
   }
   return steps.nested();
 }

@@ -27,7 +27,7 @@ class Vectors {
   Point at(const Expr& step, int lanes, const Expr& is_active);
   /// False where a piece has nothing to do.
   Expr has_work();
-  /// Asks for the rows that the folds of a piece will gather.
+  /// Asks for the first rows that the folds of a piece will gather.
   Stmt prefetches(const Expr& columns);
   /// `body` after what those three leave to be computed once for a piece.
   Stmt with_flat_values(const Stmt& body) const;
@@ -36,6 +36,7 @@ class Vectors {
   class Widening;
 
   int64_t stride_of(const Expr& offset) const;
+  std::vector<const Call*> rows_gathered_by(const Fold& fold) const;
   void inspect(const Expr& e);
   void inspect_access(const Expr& offset, const Expr& mask);
   Expr once(const Expr& flat);
