@@ -10,41 +10,50 @@ namespace {
 
 using stages::Level;
 
-bool has_columns(const stages::Stage& stage) {
-  return stage.definition->domain.size() == 2;
+// A value of each row may have an axis of one element, so that it broadcasts along the row.
+bool has_columns(const stages::Stage& stage, const stages::Stage& root) {
+  const Shape& domain = stage.definition->domain;
+  return domain.size() == 2 && graph::same_expr(domain[1], root.definition->domain[1]);
 }
 
-bool is_read_by_own_row(const stages::Stage& stage, const stages::Stage& reader) {
+bool lies_along_rows(const stages::Stage& stage, const stages::Stage& root) {
+  const graph::Node& node = *stage.definition;
+  const bool is_single =
+      node.is<graph::Map>() && node.rank() == 2 && known_value(node.domain[1]) == 1;
+  return node.rank() > 0 && graph::same_expr(node.domain[0], root.definition->domain[0]) &&
+         (node.domain.size() == 1 || is_single || has_columns(stage, root));
+}
+
+bool is_read_by_own_row(const stages::Stage& stage, const stages::Stage& reader,
+                        const stages::Stage& root) {
   const Index own = reader.definition->coordinates();
-  for (const graph::Read& read : graph::reads_in(reader.definition->body)) {
-    if (read.tensor == stage.tensor &&
-        (read.index.size() > own.size() ||
-         !std::equal(read.index.begin(), read.index.end(), own.begin(), graph::same_expr))) {
-      return false;
-    }
-  }
-  return true;
+  const bool needs_column = stage.tensor.rank() == 2 && has_columns(stage, root);
+  const auto is_own = [&](const graph::Read& read) {
+    return read.tensor != stage.tensor ||
+           (graph::same_expr(read.index[0], own[0]) &&
+            (!needs_column ||
+             (has_columns(reader, root) && graph::same_expr(read.index[1], own[1]))));
+  };
+  const std::vector<graph::Read> reads = graph::reads_in(reader.definition->body);
+  return std::all_of(reads.begin(), reads.end(), is_own);
 }
 
 // Producers first, and without the stage itself.
 std::vector<const stages::Stage*> stages_of_rows(const stages::StageGraph& graph,
                                                  const stages::Stage& root) {
-  const Shape& domain = root.definition->domain;
   std::vector<const stages::Stage*> inside{&root};
   for (auto stage = graph.stages.rbegin(); stage != graph.stages.rend(); ++stage) {
     const graph::Node& node = *stage->definition;
     const auto fits = [&](const stages::Stage& reader) {
       return !reader.reads(stage->tensor) ||
              (std::count(inside.begin(), inside.end(), &reader) > 0 &&
-              is_read_by_own_row(*stage, reader));
+              is_read_by_own_row(*stage, reader, root));
     };
     const auto is_reader = [&](const stages::Stage* reader) {
       return reader->reads(stage->tensor);
     };
-    if ((node.is<graph::Map>() || node.is<graph::Reduction>()) && node.rank() > 0 &&
-        node.outputs.size() == 1 && node.domain.size() <= 2 && !stage->is_scheduled &&
-        !graph.is_output(stage->tensor) &&
-        std::equal(node.domain.begin(), node.domain.end(), domain.begin(), graph::same_expr) &&
+    if ((node.is<graph::Map>() || node.is<graph::Reduction>()) && node.outputs.size() == 1 &&
+        !stage->is_scheduled && !graph.is_output(stage->tensor) && lies_along_rows(*stage, root) &&
         std::any_of(inside.begin(), inside.end(), is_reader) &&
         std::all_of(graph.stages.begin(), graph.stages.end(), fits)) {
       inside.push_back(&*stage);
@@ -57,7 +66,8 @@ std::vector<const stages::Stage*> stages_of_rows(const stages::StageGraph& graph
 
 std::optional<RowUpdate> find_row_update(const stages::StageGraph& graph,
                                          const stages::Stage& stage) {
-  if (!stage.definition->is<graph::Placement>() || !has_columns(stage) || stage.is_scheduled)
+  if (!stage.definition->is<graph::Placement>() || stage.definition->domain.size() != 2 ||
+      stage.is_scheduled)
     return std::nullopt;
   std::vector<const stages::Stage*> inside = stages_of_rows(graph, stage);
   RowUpdate update;
@@ -72,7 +82,7 @@ std::optional<RowUpdate> find_row_update(const stages::StageGraph& graph,
   for (const stages::Stage* part : inside) {
     const Tensor& tensor = part->tensor;
     const auto feeds_columns = [&](const stages::Stage* reader) {
-      return has_columns(*reader) && reader->reads(tensor);
+      return has_columns(*reader, stage) && reader->reads(tensor);
     };
     const auto sums_it = [&](const stages::Stage* reader) {
       const std::vector<graph::Read> all = stages::reads_through_inlined(graph, *reader);
@@ -84,7 +94,7 @@ std::optional<RowUpdate> find_row_update(const stages::StageGraph& graph,
     if (part->definition->is<graph::Reduction>()) {
       update.reductions.push_back(tensor);
       of_row.push_back(tensor);
-    } else if (has_columns(*part)) {
+    } else if (has_columns(*part, stage)) {
       const std::vector<ir::Fold> folds = ir::folds_in(part->definition->body);
       if (folds.empty() || part->level != Level::inlined) continue;
       update.shares_pieces = update.shares_pieces || known_value(ir::sharing_among(folds)) == 1;

@@ -104,6 +104,10 @@ Tensor Tensor::slice(int axis, const Expr& start, const Expr& end, int step) con
   if (step < 1) refuse("slice: the step must be positive, not ", step, "; use flip to reverse");
   const Expr first = bound_in(size(axis), checked_integer("slice", "the start", start));
   const Expr last = bound_in(size(axis), checked_integer("slice", "the end", end));
+  // With its coordinates in plain sight, a reduction that it reads still fuses.
+  if (step == 1 && known_value(first) == 0 && last.same_as(size(axis)))
+    return detail::unnamed(
+        compute("slice", shape(), [&](const Index& i) { return (*this)(i); }, layout()));
   const Expr span = known_value(first) == 0 ? last : folded(Halide::max(last - first, 0));
   // A start past the end leaves no element to read.
   const Expr offset = known_value(start) >= 0 ? start : first;

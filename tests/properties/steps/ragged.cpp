@@ -344,15 +344,16 @@ void add_row_update(Pipeline& p, Dice& dice, const Node& grad, int /*axis*/) {
   const Combiner combiner = random_combiner(p, dice, f32, Promise::positions);
   const Named<Reducer>& reducer = combiner.reducer;
   const Type result_type = reduce("sample", cast(f32, grad), 0, reducer).type();
-  const bool is_gated = dice.one_in(2);
-  const auto rule =
-      p.listing.declare(HEDDLE_WRITTEN((reducer, rate, is_gated), [&](const Rows& rows) {
+  const bool is_gated = dice.one_in(2), broadcasts = dice.one_in(2);
+  const auto rule = p.listing.declare(
+      HEDDLE_WRITTEN((reducer, rate, is_gated, broadcasts), [&](const Rows& rows) {
         const Tensor &g = rows.gradient, total = reduce("total", g, 1, reducer);
         const Tensor gained = compute("gained", total.shape(), [&](const Expr& r) {
           return rows.state[1](r) + Halide::cast(f32, total(r));
         });
         const Tensor moved = compute("moved", g.shape(), [&](const Expr& r, const Expr& j) {
-          return rows.state[0](r, j) - rate * g(r, j) + gained(r);
+          return rows.state[0](r, j) - rate * g(r, j) +
+                 (broadcasts ? gained.unsqueeze(1)(r, 0) : gained(r));
         });
         const Tensor is_open =
             map("is_open", rows.state[1], [](const Expr& old) { return old > 0; });

@@ -108,6 +108,12 @@ TEST(SizeClassesOnOlderGpus, LeaveOutTheClusters) {
   EXPECT_TRUE(close_to(older.run({input})[0], softmax_of(input), kOneRounding, 0));
 }
 
+TEST(SharedKernels, ASliceOfAWholeAxisKeepsNoReductionApart) {
+  const Tensor x = placeholder("x", {Size("n"), 1024}, bf16);
+  const Tensor y = x / x.sum(1).slice(0, 0, INT32_MAX).unsqueeze(1);
+  EXPECT_THAT(default_schedule(y).loops(), HasSubstr("compute sum"));
+}
+
 TEST(SharedKernels, OutputsThatReadTheSameRowsTakeOnePass) {
   const Tensor x = placeholder("x", {Size("n"), 512}, bf16), v = x.to(f32);
   const Tensor mean = v.mean(1), y = v - mean.unsqueeze(1), twice = x + x, bias = v.sum(0);

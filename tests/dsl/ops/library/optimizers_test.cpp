@@ -263,6 +263,24 @@ TEST_P(Optimizers, AUsersRuleNeedsNoChangeToTheLibrary) {
   EXPECT_TRUE(close_to(state[0], want, 1e-6, 1e-6));
 }
 
+TEST_P(Optimizers, ARuleInTensorAlgebraStoresNoGradient) {
+  const Batch batch(30, 8, 25);
+  const UpdateRule scaled = [](const Rows& rows) {
+    const Tensor &g = rows.gradient, squares = (g * g).sum(1).unsqueeze(1);
+    return std::vector<NewRows>{rows.state[0] - g / sqrt(squares + 1)};
+  };
+  const std::vector state{eighths(f32, {30, 8})};
+  const Array want = in_fp64(state[0]);
+  for (const auto& [row, g] : batch.gradients()) {
+    const double scale = std::sqrt(std::inner_product(g.begin(), g.end(), g.begin(), 1.0));
+    for (int64_t j = 0; j < 8; ++j) want.set(row * 8 + j, want.get(row * 8 + j) - g[j] / scale);
+  }
+  const Module module = stepper(state, batch, scaled, {});
+  step(module, state, batch);
+  EXPECT_TRUE(close_to(state[0], want, 1e-6, 1e-6));
+  if (runs_kernels()) EXPECT_THAT(module.loops(), HasSubstr("compute gradient in registers"));
+}
+
 TEST_P(Optimizers, StochasticRoundingKeepsWhatNearestLosesAndIgnoresTheSchedule) {
   Batch batch(4, 512, 4);
   batch.index = Array::of(i64, {4}, {0, 1, 2, 3});
