@@ -1,4 +1,5 @@
 // The ways to define a tensor, and gradients. Python has only the forms for several values.
+#include "dsl/ops/gradients/dependence.h"
 #include "python/extension/values.h"
 #include "schedules/on_demand.h"
 
@@ -160,6 +161,7 @@ void add_collectives(const Functions& f) {
 
 void add_gradients(const Functions& f) {
   f.add("gradients", detail::derived);
+  f.add("passes_gradient", ops::passes_gradient);
   f.add("stop_gradient", detail::without_gradient);
   f.add("custom_gradient", custom_gradient);
   f.add("split_gradients", [](Tensors outputs, Tensors output_gradients, Tensors inputs,

@@ -44,6 +44,15 @@ class DType(str, enum.Enum):
 
     __str__ = __repr__
 
+    def __eq__(self, other: object) -> bool:
+        """It equals PyTorch's and NumPy's names for it, too."""
+        return str.__eq__(self, other) if isinstance(other, str) else find_dtype(other) is self
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = str.__hash__
+
     @property
     def itemsize(self) -> int:
         return self.dlpack[1] // 8

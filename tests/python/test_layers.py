@@ -89,7 +89,7 @@ class Layers(unittest.TestCase):
 
     def test_the_python_binding_knows_nothing_of_stages_or_lowering(self):
         values = ["dsl/ir", "dsl/ops/algebra/elements.h", "runtime/plan.h", "runtime/python"]
-        calls = ["runtime/driver.h", "schedules/on_demand.h"]
+        calls = ["dsl/ops/gradients/dependence.h", "runtime/driver.h", "schedules/on_demand.h"]
         self.assert_uses_only_public_headers("python", [*PLUMBING, *values, *calls])
 
     def test_tutorials_use_public_headers(self):

@@ -6,6 +6,7 @@
 
 #include "dsl/graph/definitions.h"
 #include "dsl/ops/gradients/custom_gradient.h"
+#include "dsl/ops/gradients/dependence.h"
 #include "dsl/ops/gradients/tape.h"
 
 namespace heddle {
@@ -77,6 +78,8 @@ class Sweep {
         step->backward(outcomes, tape_);
     }
   }
+
+  bool is_active(const Tensor& tensor) const { return tape_.is_active(tensor); }
 
   Tensor gradient_of(const Tensor& input) const {
     return total_of(input, wanted_.at(id_of(input)), true, forward_).tensor;
@@ -155,6 +158,11 @@ std::vector<Tensor> detail::derived(const std::vector<Tensor>& outputs,
     }
     return results;
   });
+}
+
+bool ops::passes_gradient(const Tensor& output, const std::vector<Tensor>& inputs) {
+  return rethrowing_halide_errors("gradients",
+                                  [&] { return Sweep({output}, inputs).is_active(output); });
 }
 
 Tensor detail::without_gradient(const Tensor& x) {

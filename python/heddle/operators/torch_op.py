@@ -43,7 +43,7 @@ def outline_of(values: tuple[Any, ...]) -> tuple[object, tuple[int, ...]]:
 def is_traced(tensors: Sequence[Any]) -> bool:
     """Whether something other than Heddle must see the call, or its tensors have no data."""
     is_special = (type(x) not in _PLAIN or x.is_meta for x in tensors)
-    return bool(_modes() or _transforms() or _jit_trace() or any(is_special))
+    return bool(_modes() or _transforms() or any(is_special))
 
 
 def known_or_unknown(number: Any) -> Any:
@@ -58,6 +58,8 @@ def known_or_unknown(number: Any) -> Any:
 
 def form_of(tensor: Any) -> TensorForm:
     """It needs no data, and holds the tracer to no size."""
+    if _jit_trace():
+        raise refusal("torch.jit cannot trace an operator; use torch.export")
     shape, strides = ([*map(known_or_unknown, each)] for each in (tensor.shape, tensor.stride()))
     examples = [int(each.example) if isinstance(each, Unknown) else each for each in strides]
     return tensor_form(dtype_of(tensor.dtype), shape, examples)
@@ -166,6 +168,8 @@ class _Eager(torch.autograd.Function):  # type: ignore[misc,unused-ignore]
     @staticmethod
     def forward(ctx: Any, training: Training, numbers: Any, *tensors: Any) -> tuple[Any, ...]:
         results = _run(training.forward, tensors, numbers)
+        if training.without_gradient:
+            ctx.mark_non_differentiable(*(results[at] for at in training.without_gradient))
         _keep(ctx, training, tensors, numbers, results)
         return tuple(results[: len(training.program.outputs)])
 
@@ -209,7 +213,8 @@ def _set_up_context(ctx: Any, inputs: tuple[Any, ...], output: list[Any]) -> Non
     program, numbers = _joined(key, *parts)
     training = training_of(program, tuple(x.requires_grad for x in tensors), False)
     ctx.no_gradients = [None if part else [] for part in parts]  # [] counts as a list of tensors
-    ctx.mark_non_differentiable(*output[len(training.program.outputs) :])
+    saved = output[len(training.program.outputs) :]
+    ctx.mark_non_differentiable(*(output[at] for at in training.without_gradient), *saved)
     _keep(ctx, training, tensors, numbers, output)
 
 

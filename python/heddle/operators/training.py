@@ -32,6 +32,11 @@ class Training:
             for at, y in enumerate(program.outputs)
             if y.dtype.is_floating_point
         }
+        self.without_gradient = [
+            at
+            for at in self._gradients
+            if not compiler.passes_gradient(program.outputs[at], self._wanted)
+        ]
         given = self._given(list(self._gradients))
         split = split_gradients(*given, is_complete=not saves)
         self._saved = split.saved

@@ -160,6 +160,26 @@ class Eagerly(unittest.TestCase):
         with self.assertRaisesRegex(hd.Error, "only if all its tensors are PyTorch's"):
             add_rms_norm(x.cpu().numpy(), residual, w.requires_grad_())
 
+    def test_a_result_needs_a_gradient_only_where_pytorchs_would(self):
+        def function(x, y):
+            return x * y, y * 2, x.detach().mean(), (x > 0).to(x.dtype), x.round()
+
+        operator, (x, y) = hd.operator(function), random((3,), (3,))
+        compiled = torch.compile(lambda *given: operator(*given), backend="aot_eager")
+        want = [each.requires_grad for each in function(x, y.detach())]
+        for each in operator, compiled:
+            results = each(x, y.detach())
+            self.assertEqual([result.requires_grad for result in results], want)
+            assert_close(torch.autograd.grad(results[0].sum(), x)[0], y)
+
+    def test_a_type_equals_pytorchs(self):
+        self.assertTrue(hd.bf16 in (torch.float16, torch.bfloat16) and torch.bool == hd.boolean)
+        self.assertFalse(hd.bf16 != torch.bfloat16 or hd.f16 == torch.bfloat16)
+
+    def test_torch_jit_is_refused(self):
+        with self.assertRaisesRegex(hd.Error, "torch.jit cannot trace an operator"):
+            torch.jit.trace(Layer().to(DEVICE), random((3, 48)))
+
     def test_checkpointing_and_autocast_give_the_same_gradients(self):
         layer, (x,) = Layer().to(DEVICE), random((6, 48))
         results = []
