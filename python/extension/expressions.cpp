@@ -1,5 +1,6 @@
 // Expressions. Elements follow the rules of tensor algebra, and numbers those of Python.
 #include "dsl/ir/host_values.h"
+#include "dsl/support/refuse.h"
 #include "python/extension/values.h"
 
 namespace heddle::python {
@@ -14,12 +15,30 @@ Element number(const Expr& value) {
 
 // Sizes are multiplied in 32 bits, which a shape needs. Python's integers do not wrap.
 Expr unwrapped(const Expr& e) {
-  if (const auto* sum = e.as<Halide::Internal::Add>()) return unwrapped(sum->a) + unwrapped(sum->b);
-  if (const auto* less = e.as<Halide::Internal::Sub>())
-    return unwrapped(less->a) - unwrapped(less->b);
-  if (const auto* product = e.as<Halide::Internal::Mul>())
-    return unwrapped(product->a) * unwrapped(product->b);
+  using namespace Halide::Internal;
+  if (const auto* op = e.as<Add>()) return unwrapped(op->a) + unwrapped(op->b);
+  if (const auto* op = e.as<Sub>()) return unwrapped(op->a) - unwrapped(op->b);
+  if (const auto* op = e.as<Mul>()) return unwrapped(op->a) * unwrapped(op->b);
+  if (const auto* op = e.as<Div>()) return unwrapped(op->a) / unwrapped(op->b);
+  if (const auto* op = e.as<Mod>()) return unwrapped(op->a) % unwrapped(op->b);
+  if (const auto* op = e.as<Min>()) return Halide::min(unwrapped(op->a), unwrapped(op->b));
+  if (const auto* op = e.as<Max>()) return Halide::max(unwrapped(op->a), unwrapped(op->b));
+  if (const auto* op = e.as<Select>())
+    return Halide::select(op->condition, unwrapped(op->true_value), unwrapped(op->false_value));
+  if (const auto* op = Call::as_intrinsic(e, {Call::shift_left, Call::shift_right})) {
+    const Expr value = unwrapped(op->args[0]), bits = heddle::cast(u64, op->args[1]);
+    return op->is_intrinsic(Call::shift_left) ? value << bits : value >> bits;
+  }
+  if (const auto* op =
+          Call::as_intrinsic(e, {Call::bitwise_and, Call::bitwise_or, Call::bitwise_xor})) {
+    const std::vector<Expr> both{unwrapped(op->args[0]), unwrapped(op->args[1])};
+    return Call::make(i64, op->name, both, op->call_type);
+  }
   return heddle::cast(i64, e);
+}
+
+bool is_computed(const Element& x) {
+  return x.value.as<Halide::Internal::Variable>() == nullptr && !known_value(x.value);
 }
 
 Element beside(const Element& x, Type other) {
@@ -31,22 +50,39 @@ Element beside(const Element& x, Type other) {
 Element operate(const std::string& name, Element a, Element b) {
   const Binary operation = algebra::binary_named(name);
   const bool are_numbers = a.weight == Element::of_number && b.weight == Element::of_number;
-  const bool is_real = operation == Binary::div || a.value.type().is_float() ||
-                       b.value.type().is_float() ||
-                       (are_numbers && operation == Binary::pow && known_value(b.value) < 0);
+  bool is_real = operation == Binary::div || a.value.type().is_float() || b.value.type().is_float();
+  if (are_numbers && !is_real && operation == Binary::pow) {
+    const std::optional<int64_t> exponent = known_value(b.value);
+    if (!exponent) {
+      refuse("Python needs the sign of ", ir::host_text(b.value),
+             " to tell whether this power is an int; make the base a float");
+    }
+    is_real = *exponent < 0;
+  }
   // A size is never negative, and the proof that a read is in range needs the plain forms.
   if (!is_real && b.weight == Element::of_number && !known_value(b.value) &&
       a.value.type() == i32 && b.value.type() == i32 &&
       (operation == Binary::floor_divide || operation == Binary::remainder)) {
     return {operation == Binary::remainder ? a.value % b.value : a.value / b.value, a.weight};
   }
-  a = beside(a, is_real ? Type(f64) : b.value.type());
-  b = beside(b, is_real ? Type(f64) : a.value.type());
+  const bool widens =
+      is_real || (are_numbers && operation >= Binary::lt && (is_computed(a) || is_computed(b)));
+  a = beside(a, widens ? Type(f64) : b.value.type());
+  b = beside(b, widens ? Type(f64) : a.value.type());
   if (!are_numbers) return {algebra::combined(operation, a, b)};
   const auto exact = [&](const Element& x) {
     return Element{is_real ? heddle::cast(f64, x.value) : x.value};
   };
   return number(algebra::combined(operation, exact(a), exact(b)));
+}
+
+// A function of a number is a number, with the digits of Python's float.
+Element apply(const std::string& name, const Element& x) {
+  const detail::Unary operation = algebra::unary_named(name);
+  const Expr result = algebra::mapped(operation, x.value);
+  if (x.weight != Element::of_number) return {result};
+  if (!result.type().is_float()) return number(result);
+  return number(algebra::mapped(operation, heddle::cast(f64, beside(x, f64).value)));
 }
 
 // Both in their common type.
@@ -89,7 +125,7 @@ void add_expressions(const Functions& f) {
   });
   f.add("operate", operate);
   f.add("as_operand", [](const Element& x) { return beside(x, f64); });
-  f.add("apply", [](Text name, Of x) { return algebra::mapped(algebra::unary_named(name), x); });
+  f.add("apply", apply);
   f.add("clamp", algebra::clamped);
   f.add("cast",
         [](Type type, const Element& x) { return heddle::cast(type, beside(x, type).value); });

@@ -71,6 +71,22 @@ class Language(unittest.TestCase):
         product = hd.operator(lambda x: x[:1] + x.shape[0] * x.shape[0] * 3)
         self.assertEqual(product(np.zeros(70_000))[0], 3 * 70_000**2)
 
+    def test_arithmetic_on_sizes_is_pythons(self):
+        def of_size(n):
+            pairs = n * (n - 1)
+            return pairs // 2, pairs // -7, pairs % 999, n << 16, pairs >> 1, abs(pairs), pairs > 0
+
+        operator = hd.operator(lambda x: [x[:1] + each for each in of_size(x.shape[0])])
+        self.assertEqual([y[0] for y in operator(np.zeros(50_000))], [*of_size(50_000)])
+
+    def test_a_function_of_a_number_has_the_digits_of_a_python_float(self):
+        scaled = hd.operator(lambda x: x * hd.rsqrt(x.shape[0]) * hd.log(10))
+        assert_allclose(scaled(np.ones(5)), 5**-0.5 * np.log(10), rtol=1e-15)
+
+    def test_a_type_equals_numpys_names_for_it(self):
+        self.assertTrue(hd.f32 == np.float32 and hd.i8 == np.dtype("int8"))
+        self.assertFalse(hd.f32 != np.float32 or hd.f32 in (np.float64, hd.f16, None))
+
     def test_indexing_and_shapes(self):
         x, rows = floats(4, 6, 3), np.array([[3, 0], [1, 1]])
         self.alike(

@@ -1,6 +1,7 @@
 """heddle.operator on NumPy's arrays: what it compiles, when, and what it refuses."""
 
 import copy
+import inspect
 import pickle
 import sys
 import threading
@@ -76,6 +77,21 @@ class Forms(InFolder):
         for dim, more in (0, 1), (1, 2), (1, 5):
             assert_array_equal(operator(x, dim, more), np.pad(x.sum(dim), (0, more)))
         self.assertEqual(seen[-1], "x: f64[n, 6], 1, x_3")
+
+    def test_a_number_means_the_same_once_it_is_open(self):
+        for function in (
+            lambda x, k: x * (isinstance(k, int) + 2 * isinstance(k, float)),
+            lambda x, k: x * {1: 7}.get(k, 0) + (x.shape[0] in {3}),
+            lambda x, k: x * 2**k,
+            lambda x, k: x[:, :k].squeeze(1),
+            lambda x, k: x[k + 1 :].squeeze(0),
+        ):
+            operator, x = hd.operator(function), np.arange(12).reshape(3, 4)
+            for k in 2, 3, 1:
+                operator(x, k)
+            want = function(x, 1)
+            with self.subTest(inspect.getsource(function)):
+                assert_array_equal(operator(x, 1), want, strict=True)
 
     def test_minus_zero_is_another_constant(self):
         filled = hd.operator(lambda x, value: hd.full_like(x, float(value)))
@@ -195,13 +211,22 @@ class Calls(InFolder):
         ):
             faulty(np.ones(3), np.ones(3), 1)
 
+    def test_a_method_is_refused(self):
+        with self.assertRaisesRegex(hd.Error, "forward cannot be a method"):
+            hd.operator(lambda self, x: x).__set_name__(object, "forward")
+
+    def test_numpys_bool_is_a_number(self):
+        assert_array_equal(hd.operator(lambda x, on: x * on)(np.ones(2), np.False_), [0, 0])
+
     def test_bad_calls_name_their_cause(self):
         x, stray = np.ones(4, "f4"), hd.placeholder("stray", 4, hd.f32)
         for function, arguments, text in [
             (lambda x: x, [x.astype("c8")], "no element type complex64"),
             (lambda x: x, [x.astype(">f4")], "no element type >f4"),
             (lambda x: x.to(hd.bf16), [x], "NumPy has no bfloat16"),
-            (lambda x: 3, [x], "must return tensors, but returned a int"),
+            (lambda x: 3, [x], "must return tensors, but returned a number"),
+            (lambda x: x.shape[0], [x], "must return tensors, but returned a number"),
+            (np.exp, [x], "made of a Python function, not of a ufunc"),
             (lambda x: None, [x], "returns no tensor, and overwrites none"),
             (lambda x: x + stray, [x], "reads stray, which is none of its arguments"),
             (lambda x, y: x, [x, {1}], "must be hashable, but is a set"),

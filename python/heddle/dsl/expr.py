@@ -51,6 +51,10 @@ class Number(Expr):
     def __abs__(self) -> Any:
         return self.maximum(-self)
 
+    def __hash__(self) -> int:
+        """A set or a dict looks it up by its value."""
+        return hash(self.__index__())
+
 
 class Size(Number):
     """A size that each call reads off an input's shape. Equal names are the same size.
@@ -68,6 +72,8 @@ class Size(Number):
         typically: int | None = None,
     ) -> None:
         self._handle = compiler.size(name, least, most, multiple_of, typically)._handle
+
+    __hash__ = Expr.__hash__
 
 
 class Scalar(Expr):

@@ -115,7 +115,8 @@ class Tensor(Elementwise):
         return result
 
     def _from_start(self, axis: int, place: Any) -> Any:
-        return place + self.shape[axis] if isinstance(place, int) and place < 0 else place
+        is_from_end = not isinstance(place, Expr) and place < 0
+        return place + self.shape[axis] if is_from_end else place
 
     def _indexed(self, axis: int, part: Any) -> Tensor:
         if isinstance(part, slice):
@@ -272,9 +273,15 @@ class Tensor(Elementwise):
     def squeeze(self, dim: Dims = None) -> Tensor:
         result = self
         for axis in sorted(range(self.ndim) if dim is None else map(self._axis, _axes(dim)))[::-1]:
-            if isinstance(self.shape[axis], int) and self.shape[axis] == 1:
+            if not self._is_size_of_input(self.shape[axis]) and self.shape[axis] == 1:
                 result = result.select(axis, 0)
         return result
+
+    def _is_size_of_input(self, size: Value) -> bool:
+        """An operator leaves such a size open only where it is not 1. Any other size may be 1."""
+        return isinstance(size, Expr) and any(
+            repr(size) in map(repr, x.shape) for x in compiler.placeholders_of([self])
+        )
 
     def select(self, dim: int, index: Value) -> Tensor:
         axis = self._axis(dim)

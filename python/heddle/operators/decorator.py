@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import inspect
 import itertools
 import os
 import sys
 import weakref
 from collections.abc import Callable, Sequence
+from types import FunctionType, MethodType
 from typing import Any, overload
 
 from .. import arrays
@@ -98,6 +100,11 @@ class Operator:
     __qualname__: str
 
     def __init__(self, function: Callable[..., Any], records: Path = "") -> None:
+        if not isinstance(inspect.unwrap(function), FunctionType | MethodType):
+            raise refusal(
+                f"an operator is made of a Python function, not of a {type(function).__name__}; "
+                "write a function that calls it"
+            )
         functools.update_wrapper(self, function)
         self.function, self.records = function, os.fspath(records)
         self._name = f"{self.__module__}.{self.__qualname__}"
@@ -111,6 +118,14 @@ class Operator:
         self._forms = Forms(self.__name__, self._define)
         self._ready = ReadyCalls()
         self._outlines = ReadyCalls()  # which make a call of new sizes ready, without tracing
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        # The attributes of `self` would be compiled in, and never read again.
+        if next(iter(inspect.signature(self.function).parameters), None) == "self":
+            raise refusal(
+                f"{name} cannot be a method; make it a function, and pass it the tensors "
+                "and the numbers that it needs"
+            )
 
     def __repr__(self) -> str:
         return f"<heddle.operator {self._name}>"

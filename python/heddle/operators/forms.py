@@ -7,6 +7,7 @@ changed. What the function needs as a Python number, such as an axis, stays a co
 from __future__ import annotations
 
 import numbers
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -62,6 +63,8 @@ def constant_of(value: Any) -> Any:
     """NumPy's numbers become Python's."""
     if isinstance(value, numbers.Real) and not isinstance(value, bool):
         return int(value) if isinstance(value, numbers.Integral) else float(value)
+    if isinstance(value, getattr(sys.modules.get("numpy"), "bool_", ())):
+        return bool(value)
     try:
         hash(value)
     except TypeError:

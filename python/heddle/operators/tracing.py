@@ -46,6 +46,14 @@ class Trace(NamedTuple):
         return unflatten(self.returned, (None if at is None else both[at] for at in self.sources))
 
 
+class _Argument(Number):
+    """An int or a float that has changed. `isinstance` still says what it did at the first call."""
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return float if self.dtype.is_floating_point else int
+
+
 def _leaf_names(function: Callable[..., Any], structure: Structure) -> list[str]:
     assert structure is not None
     (_, _, positional), (_, keywords, by_name) = (part for part in structure[2] if part)
@@ -75,7 +83,7 @@ def symbols_of(function: Callable[..., Any], form: Form) -> list[Any]:
             return placeholder(name, [*map(size_of, leaf.shape)], leaf.dtype, leaf.layout)
         if not isinstance(leaf, ScalarForm):
             return leaf
-        number = Number.__new__(Number)
+        number = _Argument()
         number._handle = Scalar(name, leaf.dtype)._handle
         return number
 
@@ -108,11 +116,11 @@ def trace(function: Callable[..., Any], structure: Structure, symbols: Sequence[
         in_place = next((at for at in changed if leaf is given[at]), None)
         if leaf is None or in_place is not None:
             sources.append(in_place)
-        elif isinstance(leaf, Tensor | Expr):
+        elif isinstance(leaf, Tensor | Expr) and not isinstance(leaf, Number):
             sources.append(len(inputs) + len(tensors))
             tensors.append(leaf if isinstance(leaf, Tensor) else compute((), lambda x=leaf: x))
         else:
-            kind = type(leaf).__name__
+            kind = "number" if isinstance(leaf, Number | int | float) else type(leaf).__name__
             raise refusal(f"{function.__name__} must return tensors, but returned a {kind}")
     if not tensors and not changed:
         raise refusal(
