@@ -4,6 +4,7 @@
 #include "dsl/module/compile.h"
 #include "dsl/module/module_state.h"
 #include "dsl/stages/fingerprint.h"
+#include "dsl/stages/in_place.h"
 #include "dsl/support/hash.h"
 #include "runtime/link.h"
 #include "schedules/schedule_state.h"
@@ -72,6 +73,11 @@ Module OnDemand::module_for(const CallArguments& call) {
 
 std::vector<Tensor> placeholders_of(const std::vector<Tensor>& outputs) {
   return stages::StageGraph(outputs).inputs;
+}
+
+bool can_run_in_place(const Tensor& input, const Tensor& output,
+                      const std::vector<Tensor>& outputs) {
+  return stages::can_overwrite(in_place(input, output), outputs);
 }
 
 rt::Plan signature_of(const std::vector<Argument>& arguments) {

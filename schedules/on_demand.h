@@ -36,6 +36,10 @@ class OnDemand {
 /// The placeholders that `outputs` are computed from.
 std::vector<Tensor> placeholders_of(const std::vector<Tensor>& outputs);
 
+/// Whether `in_place(input, output)` is allowed, where `output` is one of `outputs`.
+bool can_run_in_place(const Tensor& input, const Tensor& output,
+                      const std::vector<Tensor>& outputs);
+
 /// The plan of these arguments with no variants, which says how their shapes follow from a call.
 rt::Plan signature_of(const std::vector<Argument>& arguments);
 

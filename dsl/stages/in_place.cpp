@@ -198,6 +198,14 @@ Tensor read_from_copy(StageGraph& graph, const Tensor& input) {
 
 }  // namespace
 
+bool can_overwrite(const Argument& argument, const std::vector<Tensor>& outputs) {
+  const Node& node = argument.output->node();
+  if (node.is<Placement>() && start_of(*argument.output).base != argument.input) return false;
+  const StageGraph unfused(outputs);
+  return Overwrite(unfused, argument).racing_stage() == nullptr ||
+         !axes_outside_rows(unfused, argument).empty() || node.is<RowSort>();
+}
+
 std::vector<Tensor> protect_old_values(StageGraph& graph, const StageGraph& given,
                                        const std::vector<Argument>& arguments) {
   std::vector<Tensor> to_copy;
@@ -207,10 +215,8 @@ std::vector<Tensor> protect_old_values(StageGraph& graph, const StageGraph& give
     const Overwrite overwrite(graph, argument);
     overwrite.check_tails();
     bool is_safe = overwrite.racing_stage() == nullptr;
-    const StageGraph unfused(graph.outputs);
     if (!is_safe && Overwrite(given, argument).racing_stage() != nullptr &&
-        Overwrite(unfused, argument).racing_stage() != nullptr &&
-        axes_outside_rows(unfused, argument).empty() && !argument.output->node().is<RowSort>()) {
+        !can_overwrite(argument, graph.outputs)) {
       overwrite.refuse_race();
     }
     for (const Stage* reader : overwrite.other_readers())

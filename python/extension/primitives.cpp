@@ -180,6 +180,7 @@ void add_primitives(const Functions& f) {
     return placeholder(name, shape, type, layout);
   });
   f.add("placeholders_of", placeholders_of);
+  f.add("can_run_in_place", can_run_in_place);
   f.add("compute", [](Text name, const Shape& shape, const IndexFunction<Expr>& element,
                       const Layout& layout, const std::vector<Requirement>& requirements) {
     return compute(name, shape, element, layout, requirements);

@@ -32,7 +32,7 @@ from .dsl.segments import (
     segments_of,
 )
 from .dsl.tensor import (
-    Tensor, arange, cat, full, full_like, ones, stack, uniform, zeros, zeros_like,
+    Tensor, arange, cat, full, full_like, ones, ones_like, stack, uniform, zeros, zeros_like,
 )
 from .dsl.tuning import TuneOptions, TuneResult
 from .dsl.warp import (
@@ -54,11 +54,11 @@ __all__ = [
     "group_bags", "group_by", "group_entries", "group_keyed", "group_scatter",
     "grouping_placeholder", "heat_map", "if_then_else", "in_place", "isinf", "isnan", "likely",
     "log", "log1p", "log2", "masked_scatter_backward", "masked_select", "materialize", "maximum",
-    "minimum", "ones", "operator", "pad", "pad_backward", "partition_point", "place", "place_into",
-    "placeholder", "pow", "random_uniform", "random_word", "rarely", "reduce", "reduce_axis",
-    "reduce_segments", "reinterpret", "relu", "round", "round_stochastically", "row_major_position",
-    "rowwise_adagrad", "rsqrt", "saturating_cast", "scan", "scan_total", "segments_of", "shuffle",
-    "shuffle_down", "shuffle_up", "shuffle_xor", "sigmoid", "silu", "sin", "sinh", "softplus",
-    "split_gradients", "sqrt", "stack", "stop_gradient", "tan", "tanh", "trunc", "uniform",
-    "unravel", "update_rows", "where", "zeros", "zeros_like",
+    "minimum", "ones", "ones_like", "operator", "pad", "pad_backward", "partition_point", "place",
+    "place_into", "placeholder", "pow", "random_uniform", "random_word", "rarely", "reduce",
+    "reduce_axis", "reduce_segments", "reinterpret", "relu", "round", "round_stochastically",
+    "row_major_position", "rowwise_adagrad", "rsqrt", "saturating_cast", "scan", "scan_total",
+    "segments_of", "shuffle", "shuffle_down", "shuffle_up", "shuffle_xor", "sigmoid", "silu", "sin",
+    "sinh", "softplus", "split_gradients", "sqrt", "stack", "stop_gradient", "tan", "tanh", "trunc",
+    "uniform", "unravel", "update_rows", "where", "zeros", "zeros_like",
 ]

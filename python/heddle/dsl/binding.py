@@ -42,9 +42,14 @@ def locating_definitions() -> Iterator[None]:
         _sites.reset(token)
 
 
+def _is_of_library(frame: FrameType) -> bool:
+    is_pytorchs = str(frame.f_globals.get("__name__")).startswith("torch.")
+    return is_pytorchs or frame.f_code.co_filename.startswith(_PACKAGE)
+
+
 def _users_frame() -> FrameType:
     frame = sys._getframe()
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame.f_back and _is_of_library(frame):
         frame = frame.f_back
     return frame
 
@@ -66,18 +71,19 @@ def refusal(message: str) -> Error:
     return Error(f"{_users_line()}: {message}")
 
 
-def _wrong_type(expected: str, value: object) -> TypeError:
+def wrong_type(expected: str, value: object) -> TypeError:
     kind = type(value)
     got = "None" if value is None else kind.__name__
     if is_array(value):
         got = f"a {kind.__module__}.{got}; pass it to the operator as an argument"
+        got += ", or make it with Heddle's arange or full"
     return TypeError(f"{_users_line()}: expected {expected}, but got {got}")
 
 
 compiler.hooks.update(
     Error=Error,
     refusal=refusal,
-    wrong_type=_wrong_type,
+    wrong_type=wrong_type,
     Integral=numbers.Integral,
     Real=numbers.Real,
 )

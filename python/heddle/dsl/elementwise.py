@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -58,6 +59,15 @@ def _cast(dtype: DType) -> Callable[[Self], Self]:
     return lambda self: self.to(dtype)
 
 
+def _rounded_once(function: Callable[..., Any], *operands: Any) -> Any:
+    """As one of PyTorch's kernels does, it computes a narrow float in f32."""
+    plain = function(*operands)
+    if not plain.dtype.is_floating_point or plain.dtype.itemsize >= 4:
+        return plain
+    wide = (x.to(f32) if isinstance(x, Elementwise) else x for x in operands)
+    return function(*wide).to(plain.dtype)
+
+
 class Elementwise:
     _handle: object
     _is_tensor = False
@@ -89,7 +99,8 @@ class Elementwise:
 
     pow, fmod, atan2 = _binary("pow"), _binary("fmod"), _binary("atan2")
     minimum, maximum, copysign = _binary("minimum"), _binary("maximum"), _binary("copysign")
-    eq, ne = _binary("eq"), _binary("ne")
+    eq, ne, lt, le, gt, ge = map(_binary, ("eq", "ne", "lt", "le", "gt", "ge"))
+    mul, div, neg = _binary("mul"), _binary("div"), _unary("negate")
 
     abs, floor, ceil = _unary("abs"), _unary("floor"), _unary("ceil")
     trunc, round = _unary("trunc"), _unary("round")
@@ -101,7 +112,39 @@ class Elementwise:
     asin, acos, atan = _unary("asin"), _unary("acos"), _unary("atan")
     sinh, cosh, tanh = _unary("sinh"), _unary("cosh"), _unary("tanh")
     asinh, acosh, atanh = _unary("asinh"), _unary("acosh"), _unary("atanh")
-    sigmoid, softplus, gelu = _unary("sigmoid"), _unary("softplus"), _unary("gelu")
+    sigmoid, softplus = _unary("sigmoid"), _unary("softplus")
+
+    def add(self, other: Any, *, alpha: Any = None) -> Any:
+        if alpha is None:
+            return self + other
+        return _rounded_once(lambda a, b: a + b * alpha, self, other)
+
+    def sub(self, other: Any, *, alpha: Any = None) -> Any:
+        return self - other if alpha is None else self.add(other, alpha=-alpha)
+
+    def addcmul(self, tensor1: Any, tensor2: Any, *, value: Any = 1) -> Any:
+        return _rounded_once(lambda x, a, b: x + value * a * b, self, tensor1, tensor2)
+
+    def addcdiv(self, tensor1: Any, tensor2: Any, *, value: Any = 1) -> Any:
+        return _rounded_once(lambda x, a, b: x + value * a / b, self, tensor1, tensor2)
+
+    def lerp(self, end: Any, weight: Any) -> Any:
+        def from_nearer_end(a: Any, b: Any, w: Any) -> Any:
+            return where(abs(w) < 0.5, a + w * (b - a), b - (b - a) * (1 - w))
+
+        return _rounded_once(from_nearer_end, self, end, weight)
+
+    def sign(self: Self) -> Self:
+        # The floor adds nothing, but gives the result a gradient, of 0.
+        return where(self > 0, 1, where(self < 0, -1, where(self.eq(0), self.floor(), 0)))
+
+    def gelu(self: Self, *, approximate: str = "none") -> Self:
+        def by_tanh(x: Any) -> Any:
+            return 0.5 * x * (1 + (math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)).tanh())
+
+        if approximate not in ("none", "tanh"):
+            raise refusal(f"approximate must be 'none' or 'tanh', not {approximate!r}")
+        return apply("gelu", self) if approximate == "none" else _rounded_once(by_tanh, self)
 
     def silu(self: Self) -> Self:
         return (compiler.silu_of_tensor if self._is_tensor else compiler.silu)(self)
@@ -125,6 +168,20 @@ class Elementwise:
         if are_elements(self, min, max):
             return compiler.clamp(self, min, max)
         return compiler.clamped(self, as_operand(min), as_operand(max))
+
+    def clamp_min(self: Self, min: Any) -> Self:
+        return self.clamp(min=min)
+
+    def clamp_max(self: Self, max: Any) -> Self:
+        return self.clamp(max=max)
+
+    @classmethod
+    def __torch_function__(
+        cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        from .torch_functions import call
+
+        return call(function, args, kwargs or {})
 
     # Last, since they hide Python's types in the body of this class.
     bfloat16, half, float, double = _cast(bf16), _cast(f16), _cast(f32), _cast(f64)

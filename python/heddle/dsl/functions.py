@@ -24,10 +24,10 @@ log, log2, log1p = map(_of_one, ("log", "log2", "log1p"))
 sin, cos, tan, asin, acos, atan = map(_of_one, ("sin", "cos", "tan", "asin", "acos", "atan"))
 sinh, cosh, tanh = map(_of_one, ("sinh", "cosh", "tanh"))
 asinh, acosh, atanh = map(_of_one, ("asinh", "acosh", "atanh"))
-sigmoid, softplus, gelu = map(_of_one, ("sigmoid", "softplus", "gelu"))
+sigmoid, softplus = map(_of_one, ("sigmoid", "softplus"))
 pow, fmod, atan2, copysign = map(_of_two, ("pow", "fmod", "atan2", "copysign"))
 minimum, maximum = map(_of_two, ("minimum", "maximum"))
-silu, relu, clamp = Elementwise.silu, Elementwise.relu, Elementwise.clamp
+silu, gelu, relu, clamp = Elementwise.silu, Elementwise.gelu, Elementwise.relu, Elementwise.clamp
 
 
 def round_stochastically(x: Any, seed: Any) -> Any:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
-from collections.abc import Iterator, Sequence
+import weakref
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn
 
-from ..dtypes import DType, dtype_of, f32, f64, i64
+from ..dtypes import DType, boolean, dtype_of, f32, f64, i64
+from . import indexing, views
 from .binding import as_tuple, compiler, known_to_compiler, named, refusal
 from .elementwise import Elementwise, as_operand, where
-from .expr import Expr, Number, Shape, Value
+from .expr import Expr, Shape, Value
 
 if TYPE_CHECKING:
     from .segments import Grouping
@@ -18,7 +21,6 @@ if TYPE_CHECKING:
 Dims = int | Sequence[int] | None
 Sum = Literal["deterministic", "fp32_atomic", "bf16_atomic"]
 Reduce = Literal["sum", "prod", "mean", "amax", "amin"]
-_END = 2**31 - 1
 
 
 class Sorted(NamedTuple):
@@ -34,11 +36,27 @@ def _listed(sizes: tuple[Any, ...]) -> tuple[Any, ...]:
     return as_tuple(sizes[0]) if len(sizes) == 1 else sizes
 
 
+def _in_place(name: str) -> Callable[..., Tensor]:
+    def update(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        value = getattr(self, name)(*args, **kwargs)
+        if _kind(value.dtype) > _kind(self.dtype):
+            raise refusal(f"{self!r} cannot hold a result of type {value.dtype}")
+        return self.copy_(value)
+
+    return update
+
+
+def _kind(dtype: DType) -> int:
+    return (dtype != boolean) + dtype.is_floating_point
+
+
 @known_to_compiler
 class Tensor(Elementwise):
     """A tensor that is being defined. It holds no data, so a chain of operations fuses."""
 
     _is_tensor = True
+    _view: views.View | None = None
+    _views: Sequence[weakref.ref[Tensor]] = ()
 
     def __init__(self) -> None:
         raise TypeError("make a Tensor with placeholder, compute or another of Heddle's functions")
@@ -80,6 +98,13 @@ class Tensor(Elementwise):
     def __bool__(self) -> NoReturn:
         raise refusal(f"{self.name} has no values while it is being defined; use where(c, a, b)")
 
+    if not TYPE_CHECKING:  # which would then accept any name
+
+        def __getattr__(self, name: str) -> NoReturn:
+            raise AttributeError(
+                f"inside an operator a tensor is Heddle's, which has no {name}", name=name, obj=self
+            )
+
     def __len__(self) -> int:
         return operator.index(self.size(0))
 
@@ -95,40 +120,11 @@ class Tensor(Elementwise):
     # Elements
 
     def __getitem__(self, key: Any) -> Any:
-        """With a coordinate for each axis, an element. Else a Tensor, as in NumPy."""
-        parts = key if isinstance(key, tuple) else (key,)
-        if len(parts) == self.ndim and all(isinstance(part, Expr | int) for part in parts):
-            return compiler.read(self, [self._from_start(a, part) for a, part in enumerate(parts)])
-        used = sum(part is not None and part is not ... for part in parts)
-        if used > self.ndim or sum(isinstance(part, Tensor) for part in parts) > 1:
-            raise refusal(f"{self!r} takes at most {self.ndim} indices, and one tensor among them")
-        result, axis = self, 0
-        for part in parts:
-            before = result.ndim
-            if part is ...:
-                axis += self.ndim - used
-            elif part is None:
-                result, axis = result.unsqueeze(axis), axis + 1
-            else:
-                result = result._indexed(axis, part)
-                axis += 1 + result.ndim - before
-        return result
+        """With a coordinate for each axis, an element. Else a Tensor, as in PyTorch."""
+        return indexing.get(self, key)
 
-    def _from_start(self, axis: int, place: Any) -> Any:
-        is_from_end = not isinstance(place, Expr) and place < 0
-        return place + self.shape[axis] if is_from_end else place
-
-    def _indexed(self, axis: int, part: Any) -> Tensor:
-        if isinstance(part, slice):
-            start, end = (d if v is None else v for v, d in ((part.start, 0), (part.stop, _END)))
-            step = 1 if part.step is None else part.step
-            return compiler.slice(self, axis, start, end, step)
-        if isinstance(part, Tensor):
-            shape = (*self.shape[:axis], *part.shape, *self.shape[axis + 1 :])
-            return self.index_select(axis, part.flatten()).reshape(shape)
-        if isinstance(part, int | Number):
-            return self.select(axis, part)
-        raise refusal(f"{self!r} needs a coordinate for each of its axes, or slices and numbers")
+    def __setitem__(self, key: Any, value: Tensor | Value) -> None:
+        indexing.put(self, key, value)
 
     def read_or(self, index: Any, otherwise: Value) -> Expr:
         """The element, or `otherwise` outside the tensor. Coordinates may come from the data."""
@@ -137,18 +133,27 @@ class Tensor(Elementwise):
     # Types and copies
 
     def to(self, dtype: object) -> Tensor:
-        return compiler.to(self, dtype_of(dtype))
+        wanted = dtype.dtype if isinstance(dtype, Tensor) else dtype_of(dtype)
+        if wanted == self.dtype:
+            return views.same(self, lambda x: compiler.to(x, wanted))
+        return compiler.to(self, wanted)
 
     def type_as(self, other: Tensor) -> Tensor:
         return self.to(other.dtype)
 
     def detach(self) -> Tensor:
         """The same values, through which no gradient passes."""
-        return compiler.stop_gradient(self)
+        return views.detached(self)
 
     def contiguous(self) -> Tensor:
         """The same values in row-major order, should it become an output."""
-        return named(None, "copy", compiler.compute, self.shape, lambda *i: self[i], (), ())
+        return views.same(self, Tensor._copy) if views.is_dense(self) else self._copy()
+
+    def clone(self) -> Tensor:
+        return self._copy(self.layout)
+
+    def _copy(self, layout: Sequence[int] = ()) -> Tensor:
+        return named(None, "copy", compiler.compute, self.shape, lambda *i: self[i], layout, ())
 
     def copy_(self, value: Tensor | Value) -> Tensor:
         """Takes these values from here on. An operator's argument is then overwritten."""
@@ -156,44 +161,78 @@ class Tensor(Elementwise):
             value = compiler.full(self.shape, as_operand(value), self.dtype, self.layout)
         if repr(value.shape) != repr(self.shape):
             value = value.expand(self.shape)
-        self._handle = value.to(self.dtype)._handle
+        views.overwrite(self, compiler.to(value, self.dtype))
         return self
 
-    def __iadd__(self, other: Any) -> Tensor:
-        return self.copy_(self + other)
+    def zero_(self) -> Tensor:
+        return self.copy_(0)
 
-    def __isub__(self, other: Any) -> Tensor:
-        return self.copy_(self - other)
-
-    def __imul__(self, other: Any) -> Tensor:
-        return self.copy_(self * other)
-
-    def __itruediv__(self, other: Any) -> Tensor:
-        return self.copy_(self / other)
+    fill_ = copy_
+    add_, sub_, mul_, div_, pow_ = map(_in_place, ("add", "sub", "mul", "div", "pow"))
+    addcmul_, addcdiv_, lerp_, sqrt_ = map(_in_place, ("addcmul", "addcdiv", "lerp", "sqrt"))
+    clamp_, masked_fill_, index_add_ = map(_in_place, ("clamp", "masked_fill", "index_add"))
+    scatter_, scatter_add_ = map(_in_place, ("scatter", "scatter_add"))
+    __iadd__, __isub__, __imul__, __itruediv__, __ipow__ = add_, sub_, mul_, div_, pow_
+    __ifloordiv__, __imod__ = map(_in_place, ("__floordiv__", "__mod__"))
+    __iand__, __ior__, __ixor__ = map(_in_place, ("__and__", "__or__", "__xor__"))
+    __ilshift__, __irshift__ = map(_in_place, ("__lshift__", "__rshift__"))
 
     # Reductions. They work in fp32 or wider, and round once.
 
-    def sum(self, dim: Dims = None, keepdim: bool = False) -> Tensor:
-        return compiler.sum(self, _axes(dim), keepdim)
+    def sum(self, dim: Dims = None, keepdim: bool = False, *, dtype: object = None) -> Tensor:
+        return compiler.sum(self._as(dtype), _axes(dim), keepdim)._as(dtype)
 
-    def mean(self, dim: Dims = None, keepdim: bool = False) -> Tensor:
-        return compiler.mean(self, _axes(dim), keepdim)
+    def mean(self, dim: Dims = None, keepdim: bool = False, *, dtype: object = None) -> Tensor:
+        return compiler.mean(self._as(dtype), _axes(dim), keepdim)
 
-    def var(self, dim: Dims = None, *, keepdim: bool = False, correction: int = 1) -> Tensor:
+    def var(
+        self,
+        dim: Dims = None,
+        unbiased: bool = True,
+        keepdim: bool = False,
+        *,
+        correction: int | None = None,
+    ) -> Tensor:
+        if isinstance(dim, bool):  # PyTorch's var(unbiased)
+            return self.var(None, dim)
+        correction = int(unbiased) if correction is None else correction
         return compiler.var(self, _axes(dim), keepdim, correction)
 
-    def std(self, dim: Dims = None, *, keepdim: bool = False, correction: int = 1) -> Tensor:
-        return self._wide().var(dim, keepdim=keepdim, correction=correction).sqrt().type_as(self)
+    def std(
+        self,
+        dim: Dims = None,
+        unbiased: bool = True,
+        keepdim: bool = False,
+        *,
+        correction: int | None = None,
+    ) -> Tensor:
+        variance = self._wide().var(dim, unbiased, keepdim, correction=correction)
+        return variance._root().type_as(self)
+
+    def norm(self, p: int | str = 2, dim: Dims = None, keepdim: bool = False) -> Tensor:
+        if p == 1:
+            return self._wide().abs().sum(dim, keepdim).type_as(self)
+        if p not in (2, "fro"):
+            raise refusal(f"norm takes p=1 or p=2, not {p!r}")
+        return self._wide().square().sum(dim, keepdim)._root().type_as(self)
+
+    def _root(self) -> Tensor:
+        """With the gradient 0 at 0, as in PyTorch's `std` and `norm`."""
+        return where(self == 0, 0, self.sqrt())
+
+    def _as(self, dtype: object) -> Tensor:
+        return self if dtype is None else self.to(dtype)
 
     def logsumexp(self, dim: Dims = None, keepdim: bool = False) -> Tensor:
         return compiler.logsumexp(self, _axes(dim), keepdim)
 
-    def softmax(self, dim: Dims) -> Tensor:
-        return compiler.softmax(self, _axes(dim))
+    def softmax(self, dim: Dims, dtype: object = None) -> Tensor:
+        return compiler.softmax(self._as(dtype), _axes(dim))
 
-    def log_softmax(self, dim: Dims) -> Tensor:
-        shifted = self._wide() - self.amax(dim, keepdim=True).detach()
-        return (shifted - shifted.exp().sum(dim, keepdim=True).log()).type_as(self)
+    def log_softmax(self, dim: Dims, dtype: object = None) -> Tensor:
+        x = self._as(dtype)
+        shifted = x._wide() - x.amax(dim, keepdim=True).detach()
+        return (shifted - shifted.exp().sum(dim, keepdim=True).log()).type_as(x)
 
     def _wide(self) -> Tensor:
         if not self.dtype.is_floating_point:
@@ -212,11 +251,15 @@ class Tensor(Elementwise):
     def argmin(self, dim: Dims = None, keepdim: bool = False) -> Tensor:
         return compiler.argmin(self, _axes(dim), keepdim)
 
-    def max(self, dim: int | None = None, keepdim: bool = False) -> Any:
+    def max(self, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
         """The greatest element or, along an axis, the values and their first indices."""
+        if isinstance(dim, Tensor):
+            return self.maximum(dim)
         return self.amax() if dim is None else self._at(self.argmax(dim, True), dim, keepdim)
 
-    def min(self, dim: int | None = None, keepdim: bool = False) -> Any:
+    def min(self, dim: int | Tensor | None = None, keepdim: bool = False) -> Any:
+        if isinstance(dim, Tensor):
+            return self.minimum(dim)
         return self.amin() if dim is None else self._at(self.argmin(dim, True), dim, keepdim)
 
     def _at(self, indices: Tensor, dim: int, keepdim: bool) -> Sorted:
@@ -234,22 +277,44 @@ class Tensor(Elementwise):
     def all(self, dim: Dims = None, keepdim: bool = False) -> Tensor:
         return (self == 0).sum(dim, keepdim) == 0
 
-    def cumsum(self, dim: int) -> Tensor:
-        return compiler.cumsum(self, dim)
+    def cumsum(self, dim: int, *, dtype: object = None) -> Tensor:
+        return compiler.cumsum(self._as(dtype), dim)._as(dtype)
 
-    def sort(self, dim: int = -1, descending: bool = False) -> Sorted:
-        """It is stable, and NaN is greatest."""
+    def sort(self, dim: int = -1, descending: bool = False, *, stable: bool = True) -> Sorted:
+        """It is always stable, and NaN is greatest."""
         return Sorted(*compiler.sort(self, dim, descending))
 
-    def topk(self, k: Value, dim: int = -1, largest: bool = True) -> Sorted:
+    def argsort(self, dim: int = -1, descending: bool = False, *, stable: bool = True) -> Tensor:
+        return self.sort(dim, descending).indices
+
+    def topk(self, k: Value, dim: int = -1, largest: bool = True, sorted: bool = True) -> Sorted:
+        """It is always sorted."""
         return Sorted(*compiler.topk(self, k, dim, largest))
+
+    def __matmul__(self, other: Any) -> NoReturn:
+        raise refusal(
+            "Heddle has no matrix product; call PyTorch's outside the operator, or write a small "
+            "one as (a[..., None] * b).sum(-2)"
+        )
 
     # Shapes. None of these moves any data, unless it is an output.
 
-    def reshape(self, *shape: Any) -> Tensor:
-        return compiler.reshape(self, _listed(shape))
+    def view(self, *shape: Any) -> Tensor:
+        return views.reshaped(self, lambda x: compiler.reshape(x, _listed(shape)))
 
-    view = reshape
+    def view_as(self, other: Tensor) -> Tensor:
+        return self.view(other.shape)
+
+    def reshape(self, *shape: Any) -> Tensor:
+        copy = compiler.reshape(self, _listed(shape))
+        is_view = views.is_dense(self) or views.only_splits(self.shape, copy.shape)
+        return self.view(*shape) if is_view else copy
+
+    def unflatten(self, dim: int, sizes: Shape) -> Tensor:
+        axis, known = self._axis(dim), [size for size in sizes if repr(size) != "-1"]
+        free = self.shape[axis] // functools.reduce(operator.mul, known, 1)
+        sizes = [free if repr(size) == "-1" else size for size in sizes]
+        return self.view((*self.shape[:axis], *sizes, *self.shape[axis + 1 :]))
 
     def flatten(self, start_dim: int = 0, end_dim: int = -1) -> Tensor:
         shape = self.shape or (1,)
@@ -262,13 +327,32 @@ class Tensor(Elementwise):
         )
 
     def expand(self, *shape: Any) -> Tensor:
-        return compiler.expand(self, _listed(shape))
+        return views.expanded(self, _listed(shape))
 
     def expand_as(self, other: Tensor) -> Tensor:
         return self.expand(other.shape)
 
+    def repeat(self, *counts: Any) -> Tensor:
+        counts = _listed(counts)
+        if len(counts) < self.ndim:
+            raise refusal(f"repeat needs a count for each axis of {self!r}")
+        result = self[(None,) * (len(counts) - self.ndim) + (...,)]
+        for axis, count in enumerate(counts):
+            result = result._repeated(axis, axis, count)
+        return result
+
+    def repeat_interleave(self, repeats: Value, dim: int | None = None) -> Tensor:
+        if isinstance(repeats, Tensor):
+            raise refusal("the size of repeat_interleave by a tensor would depend on the data")
+        x, axis = (self.flatten(), 0) if dim is None else (self, self._axis(dim))
+        return x._repeated(axis, axis + 1, repeats)
+
+    def _repeated(self, axis: int, new_axis: int, count: Value) -> Tensor:
+        shape = (*self.shape[:new_axis], count, *self.shape[new_axis:])
+        return self.unsqueeze(new_axis).expand(shape).flatten(axis, axis + 1).clone()
+
     def unsqueeze(self, dim: int) -> Tensor:
-        return compiler.unsqueeze(self, dim)
+        return views.reshaped(self, lambda x: compiler.unsqueeze(x, dim))
 
     def squeeze(self, dim: Dims = None) -> Tensor:
         result = self
@@ -285,18 +369,13 @@ class Tensor(Elementwise):
 
     def select(self, dim: int, index: Value) -> Tensor:
         axis = self._axis(dim)
-        place, shape = self._from_start(axis, index), (*self.shape[:axis], *self.shape[axis + 1 :])
-
-        def element(*i: Expr) -> Expr:
-            return compiler.read(self, (*i[:axis], place, *i[axis:]))
-
-        return named(None, "select", compiler.compute, shape, element, (), ())
+        return views.selected(self, axis, indexing.from_start(self, axis, index))
 
     def unbind(self, dim: int = 0) -> tuple[Tensor, ...]:
         return tuple(self.select(dim, index) for index in range(self.size(dim)))
 
     def permute(self, *dims: Any) -> Tensor:
-        return compiler.permute(self, [self._axis(dim) for dim in _listed(dims)])
+        return views.permuted(self, [self._axis(dim) for dim in _listed(dims)])
 
     def transpose(self, dim0: int, dim1: int) -> Tensor:
         order = list(range(self.ndim))
@@ -308,15 +387,29 @@ class Tensor(Elementwise):
     def T(self) -> Tensor:
         return self.permute(list(range(self.ndim))[::-1])
 
+    def t(self) -> Tensor:
+        if self.ndim > 2:
+            raise refusal(f"t needs at most 2 axes, but got {self!r}")
+        return self.T
+
     def split(self, sizes: int | Shape, dim: int = 0) -> tuple[Tensor, ...]:
         split = compiler.split if isinstance(sizes, tuple | list) else compiler.split_evenly
-        return split(self, sizes, dim)
+        parts, axis = split(self, sizes, dim), self._axis(dim)
+        starts = itertools.accumulate((part.shape[axis] for part in parts), initial=0)
+
+        def taking(at: int) -> views.Take:
+            return lambda x: split(x, sizes, dim)[at]
+
+        return tuple(
+            views.sliced(self, part, taking(at), axis, start, 1)
+            for at, (part, start) in enumerate(zip(parts, starts, strict=False))
+        )
 
     def chunk(self, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
         return self.split(-(-operator.index(self.size(dim)) // chunks), dim)
 
     def flip(self, *dims: Any) -> Tensor:
-        return compiler.flip(self, _listed(dims)) if _listed(dims) else self
+        return compiler.flip(self, _listed(dims)) if _listed(dims) else self.clone()
 
     def roll(self, shifts: Any, dims: Dims) -> Tensor:
         result = self
@@ -331,6 +424,16 @@ class Tensor(Elementwise):
 
     def masked_fill(self, mask: Tensor, value: Tensor | Value) -> Tensor:
         return compiler.masked_fill(self, mask, compiler.cast(self.dtype, value))
+
+    def tril(self, diagonal: Value = 0) -> Tensor:
+        return self.masked_fill(self._diagonals() > diagonal, 0)
+
+    def triu(self, diagonal: Value = 0) -> Tensor:
+        return self.masked_fill(self._diagonals() < diagonal, 0)
+
+    def _diagonals(self) -> Tensor:
+        shape = self.size(-2), self.size(-1)
+        return named(None, "diagonal", compiler.compute, shape, lambda i, j: j - i, (), ())
 
     def masked_scatter(self, mask: Tensor, source: Tensor) -> Tensor:
         return compiler.masked_scatter(self, mask, source)
@@ -407,6 +510,10 @@ def zeros_like(x: Tensor, dtype: object = None) -> Tensor:
     return full_like(x, 0, dtype)
 
 
+def ones_like(x: Tensor, dtype: object = None) -> Tensor:
+    return full_like(x, 1, dtype)
+
+
 def arange(start: Value, end: Value | None = None, step: int = 1, *, dtype: object = i64) -> Tensor:
     return compiler.arange(*((0, start) if end is None else (start, end)), step, dtype_of(dtype))
 
@@ -417,8 +524,11 @@ def uniform(shape: Shape, seed: Value) -> Tensor:
 
 
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
-    return compiler.stack(tensors, dim)
+    return compiler.stack([*map(indexing.as_tensor, tensors)], dim)
 
 
 def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+    if len({part.dtype for part in tensors if isinstance(part, Tensor)}) > 1:
+        common = functools.reduce(operator.add, (zeros(dtype=x.dtype) for x in tensors)).dtype
+        tensors = [part.to(common) for part in tensors]
     return compiler.concat(tensors, dim)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ..dsl.binding import compiler, refusal
-from ..dsl.define import compute, placeholder
+from ..dsl.define import compute, materialize, placeholder
 from ..dsl.expr import Expr, Number, Scalar, Size
 from ..dsl.schedule import Schedule
 from ..dsl.tensor import Tensor
@@ -96,6 +96,12 @@ def _alias(x: Tensor) -> Tensor:
     return other
 
 
+def _through_memory(x: Tensor) -> Tensor:
+    """One kernel stores it and another copies that, so that no thread overwrites what one reads."""
+    stored = materialize(x.shape, lambda *i: x[i])
+    return compute(x.shape, lambda *i: stored[i])
+
+
 def trace(function: Callable[..., Any], structure: Structure, symbols: Sequence[Any]) -> Trace:
     inputs = [leaf for leaf in symbols if isinstance(leaf, Tensor)]
     scalars = [(repr(leaf), leaf.dtype) for leaf in symbols if isinstance(leaf, Expr)]
@@ -131,4 +137,7 @@ def trace(function: Callable[..., Any], structure: Structure, symbols: Sequence[
         if position_of(read, inputs) is None:
             raise refusal(f"{function.__name__} reads {read.name}, which is none of its arguments")
     overwritten = dict(zip(changed, new_values, strict=True))
+    for at, value in overwritten.items():
+        if not (schedule or compiler.can_run_in_place(inputs[at], value, [*new_values, *outputs])):
+            overwritten[at] = _through_memory(value)
     return Trace(inputs, scalars, outputs, overwritten, schedule, returned, sources)
