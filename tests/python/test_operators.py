@@ -93,6 +93,17 @@ class Forms(InFolder):
             with self.subTest(inspect.getsource(function)):
                 assert_array_equal(operator(x, 1), want, strict=True)
 
+    def test_a_slice_of_one_element_broadcasts_along_an_open_axis(self):
+        def function(x, library=hd):
+            return x - x[:1], x - x[-1:], library.ones_like(x[2:3])
+
+        operator, seen = recording(function)
+        for rows in 3, 5, 8, 2, 0:
+            x = np.random.rand(rows, 4)
+            for got, want in zip(operator(x), function(x, np), strict=True):
+                assert_array_equal(got, want, strict=True)
+        self.assertEqual({*seen}, {"x: f64[n, 4]", "x: f64[2, 4]", "x: f64[0, 4]"})
+
     def test_minus_zero_is_another_constant(self):
         filled = hd.operator(lambda x, value: hd.full_like(x, float(value)))
         signs = [np.signbit(filled(np.ones(2), value)[0]) for value in (0.0, -0.0)]

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Iterator, Sequence
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 from .._native import Error
@@ -16,6 +18,22 @@ if TYPE_CHECKING:
     from .tensor import Tensor
 
 _END = 2**31 - 1
+
+
+_least_sizes: ContextVar[dict[str, int] | None] = ContextVar("least_sizes", default=None)
+
+
+@contextlib.contextmanager
+def assuming_long_enough(inputs: Sequence[Tensor]) -> Iterator[dict[str, int]]:
+    """A slice such as x[:1] then has the constant size 1, which broadcasts, also along an open
+    axis of these. It gives the least value that each Size then needs, by its name."""
+    sizes = (repr(size) for x in inputs for size in x.shape)
+    least = dict.fromkeys(filter(str.isidentifier, sizes), 0)
+    token = _least_sizes.set(least)
+    try:
+        yield least
+    finally:
+        _least_sizes.reset(token)
 
 
 def _is_tensor(value: object) -> bool:
@@ -105,11 +123,20 @@ def from_start(x: Tensor, axis: int, place: Any) -> Any:
     return place + x.shape[axis] if is_from_end else place
 
 
+def _spans_one(start: int, end: int) -> bool:
+    return end == (_END if start == -1 else start + 1)
+
+
 def _sliced(x: Tensor, axis: int, part: slice) -> Tensor:
     if part.start is part.stop is part.step is None:
         return x
     start, end = (d if v is None else v for v, d in ((part.start, 0), (part.stop, _END)))
     step = 1 if part.step is None else part.step
+    least, size = _least_sizes.get() or {}, repr(x.shape[axis])
+    is_constant = not any(isinstance(each, Expr) for each in (start, end, step))
+    if size in least and is_constant and step == 1 and _spans_one(start, end):
+        least[size] = max(least[size], start + 1, -start)
+        return x.select(axis, start).unsqueeze(axis)
 
     def take(base: Tensor) -> Tensor:
         return compiler.slice(base, axis, start, end, step)

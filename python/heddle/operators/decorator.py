@@ -176,8 +176,14 @@ class Operator:
         return TuneResult(*found)
 
     def _define(self, form: Form) -> Definition:
-        symbols = symbols_of(self.function, form)
-        return Definition(self._name, self.function, form, symbols, self.records)
+        def with_sizes_of(least: dict[str, int]) -> Definition:
+            symbols = symbols_of(self.function, form, least)
+            return Definition(self._name, self.function, form, symbols, self.records)
+
+        # A call with a shorter axis is then refused, and falls back on constant sizes.
+        definition = with_sizes_of({})
+        least = definition.trace.least_sizes
+        return with_sizes_of(least) if any(least.values()) else definition
 
     def _definition_of(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Definition:
         leaves: list[Any] = []

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from ..dsl.binding import compiler, refusal
 from ..dsl.define import compute, materialize, placeholder
 from ..dsl.expr import Expr, Number, Scalar, Size
+from ..dsl.indexing import assuming_long_enough
 from ..dsl.schedule import Schedule
 from ..dsl.tensor import Tensor
 from ..dtypes import DType
@@ -33,6 +34,7 @@ class Trace(NamedTuple):
     schedule: Callable[[Schedule], object] | None
     returned: Structure
     sources: list[int | None]  # for each leaf of the result, its place among inputs and outputs
+    least_sizes: dict[str, int]
 
     @property
     def is_result_plain(self) -> bool:
@@ -68,14 +70,15 @@ def _leaf_names(function: Callable[..., Any], structure: Structure) -> list[str]
     ]
 
 
-def symbols_of(function: Callable[..., Any], form: Form) -> list[Any]:
+def symbols_of(function: Callable[..., Any], form: Form, least: dict[str, int]) -> list[Any]:
     """The leaves of a form, as the function gets them."""
     names = _leaf_names(function, form.structure)
     taken, sizes = set(names), dict[str, Size]()
 
     def size_of(size: Any) -> Any:
         if isinstance(size, str) and size not in sizes:
-            sizes[size] = Size(distinct_name("n", taken))
+            name = distinct_name("n", taken)
+            sizes[size] = Size(name, least=least.get(name, 0))
         return sizes[size] if isinstance(size, str) else size
 
     def symbol(name: str, leaf: Any) -> Any:
@@ -109,7 +112,8 @@ def trace(function: Callable[..., Any], structure: Structure, symbols: Sequence[
     leaves = [_alias(leaf) if isinstance(leaf, Tensor) else leaf for leaf in symbols]
     given = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
     args, kwargs = unflatten(structure, iter(leaves))
-    result = function(*args, **kwargs)
+    with assuming_long_enough(inputs) as least_sizes:
+        result = function(*args, **kwargs)
     result, schedule = result if isinstance(result, Scheduled) else (result, None)
 
     changed = [at for at, x in enumerate(given) if not compiler.is_same(x, inputs[at])]
@@ -140,4 +144,4 @@ def trace(function: Callable[..., Any], structure: Structure, symbols: Sequence[
     for at, value in overwritten.items():
         if not (schedule or compiler.can_run_in_place(inputs[at], value, [*new_values, *outputs])):
             overwritten[at] = _through_memory(value)
-    return Trace(inputs, scalars, outputs, overwritten, schedule, returned, sources)
+    return Trace(inputs, scalars, outputs, overwritten, schedule, returned, sources, least_sizes)
