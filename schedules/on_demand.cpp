@@ -28,12 +28,14 @@ bool takes(const ModuleState& state, const CallArguments& call) {
   return choose_variant(state.plan, call).variant == state.plan.variants.size() - 1;
 }
 
-Module with_last_variant(const ModuleState& whole) {
+// It takes the backend of the cpu target, which holds the kernels of that variant alone.
+Module with_last_variant(ModuleState& whole) {
   auto state = std::make_shared<ModuleState>(
       ModuleState{whole.target, whole.plan, whole.sources, whole.kernels, nullptr});
   state->plan.variants = {whole.plan.variants.back()};
   rt::link(state->plan);
-  state->backend = execute::make_cuda_backend(state->plan);
+  state->backend = whole.target.kind == Target::Kind::cpu ? std::move(whole.backend)
+                                                          : execute::make_cuda_backend(state->plan);
   return Module(state);
 }
 
@@ -48,8 +50,8 @@ OnDemand::OnDemand(std::vector<Argument> arguments, std::optional<Schedule> sche
 
 Module OnDemand::module_for(const CallArguments& call) {
   const std::scoped_lock lock(mutex_);
-  if (target_.kind != Target::Kind::cuda) {
-    // These compile a variant's code only when it first runs.
+  if (target_.kind == Target::Kind::sim) {
+    // It compiles a variant's code only when it first runs.
     if (!schedule_) schedule_ = default_schedule(outputs_among(arguments_));
     if (compiled_.empty()) compiled_.push_back({nullptr, build(*schedule_, arguments_, target_)});
     missing_outputs(compiled_[0].module, call);
@@ -57,6 +59,10 @@ Module OnDemand::module_for(const CallArguments& call) {
   }
   for (const auto& [state, module] : compiled_) {
     if (takes(*state, call)) return module;
+  }
+  if (target_.kind == Target::Kind::cpu) {  // it has a schedule and a cache of its own
+    const auto state = compile_for_call(unscheduled(arguments_), arguments_, target_, call);
+    return compiled_.emplace_back(Compiled{state, with_last_variant(*state)}).module;
   }
   const auto compile = [&] {
     if (!schedule_) schedule_ = default_schedule(outputs_among(arguments_));

@@ -64,6 +64,10 @@ def _torch_view(tensor: Any) -> View:
 # Not by DLPack, through which NumPy gives no bf16.
 def _numpy_view(array: Any) -> View:
     dtype = dtype_of(array.dtype)
+    if isinstance(array, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())):
+        raise Error(
+            "a masked array would lose its mask; pass its filled() values, or its data and mask"
+        )
     if any(stride % dtype.itemsize for stride in array.strides):
         raise Error(f"an array's strides, {array.strides}, are not whole elements; copy it")
     strides = tuple(stride // dtype.itemsize for stride in array.strides)

@@ -238,6 +238,7 @@ class Calls(InFolder):
             (lambda x: 3, [x], "must return tensors, but returned a number"),
             (lambda x: x.shape[0], [x], "must return tensors, but returned a number"),
             (np.exp, [x], "made of a Python function, not of a ufunc"),
+            (lambda x: x + 1, [np.ma.masked_less(x, 1)], "would lose its mask"),
             (lambda x: None, [x], "returns no tensor, and overwrites none"),
             (lambda x: x + stray, [x], "reads stray, which is none of its arguments"),
             (lambda x, y: x, [x, {1}], "must be hashable, but is a set"),

@@ -43,5 +43,18 @@ TEST(OnDemand, CompilesTheVariantThatTheWholeModuleWouldTakeAndNoOther) {
   EXPECT_THAT([&] { module_for(op, Array(f32, {2, 601})); }, refuses("601"));
 }
 
+TEST(OnDemand, LowersOneVariantForTheCpuToo) {
+  const Tensor x = placeholder("x", {Size("n")}, f32), y = x.sum(0);
+  OnDemand op({x, y}, std::nullopt, Target::cpu());
+  const Array all = Array::of(f32, {4}, {1, 2, 4, 8}), even = all.view({2}, {2});
+  for (const auto& [input, variant, sum] :
+       {std::tuple(even, "general", 5), std::tuple(all, "dense", 15),
+        std::tuple(even, "general", 5)}) {
+    const Module own = module_for(op, input);
+    EXPECT_THAT(own.variants(), ::testing::ElementsAre(variant));
+    EXPECT_EQ(own.run({input})[0].get(0), sum);
+  }
+}
+
 }  // namespace
 }  // namespace heddle::test
