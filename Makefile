@@ -14,7 +14,7 @@ APP_KERNELS := pad_in_c/heddle_kernels/pad_image \
   $(addprefix embedding_in_a_graph/heddle_kernels/,adagrad_step pooled_error)
 TIDY_STAMPS = $(patsubst %,build/lint/%.ok,$(filter %.cpp %.c,$(CXX_FILES)))
 
-.PHONY: all demo notebooks lab repl test test-pytorch cuda12 fuzz lint tidy format docs package kit publish clean
+.PHONY: all product demo notebooks lab repl test test-pytorch cuda12 fuzz lint tidy format docs package kit publish clean
 .DELETE_ON_ERROR:
 
 all: build/build.ninja
@@ -24,9 +24,12 @@ demo: build/build.ninja
 	cmake --build --preset default -j $(JOBS) --target heddle_command heddle_demo heddle_python
 	build/bin/heddle_demo
 
+# All but the tests and the benchmark. Targets that run side by side share this one build.
+product: build/build.ninja
+	cmake --build --preset default -j $(JOBS) --target heddle_notebook_parts heddle_python
+
 notebooks lab: .deps/pytorch.stamp
-notebooks lab repl: .deps/jupyter.stamp build/build.ninja
-	cmake --build --preset default -j $(JOBS) --target heddle_notebook_parts $(if $(filter repl,$@),,heddle_python)
+notebooks lab repl: .deps/jupyter.stamp product
 	cmake --install build --prefix build/notebooks/prefix > /dev/null
 	$(JUPYTER)/python notebook/launch.py $@ $(ARGS)
 	$(if $(filter notebooks,$@),cd tests/python && $(JUPYTER)/python -B notebook_kernel.py)
@@ -34,8 +37,7 @@ notebooks lab repl: .deps/jupyter.stamp build/build.ninja
 test: all .deps/dev.stamp $(CUDA12)
 	ctest --preset default -j $(JOBS)
 
-test-pytorch: .deps/pytorch.stamp build/build.ninja
-	cmake --build --preset default -j $(JOBS) --target heddle_command heddle_python
+test-pytorch: .deps/pytorch.stamp product
 	PATH=$(CURDIR)/build/bin:$$PATH PYTHONPATH=$(CURDIR)/build/python:$(CURDIR)/tests/python HEDDLE_CACHE=$(CURDIR)/build/cache \
 	  .deps/pytorch/bin/python -B -m unittest discover -s tests/python/torch $(ARGS)
 
