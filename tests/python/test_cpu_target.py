@@ -64,6 +64,13 @@ class CpuTarget(InFolder):
                     y = summed(np.full(100, 0.5, dtype), np.append(index, 7), terms)
                 np.testing.assert_array_equal(y, np.where(np.arange(100) == 7, 3.5, 0.5))
 
+    def test_a_row_whose_length_is_a_product_of_sizes_and_more(self):
+        x = hd.placeholder("x", [hd.Size("n"), hd.Size("a"), hd.Size("b")], hd.f32)
+        y = hd.pad(x.reshape(x.shape[0], -1), (2, 3)) + 1
+        given = np.arange(24, dtype="f4").reshape(2, 3, 4)
+        got = hd.build(hd.default_schedule(y), [x, y], hd.Target.cpu())(given)
+        np.testing.assert_array_equal(got, np.pad(given.reshape(2, 12), ((0, 0), (2, 3))) + 1)
+
     def test_threads_of_the_caller_may_call_at_once(self):
         columns, x = hd.operator(lambda x: x.sum(0)), np.ones(SHAPES[2], "f4")
         with ThreadPoolExecutor(4) as pool:

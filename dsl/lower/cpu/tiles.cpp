@@ -28,8 +28,7 @@ bool is_same_size(const Expr& a, const Expr& b) {
   const auto bare = [](const Expr& size) {
     return rewrite(folded(size), [](const Expr& e) {
       const auto* var = e.as<Variable>();
-      if (var != nullptr) return variable(var->name, var->type);
-      return e.as<Cast>() != nullptr && is_index_type(e.type()) ? cast(i64, e) : Expr();
+      return var != nullptr ? variable(var->name, var->type) : Expr();
     });
   };
   return graph_equal(bare(wide(a)), bare(wide(b)));
