@@ -95,6 +95,20 @@ class Training(unittest.TestCase):
             weights = torch.rand(9, 70, device=device, requires_grad=True)
             self.check_adagrad(bag, index.view(9, 70), None, grad, weights)
 
+    def test_calls_that_share_a_table_give_their_weights_the_rows_that_they_read(self):
+        for device in DEVICES:
+            bag = bag_of(ht.RowwiseAdagrad(lr=0.5), device, padding_idx=7)
+            bag.weight[7] = 1
+            batches = [batch(seed, device) for seed in range(3)]
+            weights = [torch.rand(sum(LENGTHS), device=device, requires_grad=True) for _ in batches]
+            calls = [*zip(batches, weights, strict=True)]
+            wanted = [exact(bag, *each, own)[2] for each, own in calls]
+            pooled = [bag(*each[:2], own) for each, own in calls]
+            torch.autograd.backward(pooled, [each[2] for each in batches])
+            self.assertEqual(bag.step.item(), 3)
+            for own, gradient in zip(weights, wanted, strict=True):
+                assert_near(own.grad, gradient)
+
     def test_the_ensemble_averages_and_swaps_at_its_steps(self):
         for device in DEVICES:
             rule = ht.EnsembleRowwiseAdagrad(lr=0.5, momentum=0.75, step_ema=2, step_swap=4)
@@ -197,6 +211,16 @@ class Errors(unittest.TestCase):
                 self.assertRaisesRegex(heddle.Error, message, bag, index, offsets)
             self.assertTrue(torch.equal(bag.weight, old))
             self.assertFalse(bag.moment.any())
+
+    def test_weights_get_no_gradient_from_a_table_that_was_overwritten(self):
+        bag, (index, offsets, grad) = (
+            bag_of(ht.RowwiseAdagrad(), "cpu", padding_idx=7),
+            batch(0, "cpu"),
+        )
+        pooled = bag(index, offsets, torch.ones(len(index), requires_grad=True))
+        pooled.backward(grad, retain_graph=True)
+        self.assertRaisesRegex(heddle.Error, "has been written to since", pooled.backward, grad)
+        self.assertEqual(bag.step.item(), 1)
 
     def test_bad_options_and_arguments_are_named(self):
         rule, (index, offsets, _) = ht.RowwiseAdagrad, batch(0, "cpu")

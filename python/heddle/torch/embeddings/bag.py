@@ -11,7 +11,8 @@ import heddle as hd
 
 from . import arguments
 from .optimizers import Numbers, Optimizer, Settings, initial_state
-from .table_operators import Pooling, first_key, pool, update, weights_gradient
+from .reading import Reading, keep_rows_that_were_read
+from .table_operators import Pooling, first_key, pool, update
 
 
 class EmbeddingBag(torch.nn.Module):  # type: ignore[misc,unused-ignore]
@@ -95,7 +96,10 @@ class EmbeddingBag(torch.nn.Module):  # type: ignore[misc,unused-ignore]
         # Autograd calls a backward pass only for an input that needs a gradient.
         anchor = torch.empty(0, device=device, requires_grad=self.optimizer is not None)
         pooling = Pooling(self.mode, includes_last, self.padding_idx)
-        return _Lookup.apply(anchor, weights, index, offsets, pooling, self)
+        pooled = _Lookup.apply(anchor, weights, index, offsets, pooling, self)
+        if pooled.requires_grad and weights is not None and weights.requires_grad:
+            pooled.grad_fn.reading = Reading(self, self.weight, index, pooling)  # which is its ctx
+        return pooled
 
     def _settings(self) -> Settings | None:
         return None if self.optimizer is None else Settings.of(self.optimizer, self._state_names)
@@ -108,6 +112,7 @@ class EmbeddingBag(torch.nn.Module):  # type: ignore[misc,unused-ignore]
         self._key_shifts = self._key_shifts.to(device)
         state = (getattr(self, name) for name in self._state_names)
         given = self._key_shifts, self.step, self._numbers.on(device, numbers)
+        keep_rows_that_were_read(self)
         update(*bags, grad, *given, rule, is_stochastic, *pooling, self.weight, *state)
         self.step.add_(1)
 
@@ -140,7 +145,7 @@ class _Lookup(torch.autograd.Function):  # type: ignore[misc,unused-ignore]
     def backward(ctx: Any, grad: torch.Tensor) -> tuple[Any, ...]:
         (index, offsets, weights), grad, of_weights = ctx.saved_tensors, grad.contiguous(), None
         if ctx.needs_input_grad[1]:
-            of_weights = weights_gradient(ctx.bag.weight, index, offsets, grad, *ctx.pooling)
+            of_weights = ctx.reading.gradient(offsets, grad)
         if ctx.needs_input_grad[0]:
             ctx.bag._update((index, offsets, weights), grad, ctx.pooling, ctx.settings)
         return None, of_weights, None, None, None, None
