@@ -3,6 +3,7 @@
 import copy
 import functools
 import os
+import pickle
 import re
 import sys
 import tempfile
@@ -207,6 +208,20 @@ def in_disagreement(world, rank):
         return of_seeds, error_of(made(world, TWO_WIDTHS, "tables"), *batch)
 
 
+def pickled(world, _):
+    return pickle.dumps(made(world, TWO_WIDTHS, "tables"))
+
+
+def error_of_unpickled(world, _, data):
+    return error_of(pickle.loads(data), *global_batch(TWO_WIDTHS, 0).flat(world.device)[:2])
+
+
+def trained_as_a_copy(world, rank):
+    bags = copy.deepcopy(made(world, TWO_WIDTHS, "tables"))
+    train(bags, world, rank, TWO_WIDTHS, range(STEPS))
+    return state_of(bags)
+
+
 class Scorer(torch.nn.Module):
     def __init__(self, bags):
         super().__init__()
@@ -307,6 +322,18 @@ class ManyRanks(unittest.TestCase):
         for of_seeds, of_training in self.workers.run(World(2), in_disagreement):
             self.assertIn("ranks 0 and 1 were given different tables, plans or seeds", of_seeds)
             self.assertIn("rank 0 will update the tables, but on rank 1 gradients", of_training)
+
+    def test_tables_that_were_made_for_another_rank_raise_on_all(self):
+        for data, message in {
+            self.workers.run(World(3), pickled)[0]: "rank 0 of 3, but this is rank 1 of 3",
+            pickle.dumps(TWO_WIDTHS.sharded()): r"rank 0 of 1, but this is rank \d of 3",
+        }.items():
+            for error in self.workers.run(World(3), error_of_unpickled, data):
+                self.assertRegex(error, f"the tables were made for {message}")
+
+    def test_a_copy_on_a_group_of_its_own_trains(self):
+        states = self.workers.run(World(2), trained_as_a_copy)
+        assert_same(joined(states), self.reference(TWO_WIDTHS, "cpu")[1])
 
     def test_ddp_averages_the_dense_gradients_and_leaves_the_tables(self):
         for device in DEVICES:

@@ -60,6 +60,7 @@ class Exchange:
 
     def send(self, indices: Any, offsets: Any, weights: Any, trains: bool, fault: str) -> Sent:
         """`fault` is one that this rank has found already."""
+        fault = self._ranks.misplacement() or fault
         self._agree()
         try:
             if fault:

@@ -24,16 +24,39 @@ class Arriving:
         return self._copy
 
 
+def _has_default_group() -> bool:
+    return bool(dist.is_available() and dist.is_initialized())
+
+
 class Ranks:
     def __init__(self, group: Any) -> None:
-        self._has_group = group is not None or (dist.is_available() and dist.is_initialized())
-        self._group = group  # None for the default, so that a module on that can be copied
-        self.own = dist.get_rank(group) if self._has_group else 0
+        self._group = group  # None for the default, so that a module on that can be pickled
+        self.own, self.count = self._place()
         if self.own < 0:
             raise hd.Error("this process is not in the process group")
-        self.count = dist.get_world_size(group) if self._has_group else 1
         self.is_alone = self.count == 1  # then nothing travels
-        self._is_gloo = self._has_group and dist.get_backend(group) == "gloo"
+        self._is_gloo = _has_default_group() and dist.get_backend(group) == "gloo"
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Ranks:
+        return self  # a process group cannot be copied
+
+    def _place(self) -> tuple[int, int]:
+        if not _has_default_group():
+            return 0, 1
+        return dist.get_rank(self._group), dist.get_world_size(self._group)
+
+    def misplacement(self) -> str:
+        """The fault of a module that holds another rank's rows. It raises one it cannot share."""
+        own, count = self._place()
+        if (own, count) == (self.own, self.count):
+            return ""
+        fault = (
+            f"the tables were made for rank {self.own} of {self.count}, but this is rank {own} of "
+            f"{count}; make them after init_process_group, and restore them with load_state_dict"
+        )
+        if count != self.count:
+            raise hd.Error(fault)
+        return fault
 
     def _on_wire(self, x: torch.Tensor) -> torch.Tensor:
         """gloo sends from host memory."""
@@ -69,7 +92,7 @@ class Ranks:
 
     def whole(self, shard: torch.Tensor, rows: int) -> torch.Tensor:
         """The tensor of which each rank has some rows, as checkpoints know it."""
-        if not self._has_group:
+        if not _has_default_group():
             return shard
         from torch.distributed.tensor import DeviceMesh, DTensor, Shard
 
