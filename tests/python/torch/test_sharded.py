@@ -21,6 +21,7 @@ import torch.nn.functional as F
 from devices import DEVICES
 from heddle.torch.embeddings import sharded
 from support import ROOT, run
+from torch.distributed.checkpoint.state_dict import get_model_state_dict, set_model_state_dict
 from torch.nn.parallel import DistributedDataParallel
 from torch.testing import assert_close
 from workers import LOOPBACK, WORLDS, Workers, World
@@ -242,6 +243,18 @@ def under_ddp(world, rank):
     return model.dense.weight.grad.cpu() * world.size, state_of(model.bags)
 
 
+def restored_under_ddp(world, rank, folder):
+    first, second = (Scorer(made(world, TWO_WIDTHS, MIXED, seed=seed)) for seed in (0, 1))
+    saving, loading = (
+        DistributedDataParallel(m, process_group=world.group) for m in (first, second)
+    )
+    dcp.save(get_model_state_dict(saving), checkpoint_id=folder, process_group=world.group)
+    state = get_model_state_dict(loading)
+    dcp.load(state, checkpoint_id=folder, process_group=world.group)
+    set_model_state_dict(loading, state)
+    return state_of(second.bags), state_of(first.bags)
+
+
 def planned(world, _):
     # With their moments, they take 18,000, 21,600, 6000 and 1980 bytes.
     tables = {"long": (900, 8), "wide": (600, 16), "given": (300, 8), "small": (99, 8)}
@@ -343,6 +356,11 @@ class ManyRanks(unittest.TestCase):
                     gradients, states = zip(*self.workers.run(world, under_ddp), strict=True)
                     assert_same(joined(states), state)
                     assert_close(gradients, [gradient] * world.size, rtol=1e-3, atol=0.01)
+
+    def test_pytorchs_helpers_restore_a_model_under_ddp(self):
+        with tempfile.TemporaryDirectory() as folder:
+            for got, wanted in self.workers.run(World(2), restored_under_ddp, folder):
+                assert_same(got, wanted)
 
     def test_the_default_plan_balances_bytes(self):
         plans = self.workers.run(World(2), planned)

@@ -5,7 +5,7 @@ They are neither parameters nor buffers, or DistributedDataParallel would copy r
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -89,6 +89,11 @@ class TableShard(torch.nn.Module):  # type: ignore[misc,unused-ignore]
         if "_fused" in vars(self) and name in self._fused.state:
             raise AttributeError(f"{name} is a part of a fused tensor; write to it with copy_")
         super().__setattr__(name, value)
+
+    def named_buffers(self, prefix: str = "", *_: Any, **__: Any) -> Iterator[tuple[str, Any]]:
+        """`set_model_state_dict` asks each module. DDP asks the root, which leaves these out."""
+        dot = "." if prefix else ""
+        return ((prefix + dot + name, x) for name, x in self._tensors().items())
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         is_by_rows = self._table.place == "rows"
