@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from . import definitions, functional
+from .circular import CircularPad
 from .rows import index_of_rows
 
 # A route's first argument says whether to take a call on which Heddle would gain nothing.
@@ -156,9 +157,7 @@ def _circular_pad(always: bool, x: Tensor, pads: Sequence[int]) -> Any:
         return "it crops"
     if any(max(before, after) > size for size, before, after in _padded_axes(x, pads)):
         return _INVALID
-    return _obstacle_to_edges(len(pads) // 2, x, pads) or definitions.pad(
-        x, "circular", 0, False, *pads
-    )
+    return _obstacle_to_edges(len(pads) // 2, x, pads) or CircularPad.apply(x, pads)
 
 
 # Masks and scans

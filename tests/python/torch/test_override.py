@@ -74,6 +74,23 @@ class Results(unittest.TestCase):
         self.check(lambda x: F.pad(x, (2, 1), "circular"), x, taken="_pad_circular")
 
     @on_each_device
+    def test_a_circular_pad_has_batched_and_second_gradients(self, device):
+        x, grads = floats(2, 3, 4, 5, device=device), floats(2, 2, 3, 7, 6, device=device).detach()
+
+        def results():
+            y = F.pad(x, (1, 0, 2, 1), "circular")
+            options = {"retain_graph": True}
+            batched = torch.autograd.grad(y, x, grads, is_grads_batched=True, **options)
+            mapped = torch.vmap(lambda grad: torch.autograd.grad(y, x, grad, **options))(grads)
+            (first,) = torch.autograd.grad(y.sin().sum(), x, create_graph=True)
+            return batched, mapped, torch.autograd.grad(first.square().sum(), x)
+
+        expected = results()
+        with override(device, always=True) as routed:
+            assert_close(results(), expected)
+        self.assertEqual(routed.taken["_pad_circular"], 1)
+
+    @on_each_device
     def test_a_pad_of_labels(self, device):
         with override(device, always=True) as routed:
             labels = F.pad(torch.tensor([[4, 7]], device=device), (0, 1), value=-100)
