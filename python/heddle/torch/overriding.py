@@ -101,18 +101,23 @@ class Override:
         self._devices = [_devices[name] for name in dict.fromkeys(devices)]
         self._graphs: _Graphs | None = None
         self._last_graphs: Any = lambda: None
+        self._blocks = 0  # that it is in
         self._open()
 
     def __enter__(self) -> Override:
         self._open()
-        self._graphs = _Graphs(self, _next_node_number())
-        self._last_graphs = weakref.ref(self._graphs)
-        for device in self._devices:
-            device.follow(self._graphs)
+        self._blocks += 1
+        if self._graphs is None:
+            self._graphs = _Graphs(self, _next_node_number())
+            self._last_graphs = weakref.ref(self._graphs)
+            for device in self._devices:
+                device.follow(self._graphs)
         return self
 
     def __exit__(self, kind: object, *_: object) -> None:
-        self._close()
+        self._blocks -= 1
+        if not self._blocks:
+            self._close()
         if kind is None:
             raise_visible_fault()
 

@@ -308,6 +308,15 @@ class Scope(unittest.TestCase):
             with_gradient(pass_messages, *graph(device))
         self.assertEqual((inner.taken, outer.taken), (FORWARD, BOTH))
 
+    @on_each_device
+    def test_one_that_is_entered_twice_holds_until_the_outer_block_ends(self, device):
+        with override(device, always=True) as routed:
+            with routed:
+                pass
+            pass_messages(*graph(device))
+        pass_messages(*graph(device))
+        self.assertEqual(routed.taken, FORWARD)
+
 
 class Company(unittest.TestCase):
     @on_each_device
