@@ -361,6 +361,8 @@ def _embedding_bag(
         return _EMPTY
     if not always and _moved_by(weight, 0, index) < _FEWEST_MOVED:
         return _SMALL
+    if has_last and weight.is_cpu and offsets[-1] != len(index):
+        return "indices after the last bag"  # a refusal would be kept for all calls of this shape
     # All below follows PyTorch's kernels. On a GPU their last bag runs to the end of the indices.
     is_cpu, padding = weight.is_cpu, padding_idx if padding_idx >= 0 else None
     given = (offsets[:-1] if has_last and not is_cpu else offsets), weights, _BAG_MODES[mode]

@@ -189,6 +189,14 @@ class FallingThrough(unittest.TestCase):
         self.assertEqual(sums, [[1, 2, 3]] * 2)
         self.assertRegex(str(routed), r"cumsum +2 +left: Heddle refuses it: .*rank")
 
+    def test_bags_that_leave_indices_out_do_not_keep_later_ones_from_being_taken(self):
+        x, index = graph("cpu")
+        with override("cpu", always=True) as routed:
+            for end in 4, 5:
+                F.embedding_bag(index, x, torch.tensor([0, 2, end]), include_last_offset=True)
+        self.assertEqual(routed.left, {("_embedding_bag", "indices after the last bag"): 1})
+        self.assertEqual(routed.taken["_embedding_bag"], 1)
+
     @on_each_device
     def test_a_bad_call_gets_pytorchs_error(self, device):
         x, index = graph(device)
