@@ -115,7 +115,8 @@ def pytorch(weight: torch.Tensor) -> Step:
     """In fp32, since its Adagrad keeps the sums of squares in the type of the table."""
     options = {"freeze": False, "mode": "sum", "sparse": True, "include_last_offset": True}
     bag = torch.nn.EmbeddingBag.from_pretrained(weight.float(), **options)
-    optimizer = torch.optim.Adagrad(bag.parameters(), RATE)
+    with torch.device("cpu"):  # or each step would wait to read its count from the GPU
+        optimizer = torch.optim.Adagrad(bag.parameters(), RATE)
 
     def finish() -> None:
         optimizer.step()
