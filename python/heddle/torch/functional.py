@@ -31,7 +31,9 @@ def masked_fill(input: Tensor, mask: Tensor, value: Tensor | float) -> Tensor:
     if isinstance(value, Tensor):
         if value.dim() != 0:
             raise refusal(f"masked_fill: a tensor as the value must have rank 0, not {value.dim()}")
-        value = value.to(input.device)
+        if mask.dtype not in (torch.bool, torch.uint8):
+            raise refusal(f"masked_fill: mask must have dtype bool or u8, not {mask.dtype}")
+        value = value.to(input.device, non_blocking=input.is_cuda)  # or the host would wait
     return definitions.masked_fill(input, mask, value, False)
 
 

@@ -12,6 +12,8 @@ def index_of_rows(
     shape, strides, rank = index.shape, index.stride(), x.dim()
     if 0 not in strides or len(shape) != rank or not -rank <= dim < rank:
         return dim, index, False
+    if index.dtype not in (torch.int32, torch.int64):  # the library's error names it
+        return dim, index, False
     if isinstance(src, torch.Tensor) and (src.shape != shape or src.dtype != x.dtype):
         return dim, index, False
     own, sizes, rows = dim % rank, x.shape, index

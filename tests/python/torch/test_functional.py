@@ -106,6 +106,13 @@ class Operators(unittest.TestCase):
             lambda f, t: (f(4, 2), 0, t([[3], [0], [3]]).expand(3, 2), f(3, 2), "mean"),
         )
 
+    def test_a_maximum_shares_no_gradient_with_an_input_that_is_left_out(self):
+        x, src = torch.zeros(1, 2), torch.zeros(2, 2, requires_grad=True)
+        index = torch.zeros(2, 1, dtype=torch.int64).expand(2, 2)
+        for each in index, index.contiguous():
+            y = ht.scatter_reduce(x, 0, each, src, "amax", include_self=False)
+            self.assertEqual(gradients(y, [src], x + 1)[0].tolist(), [[0.5, 0.5]] * 2)
+
     def test_embedding(self):
         self.check("embedding", lambda f, t: (t([[3, 0, 3], [1, 1, 2]]), f(4, 5)))
 
@@ -169,6 +176,13 @@ class BadInput(unittest.TestCase):
             ht.embedding(index, x[0])
         with self.assertRaisesRegex(heddle.Error, "value must have rank 0, not 1"):
             ht.masked_fill(x, x > 0, x[0])
+
+    def test_types(self):
+        x = torch.zeros(4, 2)
+        with self.assertRaisesRegex(heddle.Error, "mask must have dtype bool or u8"):
+            ht.masked_fill(x, x, x[0, 0])
+        with self.assertRaisesRegex(heddle.Error, "index must have dtype i32 or i64, not u8"):
+            ht.scatter_add(x, 0, x[:, :1].byte().expand_as(x), x)
 
     def test_an_index_out_of_range(self):
         for device in DEVICES:
