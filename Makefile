@@ -39,7 +39,7 @@ test: all .deps/dev.stamp $(CUDA12)
 
 test-pytorch: .deps/pytorch.stamp product
 	PATH=$(CURDIR)/build/bin:$$PATH PYTHONPATH=$(CURDIR)/build/python:$(CURDIR)/tests/python HEDDLE_CACHE=$(CURDIR)/build/cache \
-	  .deps/pytorch/bin/python -B -m unittest discover -s tests/python/torch $(ARGS)
+	  .deps/pytorch/bin/python -B -m unittest discover -s tests/python/pytorch $(ARGS)
 
 cuda12: all $(CUDA12)
 	PATH=$(CURDIR)/build/bin:$$PATH JOBS=$(JOBS) $(VENV)/python -B tests/python/cuda12.py $(ARGS)

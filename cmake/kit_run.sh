@@ -37,7 +37,7 @@ run_tests() {
 case ${1:-all} in
   all) run_tests; python3 "$kit/bench/run.py" --json heddle-bench.json ;;
   test) shift; run_tests "$@" ;;
-  pytorch) shift; PYTHONPATH+=:$kit/tests/python python3 -m unittest discover -s "$kit/tests/python/torch" "$@" ;;
+  pytorch) shift; PYTHONPATH+=:$kit/tests/python python3 -m unittest discover -s "$kit/tests/python/pytorch" "$@" ;;
   apps) shift; cd "$kit/tests/python"; python3 test_package.py "${@:-Apps}" ;;
   notebooks) python3 "$kit/as_programs.py" "$kit" "$kit/tutorials/notebooks" ;;
   bench) shift; python3 "$kit/bench/run.py" "$@" ;;
