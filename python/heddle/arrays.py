@@ -55,6 +55,8 @@ def _torch_view(tensor: Any) -> View:
         raise Error(f"Heddle runs on CUDA and the CPU, but a tensor is on {tensor.device}")
     if tensor.layout != sys.modules["torch"].strided or tensor.is_nested:
         raise Error("Heddle takes dense tensors, but one is sparse or nested")
+    if not sys.modules["torch"]._C._has_storage(tensor):
+        raise Error("a tensor has no memory of its own, as in a batched or vectorized gradient")
     if tensor.is_neg():
         raise Error("a tensor is a lazily negated view; call resolve_neg() on it")
     dtype, gpu = dtype_of(tensor.dtype), tensor.device.index if tensor.is_cuda else None

@@ -157,6 +157,10 @@ class Eagerly(unittest.TestCase):
         for transform in torch.func.grad, torch.func.jacfwd, torch.func.vmap:
             with self.assertRaisesRegex(hd.Error, "torch.func"):
                 transform(lambda x: add_rms_norm(x, residual, w)[0].sum())(x)
+        with self.assertRaisesRegex(hd.Error, "batched or vectorized gradient"):
+            torch.autograd.functional.jacobian(
+                lambda x: add_rms_norm(x, residual, w)[0], x, vectorize=True
+            )
         with self.assertRaisesRegex(hd.Error, "only if all its tensors are PyTorch's"):
             add_rms_norm(x.cpu().numpy(), residual, w.requires_grad_())
 
