@@ -43,7 +43,8 @@ def packed_halide() -> Path:
     if not packed.exists() or packed.stat().st_mtime < library.stat().st_mtime:
         print("Compressing Halide, once.", flush=True)
         draft = packed.with_suffix(".tmp")
-        with library.open("rb") as source, lzma.open(draft, "wb", preset=4) as target:
+        filters = [{"id": lzma.FILTER_X86}, {"id": lzma.FILTER_LZMA2, "preset": 6}]
+        with library.open("rb") as source, lzma.open(draft, "wb", filters=filters) as target:
             shutil.copyfileobj(source, target)
         draft.replace(packed)
     return packed
