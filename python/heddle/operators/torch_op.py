@@ -13,37 +13,30 @@ from ..dtypes import dtype_of
 from . import keys, shapes
 from .forms import TensorForm, Unknown, tensor_form
 from .program import Program
+from .torch_state import PLAIN, forward_mode, jit_trace, modes, transforms
 from .training import Training, training_of
 
-if not hasattr(torch.library, "register_autograd"):
-    raise refusal(f"an operator needs PyTorch 2.4 or later, but this is {torch.__version__}")
-
-_PLAIN = torch.Tensor, torch.nn.Parameter
 SYMBOLS = torch.SymInt, torch.SymFloat
-_modes = torch._C._len_torch_dispatch_stack
-_transforms = torch._C._are_functorch_transforms_active
-_jit_trace = torch._C._get_tracing_state
-_forward_mode = torch.autograd.forward_ad
 
 
 def key_of(values: tuple[Any, ...]) -> object:
     """None if the call is being traced, or if its tensors have no key."""
-    if _modes() or _transforms() or _jit_trace() or _forward_mode._current_level >= 0:
+    if modes() or transforms() or jit_trace() or forward_mode._current_level >= 0:
         return None
-    key = _native.key_of_call(values, _PLAIN)
+    key = _native.key_of_call(values, PLAIN)
     return key and (key, torch.is_grad_enabled())
 
 
 def outline_of(values: tuple[Any, ...]) -> tuple[object, tuple[int, ...]]:
     """For a call that has a key: what calls of other sizes may share with it, and its sizes."""
-    outline, sizes = _native.outline_of_call(values, _PLAIN)
+    outline, sizes = _native.outline_of_call(values, PLAIN)
     return (outline, torch.is_grad_enabled()), sizes
 
 
 def is_traced(tensors: Sequence[Any]) -> bool:
     """Whether something other than Heddle must see the call, or its tensors have no data."""
-    is_special = (type(x) not in _PLAIN or x.is_meta for x in tensors)
-    return bool(_modes() or _transforms() or any(is_special))
+    is_special = (type(x) not in PLAIN or x.is_meta for x in tensors)
+    return bool(modes() or transforms() or any(is_special))
 
 
 def known_or_unknown(number: Any) -> Any:
@@ -58,7 +51,7 @@ def known_or_unknown(number: Any) -> Any:
 
 def form_of(tensor: Any) -> TensorForm:
     """It needs no data, and holds the tracer to no size."""
-    if _jit_trace():
+    if jit_trace():
         raise refusal("torch.jit cannot trace an operator; use torch.export")
     shape, strides = ([*map(known_or_unknown, each)] for each in (tensor.shape, tensor.stride()))
     examples = [int(each.example) if isinstance(each, Unknown) else each for each in strides]
@@ -67,10 +60,10 @@ def form_of(tensor: Any) -> TensorForm:
 
 def needs_of(program: Program, tensors: Sequence[Any]) -> tuple[bool, ...] | None:
     """Which tensors need a gradient, if any does."""
-    if _transforms():
+    if transforms():
         raise refusal(f"{program.origin[0]} cannot be transformed by torch.func")
-    if _forward_mode._current_level >= 0 and any(
-        _forward_mode.unpack_dual(x).tangent is not None for x in tensors
+    if forward_mode._current_level >= 0 and any(
+        forward_mode.unpack_dual(x).tangent is not None for x in tensors
     ):
         raise refusal(f"{program.origin[0]} has gradients in reverse mode only")
     needs = tuple(x.requires_grad for x in tensors)
@@ -123,7 +116,7 @@ def training_for(program: Program, needs: tuple[bool, ...]) -> Training:
 
 def _run(program: Program, tensors: Sequence[Any], numbers: Sequence[Any]) -> Sequence[Any]:
     values = (*tensors, *numbers)
-    key = _native.key_of_call(values, _PLAIN)
+    key = _native.key_of_call(values, PLAIN)
     run = program.ready.find(key, values)
     if run is None:
         runner = program.runner_for(tensors, numbers)

@@ -9,13 +9,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from ..operators.torch_state import transforms
 from . import definitions
 
 
 def _is_batched(grad: Tensor) -> bool:
     """As under `vmap`, or with `is_grads_batched`. The forward pass cannot know."""
-    is_transformed = torch._C._are_functorch_transforms_active()
-    return bool(is_transformed or torch._C._functorch.is_legacy_batchedtensor(grad))
+    return bool(transforms() or torch._C._functorch.is_legacy_batchedtensor(grad))
 
 
 def _folded(grad: Tensor, pads: Sequence[int]) -> Tensor:

@@ -15,18 +15,14 @@ import torch
 
 from .._module import Fault, raise_visible_fault
 from .._native import Error
+from ..operators.torch_state import PLAIN, forward_mode, jit_trace, modes, transforms
 from .routes import ROUTES, WITH_OWN_GRADIENT, WITH_ROUTED_GRADIENT, Route
 
 _MOST_REFUSALS = 256
 # An operator raises its own faults at its next call, but it may have none.
 _CALLS_BETWEEN_POLLS = 64
 _is_time_to_poll = itertools.cycle([True, *[False] * (_CALLS_BETWEEN_POLLS - 1)]).__next__
-_PLAIN = torch.Tensor, torch.nn.Parameter
-_modes = torch._C._len_torch_dispatch_stack
-_transforms = torch._C._are_functorch_transforms_active
-_jit_trace = torch._C._get_tracing_state
 _set_grad_enabled = torch._C._set_grad_enabled
-_forward_mode = torch.autograd.forward_ad
 
 
 class Owner(Protocol):
@@ -53,7 +49,7 @@ def _routed(name: str, route: Route, original: Any, find_owner: FindOwner) -> Ca
     label, has_own_gradient = name.partition(".")[0], name in WITH_OWN_GRADIENT
 
     def attempt(always: bool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if _forward_mode._current_level >= 0 or _transforms():
+        if forward_mode._current_level >= 0 or transforms():
             return "in forward mode, or in a transform of torch.func"
         if refusals and (known := refusals.get(_signature((args, *kwargs.values())))):
             return known
@@ -92,14 +88,14 @@ def _routed(name: str, route: Route, original: Any, find_owner: FindOwner) -> Ca
 
 
 def _is_traced(x: Any) -> bool:
-    return bool(type(x) not in _PLAIN or _modes() or _jit_trace())
+    return bool(type(x) not in PLAIN or modes() or jit_trace())
 
 
 def _claiming(original: Any, find_owner: FindOwner) -> Callable[..., Any]:
     def kernel(keys: Any, /, *args: Any, **kwargs: Any) -> Any:
         result = original(keys, *args, **kwargs)
         y = result[0] if type(result) is tuple else result
-        if type(y) in _PLAIN and (node := y.grad_fn) is not None and (owner := find_owner()):
+        if type(y) in PLAIN and (node := y.grad_fn) is not None and (owner := find_owner()):
             owner._claim(node)
         return result
 

@@ -14,6 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..operators.torch_state import PLAIN
 from . import definitions, functional
 from .circular import CircularPad
 from .rows import index_of_rows
@@ -38,7 +39,6 @@ _RANGES: dict[torch.dtype, tuple[float, float]] = {
     torch.bool: (0, 1),
 }
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
-_PLAIN = Tensor, torch.nn.Parameter
 _BAG_MODES = "sum", "mean"
 
 
@@ -47,7 +47,7 @@ def _obstacle(x: Tensor, *others: Tensor) -> str | None:
         return f"of the type {x.dtype}"
     device = x.device
     for tensor in (x, *others):
-        if type(tensor) not in _PLAIN:
+        if type(tensor) not in PLAIN:
             return "a subclass of Tensor"
         if not tensor.dim() or not tensor.numel():
             return _EMPTY

@@ -9,12 +9,13 @@ from pathlib import Path
 
 import heddle as hd
 import torch
+from devices import DEVICES
 from support import InFolder, run
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import checkpoint
 
-DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+DEVICE = DEVICES[-1]
 
 
 @hd.operator
