@@ -85,6 +85,12 @@ def _entry(definition: Definition, runner: Runner | None, is_torch: bool) -> Cal
         )
     if is_torch and trace.is_result_plain:
         return runner.call
+    if is_torch and not program.outputs and trace.returned is None and trace.sources == [None]:
+
+        def overwrite(*given: Any) -> None:
+            runner.call(*given)
+
+        return overwrite
 
     def run(*given: Any) -> Any:
         outputs = program.outputs_among(runner.call(*given))
@@ -148,7 +154,7 @@ class Operator:
             from . import dynamo
 
             return dynamo.call(self._serial, args, kwargs)
-        values = args + tuple(kwargs.values())
+        values = args + tuple(kwargs.values()) if kwargs else args
         key: Values = ()
         if of_values := _torch_op().key_of(values):
             key = (of_values, *kwargs)

@@ -79,6 +79,16 @@ class Training(unittest.TestCase):
                 bag.optimizer.lr = rate
                 self.check_adagrad(bag, *batch(step, device))
 
+    def test_a_rate_in_a_tensor_may_change_in_place(self):
+        by_number, by_tensor = (bag_of(ht.RowwiseAdagrad(lr), "cpu") for lr in (1, torch.ones(())))
+        index, offsets, grad = batch(0, "cpu")
+        for rate in 0.5, 0.125:
+            by_number.optimizer.lr = rate
+            by_tensor.optimizer.lr.fill_(rate)
+            for bag in by_number, by_tensor:
+                bag(index, offsets).backward(grad)
+        assert_close(state_of(by_tensor), state_of(by_number), rtol=0, atol=0)
+
     def test_means_leave_out_the_padding_in_an_fp32_table_with_decay(self):
         for device in DEVICES:
             rule = ht.RowwiseAdagrad(lr=0.5, weight_decay=0.1, decay="l2")

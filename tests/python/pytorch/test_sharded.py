@@ -383,8 +383,8 @@ class OneProcess(unittest.TestCase):
     def test_hundreds_of_tables_of_a_width_are_pooled_and_updated_in_one_call(self):
         bags = Model({f"t{k}": (9, 16) for k in range(300)}, ht.RowwiseAdagrad()).sharded()
         with (
-            mock.patch.object(sharded, "pool", wraps=sharded.pool) as pool,
-            mock.patch.object(sharded, "update", wraps=sharded.update) as update,
+            mock.patch.object(sharded, "pool_shards", wraps=sharded.pool_shards) as pool,
+            mock.patch.object(sharded, "update_shards", wraps=sharded.update_shards) as update,
         ):
             bags(torch.full((1200,), 4), torch.arange(601) * 2).sum().backward()
         self.assertEqual((pool.call_count, update.call_count), (1, 1))
@@ -404,6 +404,21 @@ class OneProcess(unittest.TestCase):
             old["a"]["weight"][2] -= 1
             old["a"]["moment"][2] = 1
             assert_same(state_of(bags), old)
+
+    def test_inference_mode_and_a_gradient_with_a_history_change_no_bit(self):
+        batch = global_batch(ONE_WIDTH, 0)
+        for device in DEVICES:
+            bags, plain = (ONE_WIDTH.sharded(device=device) for _ in range(2))
+            given, grad = batch.flat(device)[:2], batch.grad.to(device)
+            with torch.inference_mode():
+                inferred = bags(*given)
+            pooled = bags(*given)
+            assert_same(inferred, pooled.detach())
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", ".*create_graph=True")
+                pooled.backward(grad.clone().requires_grad_(), create_graph=True)
+            plain(*given).backward(grad)
+            assert_same(state_of(bags), state_of(plain))
 
     def test_it_trains_inside_a_compiled_function(self):
         bags, batch = [ONE_WIDTH.sharded() for _ in range(2)], global_batch(ONE_WIDTH, 0)

@@ -4,6 +4,7 @@ import datetime
 import multiprocessing
 import os
 import pickle
+import signal
 import tempfile
 import warnings
 from concurrent.futures import ProcessPoolExecutor
@@ -47,6 +48,12 @@ def _join(rank, path):
             _groups[size, backend] = dist.new_group([*range(size)], PATIENCE, backend)
 
 
+def _leave():
+    signal.alarm(60)  # PATIENCE does not cover a process's exit
+    dist.destroy_process_group()
+    _groups.clear()  # while the other ranks and CUDA are still there
+
+
 def _call(function, *args):
     return pickle.dumps(function(*args))  # or tensors would come back in shared memory
 
@@ -69,7 +76,7 @@ class Workers:
         return [pickle.loads(call.result()) for call in calls]
 
     def close(self):
-        for left in [each.submit(dist.destroy_process_group) for each in self._each]:
+        for left in [each.submit(_leave) for each in self._each]:
             left.result()
         for each in self._each:
             each.shutdown()

@@ -11,6 +11,7 @@ import torch
 import heddle as hd
 
 MOST_ROWS = 2**31 - 2  # that a sort takes as keys
+_INTEGERS = torch.int64, torch.int32
 
 
 def whole_number(name: str, value: Any, least: int, most: int) -> int:
@@ -26,7 +27,7 @@ def checked_seed(seed: Any) -> int:
 def _check_tensor(name: str, x: Any, device: torch.device) -> None:
     if not isinstance(x, torch.Tensor):
         raise hd.Error(f"{name} must be a tensor, but is a {type(x).__name__}")
-    if x.layout != torch.strided or x.is_nested:
+    if x.layout is not torch.strided or x.is_nested:
         raise hd.Error(f"{name} must be a dense tensor, but is sparse or nested")
     if x.device != device:
         raise hd.Error(f"{name} is on {x.device}, but the module is on {device}")
@@ -34,7 +35,7 @@ def _check_tensor(name: str, x: Any, device: torch.device) -> None:
 
 def check_integers(name: str, x: Any, device: torch.device, ranks: tuple[int, ...] = (1,)) -> None:
     _check_tensor(name, x, device)
-    if x.dtype not in (torch.int32, torch.int64) or x.ndim not in ranks:
+    if x.dtype not in _INTEGERS or x.ndim not in ranks:
         raise hd.Error(
             f"{name} must be int32 or int64 of rank {' or '.join(map(str, ranks))}, "
             f"but is {x.dtype} of rank {x.ndim}"

@@ -10,7 +10,7 @@ import torch
 import heddle as hd
 
 from . import arguments
-from .optimizers import Numbers, Optimizer, Settings, initial_state
+from .optimizers import Numbers, Optimizer, Settings, SettingsCache, initial_state
 from .reading import Reading, keep_rows_that_were_read
 from .table_operators import Pooling, first_key, pool, update
 
@@ -58,7 +58,8 @@ class EmbeddingBag(torch.nn.Module):  # type: ignore[misc,unused-ignore]
         self._state_names = tuple(state)
         self.register_buffer("step", self.weight.new_zeros((), dtype=torch.int64))
         self._key_shifts, self._numbers = torch.tensor([first_key(seed)], device="cpu"), Numbers()
-        self._settings()
+        self._settings = SettingsCache(self._state_names)
+        self._settings.of(optimizer)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
@@ -80,7 +81,8 @@ class EmbeddingBag(torch.nn.Module):  # type: ignore[misc,unused-ignore]
         return self._forward(input, offsets, per_sample_weights)
 
     def _forward(self, index: torch.Tensor, offsets: Any, weights: Any) -> torch.Tensor:
-        device, includes_last = self.weight.device, bool(self.include_last_offset)
+        table = self.weight
+        device, includes_last = table.device, bool(self.include_last_offset)
         arguments.check_integers("input", index, device, (1, 2))
         if (index.ndim == 1) == (offsets is None):
             raise hd.Error("input must have rank 1 with offsets, or rank 2 without")
@@ -97,24 +99,22 @@ class EmbeddingBag(torch.nn.Module):  # type: ignore[misc,unused-ignore]
         anchor = torch.empty(0, device=device, requires_grad=self.optimizer is not None)
         pooling = Pooling(self.mode, includes_last, self.padding_idx)
         pooled = _Lookup.apply(anchor, weights, index, offsets, pooling, self)
-        if pooled.requires_grad and weights is not None and weights.requires_grad:
-            pooled.grad_fn.reading = Reading(self, self.weight, index, pooling)  # which is its ctx
+        if weights is not None and weights.requires_grad and pooled.requires_grad:
+            pooled.grad_fn.reading = Reading(self, table, index, pooling)  # which is its ctx
         return pooled
-
-    def _settings(self) -> Settings | None:
-        return None if self.optimizer is None else Settings.of(self.optimizer, self._state_names)
 
     def _update(
         self, bags: tuple[Any, ...], grad: Any, pooling: Pooling, settings: Settings
     ) -> None:
         rule, numbers, is_stochastic = settings
-        device = self.weight.device
-        self._key_shifts = self._key_shifts.to(device)
-        state = (getattr(self, name) for name in self._state_names)
-        given = self._key_shifts, self.step, self._numbers.on(device, numbers)
+        table, step, device = self.weight, self.step, grad.device
+        if self._key_shifts.device != device:
+            self._key_shifts = self._key_shifts.to(device)
+        state = [getattr(self, name) for name in self._state_names]
+        given = self._key_shifts, step, self._numbers.on(device, numbers)
         keep_rows_that_were_read(self)
-        update(*bags, grad, *given, rule, is_stochastic, *pooling, self.weight, *state)
-        self.step.add_(1)
+        update(*bags, grad, *given, rule, is_stochastic, *pooling, table, *state)
+        step.add_(1)
 
     def _apply(self, fn: Callable[[Any], Any], recurse: bool = True) -> Any:
         """`model.bfloat16()` must not round the moments, so all keep their types."""
@@ -136,16 +136,23 @@ class _Lookup(torch.autograd.Function):  # type: ignore[misc,unused-ignore]
         pooling: Pooling,
         bag: EmbeddingBag,
     ) -> torch.Tensor:
-        ctx.pooling, ctx.bag, ctx.settings = pooling, bag, bag._settings()
+        ctx.pooling, ctx.bag, ctx.settings = pooling, bag, bag._settings.of(bag.optimizer)
         ctx.save_for_backward(index, offsets, weights)
         return pool(bag.weight, index, offsets, weights, True, *pooling)
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, grad: torch.Tensor) -> tuple[Any, ...]:
-        (index, offsets, weights), grad, of_weights = ctx.saved_tensors, grad.contiguous(), None
-        if ctx.needs_input_grad[1]:
-            of_weights = ctx.reading.gradient(offsets, grad)
-        if ctx.needs_input_grad[0]:
-            ctx.bag._update((index, offsets, weights), grad, ctx.pooling, ctx.settings)
-        return None, of_weights, None, None, None, None
+    def backward(ctx: Any, grad: torch.Tensor) -> Any:
+        # Only create_graph=True needs the wrapper, which is slow.
+        return (_backward_once if torch.is_grad_enabled() else _backward)(ctx, grad)
+
+
+def _backward(ctx: Any, grad: torch.Tensor) -> tuple[Any, ...]:
+    (index, offsets, weights), grad, of_weights = ctx.saved_tensors, grad.contiguous(), None
+    if ctx.needs_input_grad[1]:
+        of_weights = ctx.reading.gradient(offsets, grad)
+    if ctx.needs_input_grad[0]:
+        ctx.bag._update((index, offsets, weights), grad, ctx.pooling, ctx.settings)
+    return None, of_weights, None, None, None, None
+
+
+_backward_once = torch.autograd.function.once_differentiable(_backward)

@@ -102,9 +102,11 @@ def route(
     buckets: hd.Tensor | None,
     message_slots: hd.Tensor,
     trains: bool,
-) -> tuple[hd.Tensor, hd.Tensor, hd.Tensor, hd.Tensor | None]:
-    """Gives a summary, and in the order of the slots the bags' offsets, the rows and the weights.
+    gives_lengths: bool,
+) -> tuple[hd.Tensor, ...]:
+    """Gives a summary, and in the order of the slots the bags, the rows and any weights.
 
+    The bags are offsets, or the lengths that travel in their place.
     The summary says whether there is a fault, whether the rank trains, whether it has weights, and
     how many samples. The first position of each message follows, and the end of the last.
     """
@@ -129,7 +131,10 @@ def route(
         return position.clamp(0, batch.entries).to(hd.i32)
 
     rows = hd.materialize((batch.entries,), row, name="rows")
-    bags = hd.compute((count * batch.samples + 1,), start, name="bags")
+    if gives_lengths:
+        bags = hd.compute((count * batch.samples,), lambda b: start(b + 1) - start(b), name="bags")
+    else:
+        bags = hd.compute((count * batch.samples + 1,), start, name="bags")
 
     def is_bad(at: hd.Expr) -> hd.Expr:
         return ((rows.read_or(at, 0) < 0) | batch.is_bad_offset(at)).to(hd.i32)
@@ -145,7 +150,7 @@ def route(
 
     summary = hd.compute((SUMMARY_FIELDS + message_slots.shape[0],), summarized, name="summary")
     if weights is None:
-        return summary, bags, rows, None
+        return summary, bags, rows
     moved = hd.compute(rows.shape, lambda p: weights.read_or(order.entry(slot_of(p), p), 0))
     return summary, bags, rows, moved.to(hd.f32)
 

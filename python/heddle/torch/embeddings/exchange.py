@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -34,15 +34,21 @@ class Lookups(NamedTuple):
 class Sent(NamedTuple):
     samples: int
     lookups: list[Lookups]  # for each group
-    check: Callable[[], object]  # to call before a result is given out
+    stayed: bool  # the only lookups are this rank's batch, whose tables keep their order
 
 
 class _Routed(NamedTuple):
     samples: int
     summary: torch.Tensor
-    offsets: torch.Tensor
+    bags: torch.Tensor  # offsets if the batch stays, and else lengths
     rows: torch.Tensor
-    weights: torch.Tensor | None
+    weights: torch.Tensor | None = None
+
+
+def _pieces(x: torch.Tensor, sizes: list[list[int]]) -> Sequence[torch.Tensor]:
+    """For each group, what goes to all ranks. The end of `x` may be in no message."""
+    ends = [*itertools.accumulate(map(sum, sizes))]
+    return (x,) if ends == [x.shape[0]] else x.tensor_split(ends)
 
 
 class Exchange:
@@ -58,21 +64,27 @@ class Exchange:
         self._buckets = self._slots.new_tensor(layout.buckets()) if layout.cuts_tables else None
         self._message_slots = self._slots.new_tensor(layout.message_slots())
 
-    def send(self, indices: Any, offsets: Any, weights: Any, trains: bool, fault: str) -> Sent:
-        """`fault` is one that this rank has found already."""
+    def send(
+        self, indices: Any, offsets: Any, weights: Any, trains: bool, fault: str
+    ) -> tuple[Sent, Callable[[], object]]:
+        """`fault` is one that this rank has found already.
+
+        The function that it gives must be called before a result is given out.
+        """
         fault = self._ranks.misplacement() or fault
         self._agree()
+        stays = self._ranks.is_alone and len(self._layout.groups) == 1
         try:
             if fault:
                 raise hd.Error(fault)
-            routed = self._routed(indices, offsets, weights, trains)
+            routed = self._routed(indices, offsets, weights, trains, stays)
         except hd.Error as error:
             routed, fault = self._nothing(True, trains, False), str(error)
         arriving = self._ranks.share(routed.summary)
 
-        def summaries() -> torch.Tensor:
+        def summaries() -> list[list[int]]:
             got = arriving.awaited()
-            faults, training = got[:, :2].T.tolist()
+            faults, training = [each[0] for each in got], [each[1] for each in got]
             if any(faults):
                 if faults[self._ranks.own] and not fault:
                     self._raise(self._first_fault(indices.cpu(), offsets.cpu(), routed.samples))
@@ -84,33 +96,34 @@ class Exchange:
                 )
             return got
 
-        if self._ranks.is_alone and len(self._layout.groups) == 1 and routed.samples:
+        if stays and routed.samples:
             # There is one message, so no size is needed, and the GPU pools while the host waits.
             bags = [routed.samples * len(self._layout.tables)]
-            only = Lookups(routed.rows, routed.offsets, routed.weights, bags, bags)
-            return Sent(routed.samples, [only], summaries)
-        return Sent(routed.samples, self._exchanged(routed, summaries()), lambda: None)
+            only = Lookups(routed.rows, routed.bags, routed.weights, bags, bags)
+            return Sent(routed.samples, [only], True), summaries
+        return Sent(routed.samples, self._exchanged(routed, summaries()), False), lambda: None
 
-    def _exchanged(self, routed: _Routed, summaries: torch.Tensor) -> list[Lookups]:
-        ranks, groups = self._ranks, self._layout.groups
-        _, _, weighted, samples = summaries[:, :SUMMARY_FIELDS].T.tolist()
-        sizes = summaries[:, SUMMARY_FIELDS:].diff().view(ranks.count, len(groups), ranks.count)
-        entries_sent, entries_got = sizes[ranks.own].tolist(), sizes[..., ranks.own].T.tolist()
+    def _exchanged(self, routed: _Routed, summaries: list[list[int]]) -> list[Lookups]:
+        ranks, groups, own = self._ranks, self._layout.groups, self._ranks.own
+        _, _, weighted, samples = zip(*(each[:SUMMARY_FIELDS] for each in summaries), strict=True)
+        firsts = range(SUMMARY_FIELDS, len(summaries[own]) - 1, ranks.count)  # of each group
+        starts = summaries[own]
+        sent = [[starts[k + 1] - starts[k] for k in range(at, at + ranks.count)] for at in firsts]
+        bags_sent = [[len(shards) * routed.samples for shards in each.shards] for each in groups]
+        all_lengths, all_rows = _pieces(routed.bags, bags_sent), _pieces(routed.rows, sent)
         if any(weighted) and routed.weights is None:
             routed = routed._replace(weights=torch.ones_like(routed.rows, dtype=torch.float32))
+        all_weights = () if routed.weights is None else _pieces(routed.weights, sent)
 
-        lookups, all_lengths, bag, entry = [], routed.offsets.diff(), 0, 0
-        for group, sent, got in zip(groups, entries_sent, entries_got, strict=True):
-            bags_sent = [len(shards) * routed.samples for shards in group.shards]
-            bags_got = [len(group.shards[ranks.own]) * each for each in samples]
-            bags, entries = slice(bag, bag + sum(bags_sent)), slice(entry, entry + sum(sent))
-            lengths = ranks.all_to_all(all_lengths[bags], bags_sent, bags_got)
-            rows, weights = ranks.all_to_all(routed.rows[entries], sent, got), None
-            if routed.weights is not None:
-                weights = ranks.all_to_all(routed.weights[entries], sent, got)
-            starts = offsets_of(lengths) if len(rows) else lengths
-            lookups.append(Lookups(rows, starts, weights, bags_got, bags_sent))
-            bag, entry = bags.stop, entries.stop
+        lookups = []
+        for k, (group, at) in enumerate(zip(groups, firsts, strict=True)):
+            got = [each[at + own + 1] - each[at + own] for each in summaries]
+            bags_got = [len(group.shards[own]) * each for each in samples]
+            lengths = ranks.all_to_all(all_lengths[k], bags_sent[k], bags_got)
+            rows = ranks.all_to_all(all_rows[k], sent[k], got)
+            weights = ranks.all_to_all(all_weights[k], sent[k], got) if all_weights else None
+            offsets = offsets_of(lengths) if any(got) else lengths
+            lookups.append(Lookups(rows, offsets, weights, bags_got, bags_sent[k]))
         return lookups
 
     def _agree(self) -> None:
@@ -118,7 +131,7 @@ class Exchange:
         if self._identity is None:
             return
         own = torch.tensor([self._identity], device=self._device)
-        first, *others = self._ranks.share(own).awaited().tolist()
+        first, *others = self._ranks.share(own).awaited()
         for rank, other in enumerate(others, 1):
             if other != first:
                 raise hd.Error(f"ranks 0 and {rank} were given different tables, plans or seeds")
@@ -128,13 +141,15 @@ class Exchange:
         fields = [has_fault, trains, has_weights, 0] + [0] * len(self._message_slots)
         summary = torch.tensor(fields, dtype=torch.int32, device=self._device)
         weights = summary[:0].float() if has_weights else None
-        return _Routed(0, summary, summary[-1:], summary[:0], weights)
+        return _Routed(0, summary, summary[:0], summary[:0], weights)
 
-    def _routed(self, indices: Any, offsets: Any, weights: Any, trains: bool) -> _Routed:
+    def _routed(
+        self, indices: Any, offsets: Any, weights: Any, trains: bool, stays: bool
+    ) -> _Routed:
         tables = len(self._layout.tables)
         arguments.check_integers("indices", indices, self._device)
         arguments.check_integers("offsets", offsets, self._device)
-        samples, rest = divmod(len(offsets) - 1, tables)
+        samples, rest = divmod(offsets.shape[0] - 1, tables)
         if rest or samples < 0:
             raise hd.Error(
                 f"offsets must have an element for each sample of each of the {tables} tables, "
@@ -147,7 +162,7 @@ class Exchange:
         if not samples:
             return self._nothing(False, trains, weights is not None)
         maps = self._slots, self._buckets, self._message_slots
-        return _Routed(samples, *route(indices, offsets, weights, *maps, trains))
+        return _Routed(samples, *route(indices, offsets, weights, *maps, trains, not stays))
 
     def _raise(self, own_fault: str) -> None:
         found = enumerate(self._ranks.share_text(own_fault, self._device))

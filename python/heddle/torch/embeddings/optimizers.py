@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -56,6 +57,10 @@ _KINDS = {
         "step_mode",
         ("none", "counter", "iter"),
     ),
+}
+_FIELDS: dict[type, Callable[[Any], tuple[Any, ...]]] = {
+    made: operator.attrgetter("__class__", "stochastic_rounding", kind.option, *kind.numbers)
+    for made, kind in _KINDS.items()
 }
 _LARGEST_FP32 = 3.4e38
 _RANGES: dict[str, tuple[float, float]] = {
@@ -117,6 +122,27 @@ def _number(field: str, value: Any) -> float:
         wanted = f"a number from {least} to {most:.3g}"
         raise hd.Error(f"{field} must be {wanted}, but is {value!r}")
     return float(value)
+
+
+class SettingsCache:
+    """Checks an optimizer again only once a field has been assigned."""
+
+    def __init__(self, state: tuple[str, ...]) -> None:
+        self._state = state
+        self._last: tuple[tuple[Any, ...], Settings] | None = None
+
+    def of(self, optimizer: Optimizer | None) -> Settings | None:
+        if optimizer is None:
+            return None
+        read = _FIELDS.get(type(optimizer))
+        fields, last = read(optimizer) if read else (), self._last
+        if fields and last and all(map(operator.is_, fields, last[0])):
+            return last[1]
+        settings = Settings.of(optimizer, self._state)
+        # A tensor, say, may change without being assigned.
+        if all(isinstance(field, type | int | float | str) for field in fields):
+            self._last = fields, settings
+        return settings
 
 
 class Numbers:

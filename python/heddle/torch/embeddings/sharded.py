@@ -12,16 +12,15 @@ import heddle as hd
 
 from . import arguments
 from .batch_operators import put_columns, take_columns
-from .exchange import Exchange, Lookups, Sent
+from .exchange import Exchange, Sent
 from .layout import Layout
-from .optimizers import Numbers, Optimizer, Settings, bytes_of_row
+from .optimizers import Numbers, Optimizer, Settings, SettingsCache, bytes_of_row
 from .plan import Place, Plan, planned
 from .ranks import Ranks
 from .storage import Fused, TableShard
-from .table_operators import Pooling, pool, update
+from .table_operators import pool_shards, update_shards
 
-# The exchange has checked the batch. A fault that an operator reported would raise on one rank.
-_POOLING = Pooling(is_checked=False)
+_Grouping = list[torch.Tensor]
 
 
 class ShardedEmbeddingBags(torch.nn.Module):  # type: ignore[misc,unused-ignore]
@@ -58,8 +57,9 @@ class ShardedEmbeddingBags(torch.nn.Module):  # type: ignore[misc,unused-ignore]
         self._fused = [
             Fused(layout, at, own, optimizer, seed, device) for at in range(len(layout.groups))
         ]
-        self._numbers = Numbers()
-        self._settings()
+        _, *state = self._fused[0].state
+        self._numbers, self._settings = Numbers(), SettingsCache(tuple(state))
+        self._settings.of(optimizer)
         self._exchange = Exchange(layout, self._ranks, (placed, seed), device)
 
         shards = {}
@@ -91,56 +91,63 @@ class ShardedEmbeddingBags(torch.nn.Module):  # type: ignore[misc,unused-ignore]
     def _forward(self, indices: Any, offsets: Any, weights: Any) -> torch.Tensor:
         trains, settings, fault = self.optimizer is not None and torch.is_grad_enabled(), None, ""
         try:
-            settings = self._settings()
+            settings = self._settings.of(self.optimizer)
         except hd.Error as error:
             fault = str(error)
-        sent = self._exchange.send(indices, offsets, weights, trains, fault)
+        sent, check = self._exchange.send(indices, offsets, weights, trains, fault)
         # Autograd calls a backward pass only for an input that needs a gradient.
-        anchor = torch.empty(0, device=self.step.device, requires_grad=trains)
+        anchor = torch.empty(0, device=indices.device, requires_grad=trains)
         pooled = _Lookup.apply(anchor, self, sent, settings)
-        sent.check()
+        check()
         return pooled
-
-    def _settings(self) -> Settings | None:
-        _, *state = self._fused[0].state
-        return None if self.optimizer is None else Settings.of(self.optimizer, tuple(state))
 
     def _in_units(self, x: torch.Tensor) -> torch.Tensor:
         return x.view(x.shape[0], -1, self._layout.unit)
 
-    def _pooled(self, samples: int, all_lookups: list[Lookups]) -> torch.Tensor:
-        columns = self._layout.units * self._layout.unit
-        out = self.step.new_empty((samples, columns), dtype=torch.bfloat16)
-        for fused, lookups in zip(self._fused, all_lookups, strict=True):
+    def _pooled(self, sent: Sent, trains: bool) -> tuple[torch.Tensor, list[_Grouping]]:
+        """The result, and for each group its entries by row."""
+        layout, samples, groupings = self._layout, sent.samples, []
+        if sent.stayed and sent.lookups[0].rows.shape[0]:
+            given = self._fused[0].state["weight"], *sent.lookups[0][:3]
+            out, *grouping = pool_shards(*given, len(layout.tables), True, trains)
+            return out, [grouping]
+        out = self.step.new_empty((samples, layout.units * layout.unit), dtype=torch.bfloat16)
+        for fused, lookups in zip(self._fused, sent.lookups, strict=True):
             (width, is_by_rows, _), first_units = fused.group, fused.first_units
-            if len(lookups.rows):
-                pooled = pool(fused.state["weight"], *lookups[:3], not is_by_rows, *_POOLING)
+            if lookups.rows.shape[0]:
+                given = fused.state["weight"], *lookups[:3]
+                pooled, *grouping = pool_shards(*given, None, not is_by_rows, trains)
             else:
                 dtype = torch.float32 if is_by_rows else torch.bfloat16
-                pooled = out.new_zeros((sum(lookups.bags_got), width), dtype=dtype)
+                pooled, grouping = out.new_zeros((sum(lookups.bags_got), width), dtype=dtype), []
+            groupings.append(grouping)
             if is_by_rows:
                 pooled = self._ranks.reduce_scatter(pooled, lookups.bags_got)
-                first_units = first_units[: len(first_units) // self._ranks.count]
+                first_units = first_units[: first_units.shape[0] // self._ranks.count]
             else:
                 pooled = self._ranks.all_to_all(pooled, lookups.bags_got, lookups.bags_sent)
             if samples:
                 put_columns(self._in_units(out), self._in_units(pooled), first_units)
-        return out
+        return out, groupings
 
-    def _update(self, grad: torch.Tensor, all_lookups: list[Lookups], settings: Settings) -> None:
-        rule, numbers, is_stochastic = settings
-        how = self.step, self._numbers.on(grad.device, numbers), rule, is_stochastic, *_POOLING
-        for fused, lookups in zip(self._fused, all_lookups, strict=True):
+    def _update(
+        self, grad: torch.Tensor, sent: Sent, groupings: list[_Grouping], settings: Settings
+    ) -> None:
+        (rule, numbers, is_stochastic), step = settings, self.step
+        how = step, self._numbers.on(grad.device, numbers), rule, is_stochastic
+        side_by_side = len(self._layout.tables) if sent.stayed else None
+        for fused, lookups, grouping in zip(self._fused, sent.lookups, groupings, strict=True):
             width = fused.group.width
-            if len(grad):
-                units = width // self._layout.unit
-                sent = take_columns(self._in_units(grad), fused.first_units, units).flatten(1)
+            if sent.stayed or not sent.samples:
+                by_bag = grad.view(-1, width)
             else:
-                sent = grad.new_empty((0, width))
-            got = self._ranks.all_to_all(sent, lookups.bags_sent, lookups.bags_got)
-            if len(lookups.rows):
-                update(*lookups[:3], got, fused.key_shifts, *how, *fused.state.values())
-        self.step.add_(1)
+                units = width // self._layout.unit
+                by_bag = take_columns(self._in_units(grad), fused.first_units, units).flatten(1)
+            got = self._ranks.all_to_all(by_bag, lookups.bags_sent, lookups.bags_got)
+            if grouping:
+                given = *lookups[:3], *grouping, side_by_side, got, fused.key_shifts
+                update_shards(*given, *how, *fused.state.values())
+        step.add_(1)
 
     def _apply(self, fn: Callable[[Any], Any], recurse: bool = True) -> Any:
         move = arguments.only_moving(fn)
@@ -157,11 +164,12 @@ class ShardedEmbeddingBags(torch.nn.Module):  # type: ignore[misc,unused-ignore]
 class _Lookup(torch.autograd.Function):  # type: ignore[misc,unused-ignore]
     @staticmethod
     def forward(ctx: Any, _: Any, bags: ShardedEmbeddingBags, sent: Sent, settings: Any) -> Any:
-        ctx.bags, ctx.lookups, ctx.settings = bags, sent.lookups, settings
-        return bags._pooled(sent.samples, sent.lookups)
+        pooled, groupings = bags._pooled(sent, ctx.needs_input_grad[0])
+        ctx.bags, ctx.kept = bags, (sent, groupings, settings)
+        return pooled
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: torch.Tensor) -> tuple[None, ...]:
-        ctx.bags._update(grad.contiguous(), ctx.lookups, ctx.settings)
+        # With create_graph=True a gradient has a history, which an update must not add to.
+        ctx.bags._update((grad.detach() if grad.requires_grad else grad).contiguous(), *ctx.kept)
         return None, None, None, None

@@ -35,6 +35,10 @@ class Pooling(NamedTuple):
     is_checked: bool = True  # or else no fault is reported, and a bad index is left out
 
 
+# The exchange has checked the batch. A fault that an operator reported would raise on one rank.
+_OF_SHARDS = Pooling(is_checked=False)
+
+
 class _Bags:
     def __init__(
         self,
@@ -43,7 +47,10 @@ class _Bags:
         offsets: hd.Tensor,
         weights: hd.Tensor | None,
         pooling: Pooling,
+        side_by_side: Any = None,
     ) -> None:
+        """With `side_by_side` tables, the bags go table by table, but their gradients by sample."""
+        self._side_by_side = side_by_side
         # As a constant, the width alone decides the order of a sum along a row.
         self.rows, self.width, self.entries = table.shape[0], int(table.shape[1]), index.shape[0]
         self.size, self._starts = offsets.shape[0] - 1, offsets
@@ -64,6 +71,14 @@ class _Bags:
         """It is -1 before the first bag, and `size` after the last."""
         guess = (entry.to(hd.i64) * self.size // hd.maximum(self.entries, 1)).to(hd.i32) + 1
         return hd.partition_point(self.size + 1, lambda b: self.begin(b) <= entry, guess) - 1
+
+    def gradient_row(self, entry: hd.Expr) -> hd.Expr:
+        bag = self.owner(entry)
+        if self._side_by_side is None:
+            return bag
+        tables = hd.cast(hd.i32, self._side_by_side)
+        samples = hd.maximum(self.size // tables, 1)
+        return (bag % samples * tables + bag // samples).to(hd.i32)
 
     def is_in_a_bag(self, entry: hd.Expr) -> hd.Expr:
         return (entry >= self.begin(0)) & (entry < self.begin(self.size))
@@ -135,19 +150,23 @@ def weights_gradient(
     return hd.reduce((bags.entries,), (bags.width,), hd.Reducer.sum, term)
 
 
-def _row_gradients(bags: _Bags, grad: hd.Tensor) -> tuple[hd.Grouping, hd.Tensor]:
-    """The entries of each distinct row, and the sum of their gradients."""
-    shares, is_weighted = bags.averaged(grad), bags.weights is not None
+def _by_row(bags: _Bags) -> hd.Grouping:
+    """The entries of each distinct row."""
 
     def keyed(entry: hd.Expr) -> hd.Keyed:
         no = hd.cast(hd.boolean, False)
         counts = hd.if_then_else(bags.is_in_a_bag(entry), bags.counts(entry), no)
-        # Without weights, all that is needed of an entry after the sort is its bag.
-        return hd.Keyed(bags.row(entry), counts, None if is_weighted else bags.owner(entry))
+        # Without weights, all that is needed of an entry after the sort is where its gradient is.
+        carried = bags.gradient_row(entry) if bags.weights is None else None
+        return hd.Keyed(bags.row(entry), counts, carried)
 
-    grouping = hd.group_keyed(bags.entries, bags.rows, keyed, name="by_row")
+    return hd.group_keyed(bags.entries, bags.rows, keyed, name="by_row")
+
+
+def _row_gradients(bags: _Bags, grouping: hd.Grouping, grad: hd.Tensor) -> hd.Tensor:
+    shares, is_weighted = bags.averaged(grad), bags.weights is not None
     groups, keys = grouping.segments(), grouping.keys
-    bag_of = hd.materialize((bags.entries,), bags.owner, name="bag_of")
+    bag_of = hd.materialize((bags.entries,), bags.gradient_row, name="bag_of")
 
     def term(position: hd.Expr, j: hd.Expr) -> hd.Expr:
         carried = grouping.order.read_or(position, 0)
@@ -160,30 +179,22 @@ def _row_gradients(bags: _Bags, grad: hd.Tensor) -> tuple[hd.Grouping, hd.Tensor
         may_be_long = (own >= 0) & ((own == before) | (own == after))
         return hd.rarely(may_be_long, groups.owner(position), -1)
 
-    return grouping, ordered_sum("gradient", groups, owner, (bags.entries, bags.width), term)
+    return ordered_sum("gradient", groups, owner, (bags.entries, bags.width), term)
 
 
-@hd.operator
-def update(
-    index: hd.Tensor,
-    offsets: hd.Tensor,
-    weights: hd.Tensor | None,
+def _update(
+    bags: _Bags,
+    grouping: hd.Grouping,
     grad: hd.Tensor,
     key_shifts: hd.Tensor,
     step: hd.Tensor,
     numbers: hd.Tensor,
     rule: str,
     is_stochastic: bool,
-    mode: str,
-    include_last_offset: bool,
-    padding_idx: int | None,
-    is_checked: bool,
-    *state: hd.Tensor,
+    state: tuple[hd.Tensor, ...],
 ) -> None:
     """As `update_rows`, but with `ordered_sum`, and with random bits from the rows' keys."""
-    pooling = Pooling(mode, include_last_offset, padding_idx, is_checked)
-    bags = _Bags(state[0], index, offsets, weights, pooling)
-    grouping, gradient = _row_gradients(bags, grad)
+    gradient = _row_gradients(bags, grouping, grad)
     groups, iteration = grouping.segments(), step[()] + 1
     rows = hd.compute((groups.size,), grouping.key, name="row")
 
@@ -223,6 +234,80 @@ def update(
     results = hd.place_into(state, gradient.shape, entries, name="update")
     for x, result in zip(state, results, strict=True):
         x.copy_(result)
+
+
+@hd.operator
+def update(
+    index: hd.Tensor,
+    offsets: hd.Tensor,
+    weights: hd.Tensor | None,
+    grad: hd.Tensor,
+    key_shifts: hd.Tensor,
+    step: hd.Tensor,
+    numbers: hd.Tensor,
+    rule: str,
+    is_stochastic: bool,
+    mode: str,
+    include_last_offset: bool,
+    padding_idx: int | None,
+    is_checked: bool,
+    *state: hd.Tensor,
+) -> None:
+    pooling = Pooling(mode, include_last_offset, padding_idx, is_checked)
+    bags = _Bags(state[0], index, offsets, weights, pooling)
+    _update(bags, _by_row(bags), grad, key_shifts, step, numbers, rule, is_stochastic, state)
+
+
+@hd.operator
+def pool_shards(
+    table: hd.Tensor,
+    index: hd.Tensor,
+    offsets: hd.Tensor,
+    weights: hd.Tensor | None,
+    side_by_side: int | None,
+    is_rounded: bool,
+    trains: bool,
+) -> tuple[hd.Tensor, ...]:
+    """The pooled rows and, if it trains, the grouping that `update_shards` takes.
+
+    The sort needs no gradient, and here it keeps the GPU busy while the host, which has just waited
+    for it, gets to the backward pass. With `side_by_side` tables there is a row for each sample.
+    """
+    bags = _Bags(table, index, offsets, weights, _OF_SHARDS, side_by_side)
+    pooled = pool(table, index, offsets, weights, is_rounded, *_OF_SHARDS)
+    if side_by_side is not None:
+        # Pooled in the order of the samples, a table's popular rows would not stay in the cache.
+        by_table = hd.materialize(pooled.shape, lambda b, j: pooled[b, j], name="by_table")
+        samples, width = bags.size // side_by_side, bags.width
+        pooled = hd.compute(
+            (samples, side_by_side * width),
+            lambda s, j: by_table.read_or((j // width * samples + s, j % width), 0),
+            name="by_sample",
+        )
+    return (pooled, *_by_row(bags).tensors()) if trains else (pooled,)
+
+
+@hd.operator
+def update_shards(
+    index: hd.Tensor,
+    offsets: hd.Tensor,
+    weights: hd.Tensor | None,
+    keys: hd.Tensor,
+    order: hd.Tensor,
+    starts: hd.Tensor,
+    count: hd.Tensor,
+    side_by_side: int | None,
+    grad: hd.Tensor,
+    key_shifts: hd.Tensor,
+    step: hd.Tensor,
+    numbers: hd.Tensor,
+    rule: str,
+    is_stochastic: bool,
+    *state: hd.Tensor,
+) -> None:
+    bags = _Bags(state[0], index, offsets, weights, _OF_SHARDS, side_by_side)
+    grouping = hd.Grouping(bags.rows, keys, order, starts, count)
+    _update(bags, grouping, grad, key_shifts, step, numbers, rule, is_stochastic, state)
 
 
 @hd.operator
