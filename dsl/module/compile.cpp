@@ -78,6 +78,36 @@ bool has_constant_sizes(const stages::StageGraph& graph) {
                      [&](const Stage& stage) { return is_constant(stage.definition->domain); });
 }
 
+// Whether `blocks` is 0 wherever `condition` holds. False if that is not plain to see.
+bool is_none_under(const Expr& condition, const Expr& blocks) {
+  using namespace Halide::Internal;
+  const std::vector<Expr> facts = ir::conjuncts(condition);
+  const auto follows = [&](const Expr& claim) {
+    return std::any_of(facts.begin(), facts.end(),
+                       [&](const Expr& fact) { return is_const_one(simplify(!fact || claim)); });
+  };
+  const auto decided = [&](const Expr& e) {
+    const IRNodeType type = e.node_type();
+    if (type != IRNodeType::LT && type != IRNodeType::LE && type != IRNodeType::GT &&
+        type != IRNodeType::GE)
+      return Expr();
+    return follows(e) ? const_true() : follows(!e) ? const_false() : Expr();
+  };
+  return is_const_zero(simplify(ir::replace(blocks, decided)));
+}
+
+// A sort has kernels for few entries and for many, and most size classes launch only one set.
+void drop_idle_kernels(std::vector<lower::Kernel>& kernels, const Variant& variant,
+                       const Expr& condition) {
+  if (Halide::Internal::is_const(condition)) return;
+  std::vector<lower::Kernel> busy;
+  for (lower::Kernel& kernel : kernels) {
+    if (!is_none_under(condition, variant.in_parameters(kernel.blocks)))
+      busy.push_back(std::move(kernel));
+  }
+  if (!busy.empty()) kernels.swap(busy);
+}
+
 class Compiler {
  public:
   Compiler(const std::vector<Specialization>& graphs, const std::vector<Argument>& arguments,
@@ -212,8 +242,9 @@ class Compiler {
       if (state_->target.kind == Target::Kind::cpu) {
         plan_for_cpu(variant, planned);
       } else {
-        const std::vector<lower::Kernel> kernels = lower_to_kernels(variant, state_->target.arch);
+        std::vector<lower::Kernel> kernels = lower_to_kernels(variant, state_->target.arch);
         if (passes_over(variant)) return variant;
+        if (call_ != nullptr) drop_idle_kernels(kernels, variant, graph.condition);
         plan_for_gpu(variant, kernels, planned);
       }
       has_taken_call_ = call_ != nullptr;

@@ -1,5 +1,6 @@
 #include "schedules/on_demand.h"
 
+#include <array>
 #include <set>
 
 #include "dsl/module/compile.h"
@@ -41,6 +42,26 @@ TEST(OnDemand, CompilesTheVariantThatTheWholeModuleWouldTakeAndNoOther) {
   }
   EXPECT_GE(taken.size(), 3);
   EXPECT_THAT([&] { module_for(op, Array(f32, {2, 601})); }, refuses("601"));
+}
+
+TEST(OnDemand, LeavesOutOnlyTheKernelsThatItsSizeClassNeverLaunches) {
+  const Size rows("rows"), entries("entries");
+  const Tensor x = placeholder("x", {rows, 64}, bf16), index = placeholder("index", {entries}, i64);
+  const Tensor source = placeholder("source", {entries, 64}, bf16);
+  const Tensor y = index_add(x, 0, index, source);
+  const Module whole = build(default_schedule(y), {x, index, source, y}, Target::sim());
+  OnDemand op({x, index, source, y}, std::nullopt, Target::cuda());
+  for (const auto& [n, count] : {std::pair(1000, 16384), {20000, 100}, {5, 49152}}) {
+    const Array to(bf16, {n, 64}), at(i64, {count}), from(bf16, {count, 64});
+    const std::array given{to.dl_tensor(), at.dl_tensor(), from.dl_tensor()};
+    CallArguments call;
+    for (const DLTensor& tensor : given) call.push_back({HEDDLE_ARG_TENSOR, {&tensor}});
+    call.push_back({HEDDLE_ARG_TENSOR, {nullptr}});
+    const Module own = op.module_for(call);
+    EXPECT_EQ(own.describe_call({to, at, from}), whole.describe_call({to, at, from}));
+    EXPECT_THAT(kernels_of(whole, own.variants()[0]), ::testing::HasSubstr("_sort_move_"));
+    EXPECT_THAT(own.cuda_source(), ::testing::Not(::testing::HasSubstr("_sort_move_")));
+  }
 }
 
 TEST(OnDemand, LowersOneVariantForTheCpuToo) {
