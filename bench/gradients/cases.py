@@ -58,6 +58,11 @@ def padded_to_jagged(n: int) -> Case:
     return replace(gallery.jagged(n, to_padded=False), peer=peer)
 
 
+def linear_recurrence(n: int) -> Case:
+    """The gradient of PyTorch's associative scan takes over a second, so doubling is compiled."""
+    return replace(gallery.linear_recurrence(n), compiled_peer=None)
+
+
 # The next two share a gradient among ties, as `amax` does. `max_pool2d` gives all to the first,
 # and `segment_reduce` shares only a positive gradient.
 def max_pool2d(n: int, last: bool = False) -> Case:
@@ -115,7 +120,7 @@ GALLERY = dict(
         from_the_gallery("box_blur"),
         from_the_gallery("box_blur_nhwc"),
         from_the_gallery("nhwc_pad"),
-        from_the_gallery("linear_recurrence"),
+        from_the_gallery("linear_recurrence", linear_recurrence),
         from_the_gallery("sum_to_go"),
         from_the_gallery("sum_to_go_rows"),
     ]
