@@ -103,16 +103,17 @@ TupleReducer TupleReducer::mean_and_variance() {
     return State(types.size(), heddle::cast(types[0], 0));
   };
   // With the greater part as the base, an empty part changes nothing, and the order does not
-  // matter.
+  // matter. Known counts fold through a select, but not through the GPU's min and max.
   const auto combine = [](const State& a, const State& b) {
-    const Expr a_is_base = a[0] > b[0] || (a[0] == b[0] && a[1] <= b[1]);
-    const Expr count = a[0] + b[0], fewer = Halide::min(a[0], b[0]);
+    const Expr a_has_more = a[0] > b[0], a_is_base = a_has_more || (a[0] == b[0] && a[1] <= b[1]);
+    const Expr count = a[0] + b[0], fewer = Halide::select(a_has_more, b[0], a[0]),
+               more = Halide::select(a_has_more, a[0], b[0]);
     const Expr base = Halide::select(a_is_base, a[1], b[1]);
     const Expr gap = Halide::select(fewer == 0, 0, Halide::select(a_is_base, b[1], a[1]) - base);
-    const Expr step = gap * (fewer / Halide::max(count, 1));
+    const Expr step = gap * (fewer / Halide::select(count < 1, 1, count));
     // An infinite mean has no distance from another.
     const Expr mean = Halide::select(Halide::is_finite(gap), base + step, a[1] + b[1]);
-    return State{count, mean, a[2] + b[2] + gap * step * Halide::max(a[0], b[0])};
+    return State{count, mean, a[2] + b[2] + gap * step * more};
   };
   const auto result = [](const State& s) {
     const Expr mean = Halide::select(s[0] > 0, s[1], NAN);
