@@ -35,7 +35,7 @@ Completed complete(const Schedule& schedule);
 void map_unscheduled(Schedule& schedule);
 
 /// The same, but a kernel may take in its row reductions, and the schedule may be specialized.
-void map_and_fuse(Schedule& schedule, schedules::SizeClass& sizes);
+void map_and_fuse(Schedule& schedule, schedules::SizeClass& sizes, schedules::SizeClass& widths);
 /// Whether the knob `batch_invariant` was given as 1. It is a promise, so no tuner searches it.
 bool is_batch_invariant(Schedule& schedule);
 /// Maps a RowSort whose rows fit a block, at once or after tiles of them. Otherwise it returns

@@ -6,9 +6,9 @@
 #include "dsl/stages/limit_inlining.h"
 #include "dsl/stages/scans.h"
 #include "runtime/text.h"
+#include "schedules/default/choose_for_elements.h"
 #include "schedules/default/mappings.h"
 #include "schedules/default/partition.h"
-#include "schedules/default/reuse.h"
 #include "schedules/default/turns.h"
 #include "schedules/schedule_state.h"
 
@@ -26,7 +26,9 @@ constexpr int64_t kBlocksAtOnce = 512;
 constexpr int64_t kLeastTermsPerBlock = 8192, kLeastTermsPerColumn = 256;
 // In operations for each element or term.
 constexpr int kHeavyStep = 16;
-constexpr int kNarrowColumns = 32;
+constexpr int kNarrowColumns = 32, kVectorsOfColumns = 1024, kLongRow = 4096;
+// In values of a reducer's state, and in those of all a thread's lanes.
+constexpr int kWideState = 4, kMostRegistersOfState = 40;
 // Clusters of so many rows fill the GPU.
 constexpr int kEnoughLongRows = 16;
 // With so many scans, or such short ones, each thread takes its own.
@@ -49,11 +51,12 @@ int operations_where(const Expr& root, const std::function<bool(const Expr&)>& c
 class Mapper : schedules::StageReads {
  public:
   /// `fuses`: it may also change where stages are computed, and specialize.
-  Mapper(Schedule& schedule, schedules::SizeClass& sizes, bool fuses)
+  Mapper(Schedule& schedule, schedules::SizeClass& sizes, schedules::SizeClass& widths, bool fuses)
       : StageReads(ScheduleAccess::state(schedule).graph),
         s_(schedule),
         graph_(ScheduleAccess::state(schedule).graph),
         sizes_(sizes),
+        widths_(widths),
         partition_(schedule, sizes),
         fuses_(fuses),
         is_batch_invariant_(is_batch_invariant(schedule)) {}
@@ -75,17 +78,6 @@ class Mapper : schedules::StageReads {
   }
 
  private:
-  schedules::Streams streams_along(const Tensor& y, int axis) const {
-    const AccessPattern reads = pattern(y);
-    schedules::Streams streams = reads.streams();
-    const auto is_scattered = [&](const Tensor& stream) {
-      return axis < 0 || !is_global(stream) ||
-             !reads.is_contiguous_along(reads_of(stream, stage(y))[0], axis);
-    };
-    streams.erase(std::remove_if(streams.begin(), streams.end(), is_scattered), streams.end());
-    return streams;
-  }
-
   std::string map_scan(const Tensor& y, const std::vector<int>& axes) {
     const int innermost = innermost_loop(y);
     const bool is_along_rows = innermost < 0 || std::count(axes.begin(), axes.end(), innermost) > 0;
@@ -170,13 +162,6 @@ class Mapper : schedules::StageReads {
     return inside;
   }
 
-  // The stages whose loops a kernel's are.
-  std::vector<Tensor> with_guests(const Tensor& y) const {
-    std::vector<Tensor> all{y};
-    for (const stages::Stage* guest : graph_.guests_of(stage(y))) all.push_back(guest->tensor);
-    return all;
-  }
-
   schedules::Rows rows_of(const Tensor& y, int row_axes,
                           const std::vector<Tensor>& reductions) const {
     // Aligned vectors would group a row's terms by where in the batch it lies.
@@ -228,6 +213,7 @@ class Mapper : schedules::StageReads {
     for (const Tensor& stored : with_guests(y))
       balance += stored.rank() > row_axes ? stored.type().bytes() : 0;
     rows.stores_as_much = balance >= 0;
+    rows.has_wide_state = is_reduction(stage(y)) && values_in_state(y) >= kWideState;
     const graph::Node& node = *stage(y).definition;
     const auto is_of_lanes = [&](const Expr& e) { return graph::depends_on(e, node.axes.back()); };
     rows.is_heavy =
@@ -236,8 +222,8 @@ class Mapper : schedules::StageReads {
     return rows;
   }
 
-  bool is_global(const Tensor& tensor) const {
-    return graph_.find(tensor) == nullptr || stage(tensor).level == Level::root;
+  int values_in_state(const Tensor& reduction) const {
+    return static_cast<int>(stage(reduction).definition->reducer()->identity().size());
   }
 
   // Leaves the loop over a short run of terms innermost.
@@ -266,7 +252,7 @@ class Mapper : schedules::StageReads {
       }
     }
     const Tensor guest = with_guests(y).back();
-    schedules::map_rows_with_column_sums(s_, y, rows);
+    schedules::map_rows_with_column_sums(s_, y, rows, widths_);
     graph_.find(stage(guest).hosted->host)->reason =
         "each block stores whole rows, and keeps their column sums in registers";
     factored_.insert(graph::id_of(y));
@@ -305,7 +291,12 @@ class Mapper : schedules::StageReads {
         (has_few_results ||
          (y.rank() == (!pieces && factored_.count(graph::id_of(y)) > 0 ? 2 : 1) &&
           sizes_.when_it_is_cheap(y.size(0) < kNarrowColumns)));
-    const int lanes = std::min(pattern(y).lanes_along(schedules::innermost_axis(y)), 8);
+    int lanes = std::min(pattern(y).lanes_along(schedules::innermost_axis(y)), 8);
+    while (lanes > 2 && lanes * values_in_state(y) > kMostRegistersOfState) lanes /= 2;
+    // Partial results are in L2, so it matters more that many blocks read them.
+    if (y.rank() == 1 && factored_.count(graph::id_of(y)) > 0) {
+      while (lanes > 1 && known_value(y.size(0) < lanes * kVectorsOfColumns) == 1) lanes /= 2;
+    }
     schedules::map_columns(s_, y,
                            {is_narrow ? 1 : lanes, has_short_run, is_narrow, is_batch_invariant_});
     return "threads across the columns and down the terms, as neighbouring results read neighbours";
@@ -344,92 +335,25 @@ class Mapper : schedules::StageReads {
     return map_or_replace_sort(s_, y, inside, fuses_);
   }
 
-  // How many loads of its streams a vector of results takes, if each is of one whole vector.
-  int whole_vectors_of(const Tensor& y, int axis) const {
+  // A flat loop's vectors cross the ends of odd rows, so each would work out two rows' values.
+  bool map_odd_rows(const Tensor& y) {
+    const int last = y.rank() - 1;
+    if (!stage(y).definition->is<graph::Map>() || last < 1 || with_guests(y).size() > 1 ||
+        !std::is_sorted(y.layout().begin(), y.layout().end()))
+      return false;
     const AccessPattern reads = pattern(y);
-    const std::vector<Tensor> streams = reads.streams();
-    std::set<Expr, ir::IRGraphDeepCompare> loads;
+    std::set<std::string> of_rows;
     for (const Access& read : reads.accesses()) {
-      if (std::count(streams.begin(), streams.end(), read.tensor) == 0) continue;
-      if (axis < 0 || !reads.is_contiguous_along(read, axis) ||
-          ir::calls(ir::bundle_of(read.index), ir::Intrinsic::fold))
-        return 0;
-      loads.insert(graph::read_of(read.tensor, read.index));
+      if (reads.moves_with(read, last - 1) && !reads.moves_with(read, last))
+        of_rows.insert(graph::id_of(read.tensor));
     }
-    return static_cast<int>(loads.size());
-  }
-
-  static bool is_twice(const Shape& more, const Shape& fewer) {
-    return schedules::with_large_sizes(ir::product(more)) >=
-           2 * schedules::with_large_sizes(ir::product(fewer));
-  }
-
-  bool gathers_rows_again(const Tensor& y) const {
-    const AccessPattern reads = pattern(y);
-    const auto is_smaller = [&](const Access& read) {
-      return is_twice(y.shape(), read.tensor.shape());
-    };
-    return stage(y).definition->is<graph::Map>() && reads.follows_data() &&
-           std::all_of(reads.accesses().begin(), reads.accesses().end(), is_smaller);
-  }
-
-  schedules::Streams streams_to_prefetch(const Tensor& y, int axis) const {
-    const graph::Node& node = *stage(y).definition;
-    schedules::Streams streams;
-    for (const Tensor& member : with_guests(y)) {
-      for (const Tensor& stream :
-           member.rank() == y.rank() ? streams_along(member, axis) : schedules::Streams()) {
-        // A prefetch covers a line for each line of results, and so only parts of a longer stream.
-        if (is_twice(stream.shape(), node.domain)) return {};
-        if (std::count(streams.begin(), streams.end(), stream) == 0) streams.push_back(stream);
-      }
-    }
-    // Rows that the data places may as well be skipped.
-    return node.is<graph::Placement>() && node.domain.size() > 1 ? schedules::Streams() : streams;
-  }
-
-  std::string map_elements(const Tensor& y) {
-    const int axis = innermost_loop(y);
-    int lanes = pattern(y).lanes_along(axis);
-    for (const Tensor& member : with_guests(y)) {
-      if (member.rank() == y.rank()) lanes = std::min(lanes, pattern(member).lanes_along(axis));
-    }
-    if (stage(y).definition->is<graph::Map>() && axis >= 0 && axis == y.layout().back()) {
-      const int wide = pattern(y).lanes_of_streams(axis);
-      const int whole = schedules::lanes_dividing(known_value(y.size(axis)), wide);
-      const auto strip =
-          schedules::strip_with_most_reuse(graph_, stage(y), whole * 2 >= wide ? whole : wide);
-      if (strip && whole * 2 >= wide && sizes_.when(y.size(axis) % whole == 0)) {
-        schedules::map_strips(s_, y, *strip);
-        return cat("a strip along axis ", strip->axis,
-                   " to each thread, as neighbours there share loads or arithmetic");
-      }
-      if (strip && y.rank() > 2 && strip->axis == y.layout()[y.rank() - 2]) {
-        const int64_t plane = known_value(y.size(strip->axis) * y.size(axis)).value_or(0);
-        const int in_plane = schedules::lanes_dividing(plane, wide);
-        if (plane >= kLeastTermsPerBlock && in_plane * 2 >= wide) {
-          schedules::map_planes(s_, y, in_plane);
-          return "a part of one plane to each block, as its elements share loads or arithmetic";
-        }
-      }
-    }
-    // Rows from here and there are best loaded in vectors that each lie in one.
-    if (pattern(y).follows_data() && stage(y).nest.size() > 1 && axis >= 0 && lanes > 2)
-      lanes = std::max(
-          schedules::lanes_dividing(known_value(stage(y).definition->domain[axis]), lanes), 2);
-    if (gathers_rows_again(y) && schedules::slice_long_rows(s_, y, lanes)) {
-      schedules::map_flat(s_, y, lanes, {});
-      return "a slice of the columns at a time, so that rows that are gathered twice stay in L2";
-    }
-    // Several whole vectors to a result keep memory busy by themselves, and a call that turns out
-    // small ends sooner with one result to a thread.
-    if (graph_.has_output(stage(y)) && !known_value(ir::product(stage(y).definition->domain)) &&
-        whole_vectors_of(y, axis) > 1) {
-      schedules::map_flat(s_, y, lanes, {}, 1);
-    } else {
-      schedules::map_flat(s_, y, lanes, streams_to_prefetch(y, axis));
-    }
-    return "one flat loop of vectors, as its elements share little";
+    if (of_rows.size() < 2) return false;
+    const schedules::Rows rows = rows_of(y, last, {});
+    if (!rows.may_align || rows.reads_small_rows || rows.lanes == 1 ||
+        !sizes_.when_it_is_cheap(y.size(last) >= kLongRow && y.size(last) % rows.lanes != 0))
+      return false;
+    schedules::map_parts_of_rows(s_, y, rows.lanes, rows.streams);
+    return true;
   }
 
   // Returns the reason for the mapping.
@@ -460,12 +384,13 @@ class Mapper : schedules::StageReads {
       schedules::map_atomic_adds(s_, y, pattern(y).lanes_along(innermost_loop(y)));
       return "atomic adds, as its sum allows any order";
     }
-    return map_elements(y);
+    if (map_odd_rows(y)) return "a part of one row to each block, as rows have values of their own";
+    return schedules::map_elements(s_, y, sizes_);
   }
 
   Schedule& s_;
   stages::StageGraph& graph_;
-  schedules::SizeClass& sizes_;
+  schedules::SizeClass &sizes_, &widths_;
   schedules::Partition partition_;
   bool fuses_, is_batch_invariant_;
   std::set<std::string> factored_, very_long_;
@@ -473,14 +398,14 @@ class Mapper : schedules::StageReads {
 
 }  // namespace
 
-void map_and_fuse(Schedule& schedule, schedules::SizeClass& sizes) {
-  Mapper(schedule, sizes, true).map_roots(false);
+void map_and_fuse(Schedule& schedule, schedules::SizeClass& sizes, schedules::SizeClass& widths) {
+  Mapper(schedule, sizes, widths, true).map_roots(false);
 }
 
 void map_unscheduled(Schedule& schedule) {
   stages::limit_inlining(ScheduleAccess::state(schedule).graph, stages::kInliningThatBuilds);
   schedules::SizeClass unknown;
-  Mapper mapper(schedule, unknown, false);
+  Mapper mapper(schedule, unknown, unknown, false);
   mapper.map_roots(false);
   split_scans(schedule);
   mapper.map_roots(true);

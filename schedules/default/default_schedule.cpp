@@ -68,7 +68,9 @@ class Placer : schedules::StageReads {
           (is_cheap || is_read_once_per_element(tensor))) {
         s_[tensor].compute_inline();
       } else if (is_output || !runs_along_rows(tensor) || *terms <= kMostTermsPerVector) {
-        s_[s_.cache_write(tensor, Memory::automatic)].compute_inline();
+        const Tensor last = last_to_follow(tensor);
+        s_[last == tensor ? s_.cache_write(tensor, Memory::automatic) : tensor].compute_inline();
+        if (last != tensor) s_[last].compute_root();
       }
     }
   }
@@ -79,6 +81,44 @@ class Placer : schedules::StageReads {
     all.reserve(graph_.stages.size());
     for (const stages::Stage& each : graph_.stages) all.push_back(each.tensor);
     return all;
+  }
+
+  // The end of the maps that take its elements one for one, each as the only reader of the last.
+  // Storing that instead takes no more memory, and spares its readers those maps.
+  Tensor last_to_follow(const Tensor& stored) const {
+    Tensor last = stored;
+    for (Tensor at = stored; stage(at).definition->outputs.size() == 1 && !graph_.is_output(at);) {
+      std::vector<const stages::Stage*> readers;
+      for (const stages::Stage& each : graph_.stages) {
+        const std::vector<Tensor>& reads = each.definition->reads;
+        if (std::count(reads.begin(), reads.end(), at) > 0) readers.push_back(&each);
+      }
+      if (readers.size() != 1 || !takes_one_for_one(*readers[0], at)) break;
+      at = readers[0]->tensor;
+      if (at.type().bytes() <= stored.type().bytes()) last = at;
+    }
+    return last;
+  }
+
+  bool takes_one_for_one(const stages::Stage& reader, const Tensor& tensor) const {
+    const graph::Node& node = *reader.definition;
+    const std::vector<graph::Read> reads = graph::reads_in(node.body);
+    const auto is_in_place = [&](const graph::Read& read) {
+      return read.tensor != tensor ||
+             graph::same_expr(ir::bundle_of(read.index), ir::bundle_of(node.coordinates()));
+    };
+    // Stored whole, a check would also see elements that nothing reads.
+    const auto is_plain = [](const stages::Stage* part) {
+      const auto* map = part->definition->as<graph::Map>();
+      return (map == nullptr || !map->exchange) &&
+             !ir::calls(part->definition->body, ir::Intrinsic::check);
+    };
+    const std::vector<const stages::Stage*> parts = stages::with_inlined(graph_, reader);
+    return node.is<graph::Map>() && reader.level == Level::inlined && node.outputs.size() == 1 &&
+           placed_.count(graph::id_of(reader.tensor)) == 0 && node.layout() == tensor.layout() &&
+           graph::same_expr(ir::bundle_of(node.shape()), ir::bundle_of(tensor.shape())) &&
+           std::all_of(reads.begin(), reads.end(), is_in_place) &&
+           std::all_of(parts.begin(), parts.end(), is_plain);
   }
 
   // Stacked poolings would otherwise all be written out in the last.
@@ -142,8 +182,8 @@ int weight_of(const stages::StageGraph& graph, const stages::Stage& root) {
 }
 
 // One schedule for each size class, unless their kernels would take too long to build.
-std::optional<Schedule> in_classes(const Schedule& placed, int ratio, bool asks_all,
-                                   bool keeps_all_variants) {
+std::optional<Schedule> in_classes(const Schedule& placed, schedules::SizeClass& widths, int ratio,
+                                   bool asks_all, bool keeps_all_variants) {
   constexpr int kVariantsOfAKernel = 5;
   // The coarsest classes are worth a long build, as without any a short row takes a whole block.
   const int most_kernels = ratio == kCoarsestRatio ? 100 : 40;
@@ -155,10 +195,10 @@ std::optional<Schedule> in_classes(const Schedule& placed, int ratio, bool asks_
     Schedule schedule = placed;
     auto& state = ScheduleAccess::state(schedule);
     schedules::Partition partition(schedule, sizes);
-    partition.join_column_sums();
+    partition.join_column_sums(widths);
     partition.join_outputs();
     partition.join_alike();
-    map_and_fuse(schedule, sizes);
+    map_and_fuse(schedule, sizes, widths);
     const Expr condition = sizes.condition();
     if (!sizes.advance()) {
       state.specializations.splice(state.specializations.begin(), classes);
@@ -197,11 +237,13 @@ Schedule placed_and_mapped(const std::vector<Tensor>& outputs, const Knobs& knob
   schedules::SizeClass unknown;
   schedules::Partition(schedule, unknown).merge_siblings();
   const bool is_invariant = is_batch_invariant(schedule);
-  if (auto classes = in_classes(schedule, 2, true, is_invariant)) return *classes;
+  // A class of widths has only the fast variants, so a row's bits would depend on its strides.
+  schedules::SizeClass& of_sums = is_invariant ? unknown : widths;
+  if (auto classes = in_classes(schedule, of_sums, 2, true, is_invariant)) return *classes;
   for (const int ratio : {2, 4, 8, kCoarsestRatio}) {
-    if (auto classes = in_classes(schedule, ratio, false, is_invariant)) return *classes;
+    if (auto classes = in_classes(schedule, of_sums, ratio, false, is_invariant)) return *classes;
   }
-  return in_classes(schedule, 0, false, false).value();
+  return in_classes(schedule, of_sums, 0, false, false).value();
 }
 
 }  // namespace
@@ -215,7 +257,8 @@ bool is_batch_invariant(Schedule& schedule) {
   return schedule.choice(given->first, {value}) == "1";
 }
 
-// The width of a row update decides where its stages lie, so it has classes around all the others.
+// The width of a row update, or of rows beside their column sums, decides where stages lie. So it
+// has classes around all the others.
 Schedule default_schedule(const std::vector<Tensor>& outputs, const Knobs& knobs) {
   schedules::SizeClass widths(2, true, graph::SizeFacts(stages::StageGraph(outputs).inputs));
   for (std::list<std::pair<Expr, Schedule>> classes;;) {

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "dsl/ir/host_values.h"
 #include "schedules/default/mappings.h"
 
 namespace heddle::schedules {
@@ -63,6 +64,34 @@ void map_planes(Schedule& s, const Tensor& y, int lanes) {
   const auto [part, step] = stage.split(tiles, vectors);
   const Loop block = stage.fuse({planes, part});
   stage.bind(block, block_x).unroll(step).bind(thread, thread_x).vectorize(vector);
+}
+
+void map_parts_of_rows(Schedule& s, const Tensor& y, int lanes, const Streams& streams) {
+  const int threads = s.knob("threads", {64, 32, 128, 256, 512, 1024});
+  const int vectors = s.knob("vectors", {4, 1, 2, 8});
+  Stage stage = s[y];
+  const std::vector<Loop> all = stage.loops();
+  const Loop rows = stage.fuse({all.begin(), all.end() - 1});
+  const auto [rest, vector] = stage.split(all.back(), lanes, Tail::align);
+  const auto [tiles, thread] = stage.split(rest, threads);
+  const auto [part, step] = stage.split(tiles, vectors);
+  const Loop block = stage.fuse({rows, part});
+  stage.bind(block, block_x).unroll(step).bind(thread, thread_x).vectorize(vector);
+  prefetch_streams(s, block, streams, int64_t{vectors} * threads * lanes);
+}
+
+void map_halves(Schedule& s, const Tensor& y, int lanes) {
+  const int threads = s.knob("threads", {256, 32, 64, 128, 512, 1024});
+  Stage stage = s[y];
+  std::vector<Loop> order = stage.loops();
+  const auto [half, column] = stage.split(order.back(), ir::folded(stage.extent(order.back()) / 2));
+  const auto [vectors, vector] = stage.split(column, lanes);
+  order.back() = vectors;
+  const std::vector<Loop> outer = order;
+  order.insert(order.end(), {half, vector});
+  stage.reorder(order);
+  const auto [block, thread] = stage.split(stage.fuse(outer), threads);
+  stage.bind(block, block_x).bind(thread, thread_x).unroll(half).vectorize(vector);
 }
 
 void map_strips(Schedule& s, const Tensor& y, const Strip& wanted) {

@@ -79,10 +79,11 @@ Spread spread_for(Schedule& s, const Rows& rows, const Expr& count, int block_th
   const bool is_known = known_value(longest) && !is_odd;
   const bool takes_most =
       !stores_rows || (rows.is_heavy && is_known && sizes.when(count > kFewRows));
-  int rounds = s.knob("vectors", rows.streams.size() > 1 ? std::vector{2, 1, 4, 8}
-                                 : takes_most            ? std::vector{8, 1, 2, 4}
-                                 : is_known              ? std::vector{2, 1, 4, 8}
-                                                         : std::vector{4, 1, 2, 8});
+  const bool takes_few = rows.streams.size() > 1 && (stores_rows || !rows.has_wide_state);
+  int rounds = s.knob("vectors", takes_few    ? std::vector{2, 1, 4, 8}
+                                 : takes_most ? std::vector{8, 1, 2, 4}
+                                 : is_known   ? std::vector{2, 1, 4, 8}
+                                              : std::vector{4, 1, 2, 8});
   spread.has_edges = is_odd && rows.may_align;
   spread.is_interleaved = is_odd && !rows.may_align;
   // Only whole vectors take room, but there must be a round or a thread for each other element.
@@ -187,15 +188,28 @@ std::string map_rows(Schedule& s, const Tensor& y, const Rows& rows, SizeClass& 
   return text_of(spread);
 }
 
-void map_rows_with_column_sums(Schedule& s, const Tensor& y, const Rows& rows) {
-  // A few for each multiprocessor. More would only add partial sums.
-  constexpr int kBlocks = 264;
-  const int64_t length = known_value(y.size(0)).value();
+std::optional<int64_t> longest_with_column_sums(const Expr& length, SizeClass& widths) {
+  constexpr int kShortest = 256, kShortestClass = 1024, kLongest = 16'384;
+  if (const auto known = known_value(length))
+    return *known >= kShortest && *known <= kLongest ? known : std::nullopt;
+  for (int bound = kShortestClass; bound <= kLongest; bound *= 2) {
+    if (widths.when(length >= kShortest && length <= bound && length % 8 == 0)) return bound;
+  }
+  return std::nullopt;
+}
+
+void map_rows_with_column_sums(Schedule& s, const Tensor& y, const Rows& rows, SizeClass& widths) {
+  // Each multiprocessor has blocks for so many columns. More would only add partial sums.
+  constexpr int kMultiprocessors = 132, kColumns = 8192;
+  const int64_t length = longest_with_column_sums(y.size(0), widths).value();
   Spread spread{lanes_dividing(length, rows.lanes)};
-  hold(spread, length / spread.lanes, s.knob("vectors", {2, 1, 4, 8}), kMostThreads);
-  spread.is_held = false;
+  const int64_t vectors = length / spread.lanes;
+  const auto rounds = vectors > ir::kWarpSize ? std::vector{2, 1, 4, 8} : std::vector{1, 2, 4, 8};
+  hold(spread, vectors, s.knob("vectors", rounds), kMostThreads);
+  spread.is_held = !known_value(y.size(0));
   const Loop terms = s[y].reduce_axis();
-  const Expr strips = ir::folded(Halide::clamp(s[y].extent(terms), 1, kBlocks));
+  const auto blocks = static_cast<int>(kMultiprocessors * std::max<int64_t>(kColumns / length, 2));
+  const Expr strips = ir::folded(Halide::clamp(s[y].extent(terms), 1, blocks));
   const Tensor partial = s.rfactor(s[y].split(terms, strips).inner);
   Stage stage = s[partial];
   const Loop row = stage.reduce_axis();

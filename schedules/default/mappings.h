@@ -34,8 +34,14 @@ struct Strip {
 };
 void map_strips(Schedule& s, const Tensor& y, const Strip& wanted);
 
+/// Gives each thread a vector from each half of a row, where those share loads.
+void map_halves(Schedule& s, const Tensor& y, int lanes);
+
 /// For rows that are not whole vectors: a flat loop over each plane of the two innermost axes.
 void map_planes(Schedule& s, const Tensor& y, int lanes);
+
+/// For long rows of odd length: aligned vectors that each lie in one row.
+void map_parts_of_rows(Schedule& s, const Tensor& y, int lanes, const Streams& streams);
 
 /// Part of a warp, a block or a cluster to a row. `y` is a reduction, or a stage whose first
 /// `row_axes` axes name a row; `reductions` are computed once a row inside it.
@@ -51,6 +57,7 @@ struct Rows {
   bool is_heavy = false;          // in arithmetic, which may then limit it
   bool stores_as_much = false;    // as it loads. Else it needs no prefetch to keep memory busy
   bool are_very_long = false;     // an earlier size class has taken all that could be held
+  bool has_wide_state = false;    // so that combining the threads' is much of the work
 };
 /// The most vectors of a row that stay in registers.
 constexpr int kMostRowVectors = 32'768;
@@ -68,8 +75,9 @@ void map_columns(Schedule& s, const Tensor& y, const Columns& shape);
 
 /// For a reduction down the columns that stores whole rows on its way, and needs `rows.reductions`
 /// of each. Each block keeps the sums of its rows in registers.
-void map_rows_with_column_sums(Schedule& s, const Tensor& y, const Rows& rows);
-constexpr int kShortestRowWithColumnSums = 256, kLongestRowWithColumnSums = 16'384;
+void map_rows_with_column_sums(Schedule& s, const Tensor& y, const Rows& rows, SizeClass& widths);
+/// The longest row of this class, if that mapping suits rows of this length.
+std::optional<int64_t> longest_with_column_sums(const Expr& length, SizeClass& widths);
 
 /// For a stage that loops over segments: a vector of one row to a thread.
 struct Folds {

@@ -118,7 +118,11 @@ void Partition::merge_siblings() {
           runs_along_rows(other) != runs_along_rows(first))
         return false;
       const std::vector<Tensor> own = pattern(other).streams(), theirs = pattern(first).streams();
-      if (std::find_first_of(own.begin(), own.end(), theirs.begin(), theirs.end()) == own.end())
+      const auto share_a_node = [](const Tensor& a, const Tensor& b) {
+        return &a.node() == &b.node();
+      };
+      if (std::find_first_of(own.begin(), own.end(), theirs.begin(), theirs.end(), share_a_node) ==
+          own.end())
         return false;
       if (!order) order.emplace(graph_);
       return std::none_of(group.begin(), group.end(), [&](const Tensor& member) {
@@ -276,13 +280,11 @@ std::optional<std::vector<int>> Partition::terms_in(const Tensor& sums, const Te
   return std::nullopt;
 }
 
-void Partition::join_column_sums() {
+void Partition::join_column_sums(SizeClass& widths) {
   for (const Tensor& sums : open_roots()) {
     if (!is_reduction(stage(sums)) || stage(sums).hosted || sums.rank() != 1 ||
         !stage(sums).definition->reducer()->is_commutative() || runs_along_rows(sums) ||
-        stage(sums).definition->domain.size() != 2 ||
-        known_value(sums.size(0)).value_or(0) < kShortestRowWithColumnSums ||
-        known_value(sums.size(0)) > kLongestRowWithColumnSums)
+        stage(sums).definition->domain.size() != 2)
       continue;
     std::vector<Tensor> fitting, others;
     for (const Tensor& rows : open_outputs()) {
@@ -297,7 +299,9 @@ void Partition::join_column_sums() {
       return std::any_of(others.begin(), others.end(),
                          [&](const Tensor& other) { return gains_in(rows, other).has_value(); });
     };
-    if (std::any_of(fitting.begin(), fitting.end(), would_leave_one)) continue;
+    if (fitting.empty() || std::any_of(fitting.begin(), fitting.end(), would_leave_one) ||
+        !longest_with_column_sums(sums.size(0), widths))
+      continue;
     std::vector<std::vector<int>> axes;
     for (const Tensor& rows : fitting) axes.push_back(terms_in(sums, rows).value());
     for (size_t at = 0; at < fitting.size(); ++at) s_.store_with(fitting[at], sums, axes[at]);

@@ -16,7 +16,7 @@ class Partition : StageReads {
   /// Reductions of the same terms take one pass.
   void merge_siblings();
   /// A sum down the columns takes in the outputs of the same rows.
-  void join_column_sums();
+  void join_column_sums(SizeClass& widths);
   /// An output joins the kernel of another that reads the same tensors or needs the same sums.
   void join_outputs();
   /// Small calls are bound by their launches, so outputs that differ only in one constant size, as

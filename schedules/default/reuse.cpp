@@ -37,10 +37,11 @@ int instructions_for(const Expr& e, bool is_vector, int lanes) {
   return (is_dear ? kDearOperation : 1) * (is_vector ? lanes : 1);
 }
 
-// The reads that the next element along the axis makes too.
-int shifted_reads(const graph::Node& node, const std::vector<graph::Read>& reads, int axis) {
+// The reads that the element so many steps along the axis makes too.
+int shifted_reads(const graph::Node& node, const std::vector<graph::Read>& reads, int axis,
+                  int steps = 1) {
   Index next = node.coordinates();
-  next[axis] += 1;
+  next[axis] += steps;
   const auto place = [&](const graph::Read& read, const Index& at) {
     Index index = read.index;
     for (Expr& coordinate : index)
@@ -57,7 +58,26 @@ int shifted_reads(const graph::Node& node, const std::vector<graph::Read>& reads
   return static_cast<int>(shared.size());
 }
 
+std::vector<graph::Read> direct_reads_in(const Expr& body) {
+  std::vector<graph::Read> reads = graph::reads_in(body);
+  const auto follows_data = [](const graph::Read& read) {
+    return !graph::reads_in(bundle_of(read.index)).empty();
+  };
+  reads.erase(std::remove_if(reads.begin(), reads.end(), follows_data), reads.end());
+  return reads;
+}
+
 }  // namespace
+
+bool do_halves_share_reads(const stages::StageGraph& graph, const stages::Stage& stage, int lanes) {
+  const graph::Node& node = *stage.definition;
+  const int axis = node.layout().back();
+  const int64_t length = known_value(node.domain[axis]).value_or(0);
+  if (length == 0 || length % (int64_t{2} * lanes) != 0) return false;
+  const std::vector<graph::Read> reads = direct_reads_in(stages::written_out(graph, node.body));
+  return reads.size() <= kMostReads &&
+         shifted_reads(node, reads, axis, static_cast<int>(length / 2)) > 1;
+}
 
 std::optional<Strip> strip_with_most_reuse(const stages::StageGraph& graph,
                                            const stages::Stage& stage, int lanes) {
@@ -65,11 +85,7 @@ std::optional<Strip> strip_with_most_reuse(const stages::StageGraph& graph,
   const Layout& layout = node.layout();
   if (layout.size() < 2) return std::nullopt;
   const Expr body = stages::written_out(graph, node.body);
-  std::vector<graph::Read> reads = graph::reads_in(body);
-  const auto follows_data = [](const graph::Read& read) {
-    return !graph::reads_in(bundle_of(read.index)).empty();
-  };
-  reads.erase(std::remove_if(reads.begin(), reads.end(), follows_data), reads.end());
+  const std::vector<graph::Read> reads = direct_reads_in(body);
   if (reads.size() > kMostReads) return std::nullopt;
   Dependence axes;
   note_axes(body, node, axes);

@@ -10,4 +10,8 @@ namespace heddle::schedules {
 std::optional<Strip> strip_with_most_reuse(const stages::StageGraph& graph,
                                            const stages::Stage& stage, int lanes);
 
+/// Whether the two halves of its rows are whole vectors that read the same places, as in a
+/// rotation.
+bool do_halves_share_reads(const stages::StageGraph& graph, const stages::Stage& stage, int lanes);
+
 }  // namespace heddle::schedules

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dsl/ir/host_values.h"
 #include "dsl/ir/promises.h"
 
 namespace heddle::schedules {
@@ -28,6 +29,27 @@ const stages::Stage* StageReads::only_reader(const Tensor& tensor) const {
              : nullptr;
 }
 
+std::vector<Tensor> StageReads::with_guests(const Tensor& y) const {
+  std::vector<Tensor> all{y};
+  for (const stages::Stage* guest : graph_.guests_of(stage(y))) all.push_back(guest->tensor);
+  return all;
+}
+
+bool StageReads::is_global(const Tensor& tensor) const {
+  return graph_.find(tensor) == nullptr || stage(tensor).level == stages::Level::root;
+}
+
+std::vector<Tensor> StageReads::streams_along(const Tensor& y, int axis) const {
+  const AccessPattern reads = pattern(y);
+  std::vector<Tensor> streams = reads.streams();
+  const auto is_scattered = [&](const Tensor& stream) {
+    return axis < 0 || !is_global(stream) ||
+           !reads.is_contiguous_along(reads_of(stream, stage(y))[0], axis);
+  };
+  streams.erase(std::remove_if(streams.begin(), streams.end(), is_scattered), streams.end());
+  return streams;
+}
+
 int StageReads::innermost_loop(const Tensor& y) const {
   const graph::Node& node = *stage(y).definition;
   return node.is<graph::Placement>() ? node.element_axes() - 1 : innermost_axis(y);
@@ -37,9 +59,20 @@ bool StageReads::runs_along_rows(const Tensor& reduction) const {
   const AccessPattern reads = pattern(reduction);
   const int element = innermost_axis(reduction);
   const int term = static_cast<int>(stage(reduction).definition->domain.size()) - 1;
+  // As a sample's statistics are, by the images that are summed.
+  const auto is_outweighed = [&](const Access& small) {
+    constexpr int kFarLarger = 32;
+    const auto size = [](const Access& a) {
+      return with_large_sizes(ir::product(a.tensor.shape()));
+    };
+    return std::any_of(reads.accesses().begin(), reads.accesses().end(), [&](const Access& a) {
+      return reads.is_contiguous_along(a, term) && !reads.is_contiguous_along(a, element) &&
+             reads.moves_with(a, element) && size(a) / kFarLarger >= size(small);
+    });
+  };
   const auto favours_columns = [&](const Access& a) {
     return reads.is_contiguous_along(a, element) && !reads.is_contiguous_along(a, term) &&
-           reads.moves_with(a, term);
+           reads.moves_with(a, term) && (reads.follows_data() || !is_outweighed(a));
   };
   return element < 0 ||
          (std::none_of(reads.accesses().begin(), reads.accesses().end(), favours_columns) &&

@@ -32,6 +32,11 @@ class StageReads {
   std::vector<Access> reads_of(const Tensor& tensor, const stages::Stage& reader) const;
   /// Null unless one stage reads it, in one place.
   const stages::Stage* only_reader(const Tensor& tensor) const;
+  /// The stages whose loops a kernel's are.
+  std::vector<Tensor> with_guests(const Tensor& y) const;
+  bool is_global(const Tensor& tensor) const;
+  /// Its streams in global memory that a step along `axis` moves through contiguously.
+  std::vector<Tensor> streams_along(const Tensor& y, int axis) const;
   int innermost_loop(const Tensor& y) const;
   /// Whether a reduction's neighbouring terms are neighbours in memory.
   bool runs_along_rows(const Tensor& reduction) const;

@@ -41,6 +41,21 @@ TEST(Cliffs, ColumnSumsBesideRowsLeaveTheRowsTheirClasses) {
   EXPECT_THAT(reasons.substr(reasons.rfind("otherwise")), HasSubstr("_partial"));
 }
 
+TEST(Cliffs, ASamplesStatisticsDoNotTurnASumOfItsPlanes) {
+  const Size n("n");
+  const Tensor x = placeholder("x", {n, 64, 128, 128}, bf16),
+               mean = placeholder("mean", {n, 64, 1, 1}, f32);
+  EXPECT_THAT(default_schedule((x - mean).sum({0, 2, 3})).explain(),
+              HasSubstr("_partial: 256 threads to a row"));
+}
+
+TEST(Cliffs, NarrowRowsBesideTheirColumnSumsFillTheGpu) {
+  const Tensor x = placeholder("x", {Size("n"), 512}, bf16), rest = x - x.mean(1, true),
+               sums = x.sum(0);
+  const Module module = build(default_schedule({rest, sums}), {x, rest, sums}, Target::cuda(90));
+  EXPECT_THAT(module.describe_call({Array(bf16, {8192, 512})}), HasSubstr(": 2112 blocks"));
+}
+
 TEST(Cliffs, APadOfSymbolicSizesPrefetches) {
   const Tensor x = placeholder("x", {Size("n"), Size("d")}, bf16), y = pad(x, {1, 1});
   EXPECT_THAT(first_variant(for_hopper(x, y)), HasSubstr("prefetch(x"));

@@ -1,4 +1,5 @@
 // Mappings that only large or unusual shapes take, against plain loops.
+#include <algorithm>
 #include <cmath>
 
 #include "tests/support/indices.h"
@@ -9,6 +10,7 @@ namespace {
 
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
+using ::testing::Not;
 
 HEDDLE_TEST_ON_SIM_AND_GPU(Mappings);
 
@@ -24,6 +26,75 @@ TEST_P(Mappings, APlaneOfOddRowsSharesItsChannelsValues) {
     return input.get(((i[0] * 3 + i[1]) * 94 + i[2]) * 90 + i[3]) * std::array{3, 7, 21}[i[1]];
   });
   EXPECT_TRUE(same_values(built({x, w, y}).run({input, Array::of(f32, {3}, {1, 4, 16})})[0], want));
+}
+
+TEST_P(Mappings, LongOddRowsWithValuesOfTheirOwnGoInParts) {
+  const Size n("n");
+  for (const Expr& width : {Expr(4099), Expr(Size("d"))}) {
+    const Tensor x = placeholder("x", {n, width}, bf16), shift = placeholder("shift", {n, 1}, f32);
+    const Tensor gain = placeholder("gain", {n, 1}, f32), y = ((x - shift) * gain).to(bf16);
+    EXPECT_THAT(default_schedule(y).explain(), HasSubstr("a part of one row"));
+    const Array input = eighths(bf16, {9, 4099}), shifts = eighths(f32, {9, 1});
+    const Array gains = tabulate(f32, {9, 1}, [](const Sizes& i) { return 1 << i[0]; });
+    const Array want = tabulate(bf16, input.shape(), [&](const Sizes& i) {
+      return (input.get(i[0] * 4099 + i[1]) - shifts.get(i[0])) * gains.get(i[0]);
+    });
+    EXPECT_TRUE(same_values(built({x, shift, gain, y}).run({input, shifts, gains})[0], want));
+  }
+}
+
+TEST_P(Mappings, HalvesOfARowThatShareLoadsGoToOneThread) {
+  const Tensor x = placeholder("x", {Size("n"), 48}, bf16);
+  const Tensor low = x.slice(1, 0, 24), high = x.slice(1, 24);
+  const Tensor y = concat({low + high, low - high}, 1);
+  EXPECT_THAT(default_schedule(y).explain(), HasSubstr("each half of a row"));
+  EXPECT_THAT(default_schedule(concat({low, high * 2}, 1)).explain(), Not(HasSubstr("each half")));
+  const Array input = eighths(bf16, {91, 48});
+  const Array want = tabulate(bf16, input.shape(), [&](const Sizes& i) {
+    const int64_t at = i[0] * 48 + i[1] % 24;
+    return input.get(at) + (i[1] < 24 ? 1 : -1) * input.get(at + 24);
+  });
+  EXPECT_TRUE(same_values(built({x, y}).run({input})[0], want));
+}
+
+TEST_P(Mappings, RowsOfASymbolicWidthShareAPassWithTheirColumnSums) {
+  const Tensor x = placeholder("x", {Size("n"), Size("d").between(200, 2000)}, f32);
+  const Tensor rest = x - x.max(1, true), sums = x.sum(0);
+  const Module module = built(default_schedule({rest, sums}), {x, rest, sums});
+  for (const int64_t width : {200, 264, 1024, 1032, 1033}) {
+    const Array input = eighths(f32, {5, width});
+    const std::vector<double> v = input.values();
+    EXPECT_EQ(count_of(module.describe_call({input}), "_partial") > 0,
+              width >= 256 && width % 8 == 0);
+    const Arrays got = module.run({input});
+    EXPECT_TRUE(same_values(got[0], tabulate(f32, {5, width}, [&](const Sizes& i) {
+                              const auto row = v.begin() + i[0] * width;
+                              return row[i[1]] - *std::max_element(row, row + width);
+                            })));
+    EXPECT_TRUE(same_values(got[1], tabulate(f32, {width}, [&](const Sizes& j) {
+                              double sum = 0;
+                              for (int64_t i = 0; i < 5; ++i) sum += v[i * width + j[0]];
+                              return sum;
+                            })));
+  }
+}
+
+TEST_P(Mappings, AStencilThatIsStoredTakesTheMapsThatFollowIt) {
+  const Tensor x = placeholder("x", {42}, f32), at = placeholder("at", {40}, i32);
+  const auto term = [&](Expr i, Expr k) { return x(i + k); };
+  const Tensor sums = reduce("sums", {40}, {3}, Reducer::sum(), term);
+  const auto steps_of = [](const Tensor& t) { return t.slice(0, 1, 39) - t.slice(0, 0, 38); };
+  const Tensor squares = compute("squares", {40}, [&](Expr i) { return sums(i) * sums(i); });
+  EXPECT_THAT(default_schedule(steps_of(squares)).explain(), HasSubstr("kernel squares:"));
+  const Array input = tabulate(f32, {42}, [](const Sizes& i) { return i[0]; });
+  const Array want = tabulate(f32, {38}, [](const Sizes& i) { return 18 * i[0] + 27; });
+  EXPECT_TRUE(same_values(built({x, steps_of(squares)}).run({input})[0], want));
+
+  // The last index is out of range, but nothing reads it.
+  const Array places = tabulate(i32, {40}, [](const Sizes& i) { return i[0] == 39 ? 99 : 2; });
+  EXPECT_THAT(
+      built({x, at, steps_of(sums * index_select(x, 0, at))}).run({input, places})[0].values(),
+      ::testing::Each(6));
 }
 
 TEST_P(Mappings, LongRowsThatAreGatheredOftenGoInSlices) {
