@@ -34,6 +34,14 @@ bool is_worth_saving(const Tensor& tensor) {
   return node.is<graph::RowSort>() || node.is<graph::HandWritten>();
 }
 
+// A symbolic size counts as large.
+double likely_bytes_of(const Tensor& tensor) {
+  double bytes = tensor.type().bytes();
+  for (const Expr& size : tensor.shape())
+    bytes *= static_cast<double>(known_value(size).value_or(1024));
+  return bytes;
+}
+
 class Chooser {
  public:
   Chooser(const std::vector<Tensor>& outputs, const Saving& saving)
@@ -49,18 +57,48 @@ class Chooser {
     }
   }
 
-  void visit(const Tensor& tensor) {
-    if (!seen_.insert(id_of(tensor)).second) return;
-    if (is_saved(tensor)) {
-      saved.push_back(tensor);
-      return;
+  /// An output is stored anyway, so it is saved where that leaves the gradients less to read.
+  std::vector<Tensor> saved_for(const std::vector<Tensor>& gradients) {
+    Needs least = needs_of(gradients);
+    for (const Tensor& output : outputs_) {
+      if (saving_.is_complete || is_among(saving_.recomputed, output)) continue;
+      saving_.saved.push_back(output);
+      Needs other = needs_of(gradients);
+      if (other.bytes < least.bytes) {
+        least = std::move(other);
+      } else {
+        saving_.saved.pop_back();
+      }
     }
-    for (const Tensor& source : sources_of(tensor)) visit(source);
+    return least.saved;
   }
 
-  std::vector<Tensor> saved;
-
  private:
+  struct Needs {
+    std::vector<Tensor> saved;
+    double bytes = 0;  // of those and the placeholders
+    std::set<std::string> seen;
+  };
+
+  Needs needs_of(const std::vector<Tensor>& gradients) const {
+    Needs needs;
+    for (const Tensor& gradient : gradients) {
+      for (const Tensor& source : sources_of(gradient)) visit(source, needs);
+    }
+    return needs;
+  }
+
+  void visit(const Tensor& tensor, Needs& needs) const {
+    if (!needs.seen.insert(id_of(tensor)).second) return;
+    const bool is_kept = is_saved(tensor);
+    if (is_kept) needs.saved.push_back(tensor);
+    if (is_kept || tensor.node().is<graph::Input>()) {
+      needs.bytes += likely_bytes_of(tensor);
+      return;
+    }
+    for (const Tensor& source : sources_of(tensor)) visit(source, needs);
+  }
+
   bool is_forward(const Tensor& tensor) const { return forward_.count(id_of(tensor)) > 0; }
 
   // With the other outputs of the same operator or node.
@@ -75,7 +113,6 @@ class Chooser {
   bool is_saved(const Tensor& tensor) const {
     if (is_among(saving_.saved, tensor)) return true;
     if (saving_.is_complete || is_among(saving_.recomputed, tensor)) return false;
-    // An output is stored anyway.
     if (is_among(outputs_, tensor) && tensor.node().is<graph::Reduction>()) return true;
     if (!is_worth_saving(tensor)) return false;
     // A statistic that only the gradient needs can share the forward pass over the same terms.
@@ -87,8 +124,8 @@ class Chooser {
   }
 
   const std::vector<Tensor>& outputs_;
-  const Saving& saving_;
-  std::set<std::string> forward_, seen_;
+  Saving saving_;
+  std::set<std::string> forward_;
 };
 
 }  // namespace
@@ -98,10 +135,7 @@ SplitGradients split_gradients(const std::vector<Tensor>& outputs,
                                const std::vector<Tensor>& inputs, const Saving& saving) {
   Chooser chooser(outputs, saving);
   const std::vector<Tensor> whole = gradients(outputs, output_gradients, inputs);
-  for (const Tensor& gradient : whole) {
-    for (const Tensor& source : sources_of(gradient)) chooser.visit(source);
-  }
-  SplitGradients split{outputs, chooser.saved, {}, {}};
+  SplitGradients split{outputs, chooser.saved_for(whole), {}, {}};
   std::vector<std::pair<Tensor, Tensor>> changes;
   for (const Tensor& tensor : split.saved) {
     if (!is_among(outputs, tensor)) split.forward.push_back(tensor);

@@ -19,6 +19,7 @@ namespace {
 constexpr size_t kMostPieces = 16;
 // A map of so few taps can be inlined in any number of readers, where a reduction would be stored.
 constexpr int64_t kMostWrittenOut = 16;
+constexpr int64_t kLeastTermsOfASample = 1024;
 
 Share at_point(Share share, const Domain& axes, const Index& point) {
   share.index = at_point(share.index, axes, point);
@@ -110,9 +111,37 @@ std::vector<Index> points_of(const Domain& taps) {
   return points;
 }
 
+// Whether the outermost of all the axes is a batch that is summed, and has samples of many terms.
+bool has_long_samples(const Domain& all, const Domain& kept, const Domain& summed) {
+  if (kept.empty() || kept.size() == HEDDLE_MAX_RANK || summed.size() < 2 ||
+      axis_of(summed[0].var, all) != 0)
+    return false;
+  const std::optional<int64_t> terms =
+      known_value(product(extents_of({summed.begin() + 1, summed.end()})));
+  return terms ? *terms >= kLeastTermsOfASample
+               : axis_of(summed[1].var, all) > axis_of(kept[0].var, all);
+}
+
+// A sum of each term, as expressions of `kept`. Each long sample is summed by itself first: its
+// terms are then whole rows, and share a pass with the sums for that sample's own statistics.
+Values sums_of(const std::string& name, const Domain& all, const Domain& kept, const Domain& summed,
+               const Values& terms) {
+  const auto at_once = [](const std::string& name, const Domain& kept, const Domain& summed,
+                          const Values& terms) {
+    return graph::elements_at(terms.size() == 1
+                                  ? std::vector{sum_over(name, kept, summed, terms[0])}
+                                  : sums_over(name, kept, summed, terms),
+                              coordinates_of(kept));
+  };
+  if (!has_long_samples(all, kept, summed)) return at_once(name, kept, summed, terms);
+  const Domain batch{summed[0]}, sample(summed.begin() + 1, summed.end());
+  return at_once(name, kept, batch, at_once(name + "_each", joined(batch, kept), sample, terms));
+}
+
 // The sum over `summed`, as an expression of `kept`. A short axis that only shifts what is summed,
 // as a filter's taps do, gets a sum for each of its places in one pass, so that they share loads.
-Expr sums_at(const std::string& name, const Domain& kept, const Domain& summed, const Expr& term) {
+Expr sums_at(const std::string& name, const Domain& all, const Domain& kept, const Domain& summed,
+             const Expr& term) {
   const auto shifts = [&](const Axis& axis) {
     for (const graph::Read& read : graph::reads_in(term)) {
       for (const Expr& at : read.index) {
@@ -129,13 +158,12 @@ Expr sums_at(const std::string& name, const Domain& kept, const Domain& summed, 
     part.insert(part.begin(), *axis);
     if (&part == &taps) room /= extent;
   }
-  if (taps.empty()) return sum_over(name, kept, summed, term)(coordinates_of(kept));
+  if (taps.empty()) return sums_of(name, all, kept, summed, {term})[0];
 
   others = joined(other_taps, others);
   Values terms;
   for (const Index& point : points_of(taps)) terms.push_back(at_point({term}, taps, point)[0]);
-  const Values sums =
-      graph::elements_at(sums_over(name, others, summed, terms), coordinates_of(others));
+  const Values sums = sums_of(name, all, others, summed, terms);
   const Expr tap = cast(i32, row_major_position(coordinates_of(taps), extents_of(taps)));
   Expr own = sums[0];
   for (int at = 1; at < static_cast<int>(sums.size()); ++at) own = select(tap == at, sums[at], own);
@@ -227,7 +255,7 @@ Share with_broadcasts_summed(const std::string& name, const Share& share) {
       outside.push_back(condition);
     }
   }
-  const Expr sums = sums_at(name, kept, summed, or_zero(sum.seed.gradient));
+  const Expr sums = sums_at(name, sum.domain, kept, summed, or_zero(sum.seed.gradient));
   return {share.reader,
           kept,
           share.index,

@@ -168,6 +168,27 @@ std::optional<Groups> by_grouping(const Tensor& keys, const std::vector<Tensor>&
                 [=](const Expr& position) { return grouping.entry(position); }};
 }
 
+// Each tensor that a term reads at its entry costs a sector, however short its row. Where that is
+// three or more, it is cheaper to store the terms in order, and gather only those.
+bool is_dear_to_gather(const Expr& term, const Domain& domain) {
+  constexpr int kSectorBytes = 32;
+  const Expr bytes = product(extents_of({domain.begin() + 1, domain.end()})) * term.type().bytes();
+  if (known_value(bytes <= kSectorBytes) != 1) return false;
+  std::set<std::string> seen;
+  int gathered = 0;
+  for (std::vector<Tensor> pending = graph::tensors_in({term}); !pending.empty();) {
+    const Tensor x = pending.back();
+    pending.pop_back();
+    if (x.rank() == 0 || !graph_equal(x.size(0), domain[0].extent) ||
+        !seen.insert(graph::id_of(x)).second)
+      continue;
+    if (!x.node().is<graph::Map>()) ++gathered;
+    if (x.node().is<graph::Map>())
+      pending.insert(pending.end(), x.node().reads.begin(), x.node().reads.end());
+  }
+  return gathered >= 3;
+}
+
 // If `key` is the segment that holds the entry, among those that `result` was reduced over.
 std::optional<Groups> by_segments(const Tensor& result, const Axis& entries, const Expr& key) {
   const auto* op = dynamic_cast<const ops::ReduceSegments*>(graph::output_of(result).made_by.get());
@@ -237,7 +258,7 @@ Share with_coordinates_resolved(const Share& share) {
               [&](const Expr& p) { return Placed{const_true(), {order(p)}, p}; });
     const Expr own = positions(entry.var);
     Guarded gradient = changed(share.seed.gradient, [&](const Expr& all) {
-      return at_point({all}, {position}, {own})[0];
+      return at_point(with_read_as({all}, read, entry.var), {position}, {own})[0];
     });
     gradient.guard.insert(gradient.guard.begin(), {own >= 0 && own < position.extent, true});
     resolved = {share.reader, share.domain, renumbered, {gradient, share.seed.is_masked}};
@@ -268,7 +289,11 @@ std::optional<Expr> summed_by_grouping(const std::string& name, const Share& sha
     if (!groups || constant_in(groups->segments.positions - own[0].extent) != 0 ||
         constant_in(groups->segments.size - keys) != 0)
       continue;
-    const Expr value = with_reads_promised(or_zero(share.seed.gradient), share.domain);
+    Expr value = with_reads_promised(or_zero(share.seed.gradient), share.domain);
+    if (groups->segments.keys && is_dear_to_gather(value, own)) {
+      const auto at = [&](const Index& i) { return at_point({value}, own, i)[0]; };
+      value = materialize(name + "_terms", extents_of(own), at)(coordinates_of(own));
+    }
     const auto term = [&](Index i) {
       i[0] = groups->entry(i[0]);
       return at_point({value}, own, i)[0];

@@ -45,6 +45,26 @@ TEST_P(GradientsOfReads, SymbolicReshapesAndRollsAreOneGather) {
   EXPECT_EQ(count_of(kernels, "kernel "), 1) << kernels;
 }
 
+TEST_P(GradientsOfReads, WhatABatchSharesIsSummedForEachSampleFirst) {
+  const Tensor x = point.input({point.size(3), 2, point.size(7)}), w = point.input({2, 3});
+  const Tensor bias = point.input({2, 1});
+  const auto term = [&](Expr b, Expr c, Expr t, Expr k) {
+    return x.read_or({b, c, t - k}, 0) * w(c, k);
+  };
+  EXPECT_THAT(checked({sin(reduce(x.shape(), {3}, Reducer::sum(), term) + bias)}),
+              HasSubstr("_each"));
+}
+
+TEST_P(GradientsOfReads, ShortTermsOfSeveralTensorsAreStoredBeforeTheyAreGathered) {
+  std::vector<double> keys;
+  for (int e = 0; e < 24; ++e) keys.push_back(e * e % 3);
+  const Tensor x = point.input({24, 2}), key = point.given({24}, i32, keys);
+  const Grouping groups = group_by(key, 4);
+  const Tensor totals = reduce_segments(segments_of(groups.offsets(), 24, true), {2},
+                                        Reducer::sum(), index_select(exp(x), 0, groups.order));
+  EXPECT_THAT(checked({exp(x) / index_select(totals, 0, key)}), HasSubstr("_terms:"));
+}
+
 TEST_P(GradientsOfReads, WindowsAndClampedEdgesAreReductions) {
   const Tensor x = point.input({21}), w = point.input({3});
   const auto window = [&](int length, const std::function<Expr(const Expr&, const Expr&)>& place) {

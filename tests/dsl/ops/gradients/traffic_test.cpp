@@ -1,4 +1,6 @@
 // What derived backward passes read and write, as `sim` counts it.
+#include <set>
+
 #include "bench/gradients/passes.h"
 #include "tests/support/targets.h"
 
@@ -80,6 +82,28 @@ TEST(TrafficOfGradients, NoWiderCopyOfAGradientIsStored) {
   // The sums of the borders take a few rows.
   EXPECT_LT(simulated(backward).workspace_bytes(inputs_of(backward)), 8 * 64 * 64 * 2)
       << backward.schedule().explain();
+}
+
+TEST(TrafficOfGradients, TheWeightsOfANormShareAPassWithEachSamplesStatistics) {
+  for (const Layout& layout : {Layout{}, Layout{0, 2, 3, 1}}) {
+    const Tensor x = placeholder("x", {2, 8, 32, 32}, bf16, layout);
+    const Tensor w = placeholder("w", {8}, bf16), bias = placeholder("bias", {8}, bf16);
+    const Signature forward = signature_of(production::group_norm_silu_pad, {"y"}, x, w, bias, 2);
+    const Signature backward = passes_of(forward).backward;
+    std::set<std::string> readers;
+    for (const Touch& touch : simulated(backward).touches(inputs_of(backward), "x"))
+      readers.insert(touch.kernel);
+    EXPECT_EQ(readers.size(), 2);
+  }
+}
+
+TEST(TrafficOfGradients, AnOutputIsReadInPlaceOfTheInputsThatItSums) {
+  const Tensor x = placeholder("x", {70, 256}, bf16), w = placeholder("w", {256}, bf16);
+  const Tensor residual = placeholder("residual", x.shape(), bf16);
+  const Signature backward =
+      passes_of(signature_of(production::add_rms_norm, {"y", "h"}, x, residual, w)).backward;
+  EXPECT_EQ(loads_of(backward, "x") + loads_of(backward, "residual"), 0);
+  EXPECT_EQ(loads_of(backward, "h"), 1);
 }
 
 TEST(TrafficOfGradients, SoftmaxOverEdgesTakesOneSumOfEachNode) {
