@@ -81,7 +81,7 @@ void map_parts_of_rows(Schedule& s, const Tensor& y, int lanes, const Streams& s
 }
 
 void map_halves(Schedule& s, const Tensor& y, int lanes) {
-  const int threads = s.knob("threads", {256, 32, 64, 128, 512, 1024});
+  const int threads = s.knob("threads", {128, 32, 64, 256, 512, 1024});
   Stage stage = s[y];
   std::vector<Loop> order = stage.loops();
   const auto [half, column] = stage.split(order.back(), ir::folded(stage.extent(order.back()) / 2));
