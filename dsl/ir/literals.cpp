@@ -17,6 +17,12 @@ Expr plain(const Written& given) {
   return holds(i32, given.value) ? heddle::cast(i32, given.value) : given.value;
 }
 
+// Halide's erf merges the constants of its argument, and takes -0 for 0 as it does so.
+Expr converted(Type type, const Written& given) {
+  const Expr value = heddle::cast(type, given.value);
+  return given.is_literal ? ir::with_signed_zeros(value) : value;
+}
+
 void check_defined(const char* function, const std::vector<Written>& values) {
   for (const Written& each : values) {
     if (!each.value.defined()) refuse(function, " was given an undefined Expr");
@@ -59,7 +65,7 @@ Expr with_literal(Operation operation, const Written& a, const Written& b) {
   }
   const bool compares = operation >= Operation::lt;
   const Type work = type.is_float() && type.bits() < 32 && !compares ? Type(f32) : type;
-  const Expr result = operate(operation, heddle::cast(work, a.value), heddle::cast(work, b.value));
+  const Expr result = operate(operation, converted(work, a), converted(work, b));
   return compares ? result : heddle::cast(type, result);
 }
 
@@ -75,7 +81,7 @@ Values fitted(const char* function, const std::vector<Written>& values) {
   Values all;
   for (const Written& each : values) {
     const bool converts = real && (each.is_literal || !each.value.type().is_float());
-    all.push_back(converts ? heddle::cast(*real, each.value) : plain(each));
+    all.push_back(converts ? converted(*real, each) : plain(each));
   }
   return all;
 }
@@ -101,7 +107,7 @@ Expr clamped(const Expr& value, const Written& least, const Written& most) {
   const bool promotes = !value.type().is_float() && (is_fraction(least) || is_fraction(most));
   const Type type = promotes ? Type(f32) : value.type();
   const auto fit = [&](const Written& bound) {
-    return promotes || (bound.is_literal && type.is_float()) ? heddle::cast(type, bound.value)
+    return promotes || (bound.is_literal && type.is_float()) ? converted(type, bound)
                                                              : plain(bound);
   };
   return Halide::clamp(heddle::cast(type, value), fit(least), fit(most));

@@ -71,5 +71,14 @@ TEST_P(LiteralValues, ArithmeticKeepsTheLiteralsDigitsAndAComparisonRoundsIt) {
   EXPECT_THAT(got[5].values(), ElementsAre(0.1, 0.2, 3 * 0.1));
 }
 
+TEST_P(LiteralValues, BothZerosKeepTheirSignsInsideHalidesErf) {
+  const Arrays got = applied({Array::of(f32, {2}, {-5, 5})}, [](const Values& v) {
+    return Values{Halide::erf(clamp(v[0], -0.0F, 0.0F)), Halide::erf(select(v[0] > 0, 0.0F, -0.0F)),
+                  Halide::erf(max(min(v[0], 0.0), -0.0)),
+                  Halide::erf(max(min(v[0], 0.0F), constant(f32, -0.0)))};
+  });
+  for (const Array& each : got) EXPECT_TRUE(same_bits(each, Array::of(f32, {2}, {-0.0, 0.0})));
+}
+
 }  // namespace
 }  // namespace heddle::test
