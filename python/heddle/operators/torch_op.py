@@ -129,6 +129,14 @@ def _run(program: Program, tensors: Sequence[Any], numbers: Sequence[Any]) -> Se
     return program.outputs_among(run(values))
 
 
+def _version_watch(output: Any) -> Any:
+    """A tensor that shares the output's count of writes. Outside a tracer it holds no memory."""
+    watch = output.detach()
+    if not is_traced([watch]):
+        watch.data = watch.new_empty(0)
+    return watch
+
+
 def _keep(
     ctx: Any, training: Training, tensors: Sequence[Any], numbers: Any, results: Sequence[Any]
 ) -> None:
@@ -136,9 +144,14 @@ def _keep(
     sizes = training.program.sizes.items()
     ctx.sizes = {name: tensors[at].shape[axis] for name, (at, axis) in sizes}
     ctx.set_materialize_grads(False)
+    # If the caller overwrites a saved output, as in `h += y`, the backward pass starts from the
+    # inputs. Autograd would refuse that pass, so it is given `data`, which it does not watch.
+    count, saved = len(training.program.outputs), training.saved_results
+    watches = (_version_watch(results[at]) for at in saved if at < count)
+    ctx.versions = [(watch, watch._version) for watch in watches]
     ctx.save_for_backward(
         *(tensors[at] for at in training.kept_inputs),
-        *(results[at] for at in training.saved_results),
+        *(results[at].data if at < count else results[at] for at in saved),
     )
 
 
@@ -148,7 +161,8 @@ def _backward(ctx: Any, gradients: Sequence[Any]) -> list[Any]:
     present = tuple(each is not None for each in gradients)
     if not any(present):
         return [None for _ in training.needs]
-    program, reads, sizes = training.backward(present, torch.is_grad_enabled())
+    is_stale = any(watch._version != version for watch, version in ctx.versions)
+    program, reads, sizes = training.backward(present, is_stale or torch.is_grad_enabled())
     offered = (*ctx.saved_tensors, *gradients)
     numbers = (*ctx.numbers, *(ctx.sizes[name] for name in sizes))
     results = iter(call(program, [offered[at] for at in reads], numbers))

@@ -60,16 +60,16 @@ class Training:
         own = [self.program.outputs[at] for at in outputs]
         return own, [self._gradients[at] for at in outputs], self._wanted
 
-    def backward(self, present: Flags, is_differentiable: bool) -> Backward:
-        """`present` says which outputs have a gradient."""
-        key = present, is_differentiable
+    def backward(self, present: Flags, recomputes: bool) -> Backward:
+        """`present` says which outputs have a gradient. One that `recomputes` reads no result."""
+        key = present, recomputes
         if key not in self._backwards:
             self._backwards[key] = self._derive(*key)
         return self._backwards[key]
 
-    def _derive(self, present: Flags, is_differentiable: bool) -> Backward:
+    def _derive(self, present: Flags, recomputes: bool) -> Backward:
         program, given = self.program, self._given([at for at in self._gradients if present[at]])
-        of_use = () if is_differentiable else split_gradients(*given).saved
+        of_use = () if recomputes else split_gradients(*given).saved
         saved = [x for x in of_use if position_of(x, self._saved) is not None]
         split = split_gradients(*given, saved=saved, is_complete=True)
         places = (position_of(x, split.saved) for x in self._saved)
@@ -85,7 +85,7 @@ class Training:
         inputs = [offered[at] for at in reads]
         known = {repr(size) for x in inputs for size in x.shape}
         sizes = [name for name in program.sizes if name not in known]
-        origin = *program.origin, ("backward", self.needs, self._saves, present, is_differentiable)
+        origin = *program.origin, ("backward", self.needs, self._saves, present, recomputes)
         scalars = [*program.scalars, *((name, i32) for name in sizes)]
         outputs = as_outputs(split.gradients, inputs)
         return Backward(Program(origin, inputs, scalars, outputs), reads, sizes)
@@ -102,6 +102,6 @@ def derived(program: Program, step: Sequence[Any]) -> Program:
     kind, needs, *rest = step
     if kind == "forward":
         return training_of(program, tuple(needs), True).forward
-    saves, present, is_differentiable = rest
+    saves, present, recomputes = rest
     training = training_of(program, tuple(needs), saves)
-    return training.backward(tuple(present), is_differentiable).program
+    return training.backward(tuple(present), recomputes).program

@@ -149,6 +149,24 @@ class Eagerly(unittest.TestCase):
         with self.assertRaisesRegex(RuntimeError, "modified by an inplace operation"):
             loss.backward()
 
+    def test_an_output_that_was_saved_may_be_overwritten(self):
+        def block(norm):
+            def run(*given):
+                y, h = norm(*given)
+                h[1:] += y[1:]
+                return y, h
+
+            return run
+
+        given, own = inputs(3), block(add_rms_norm)
+        want = with_gradients(block(lambda *a: [y.clone() for y in reference(*a)]), *given)
+        for function in (
+            own,
+            torch.compile(own, backend="aot_eager", fullgraph=True),
+            lambda *a: checkpoint(own, *a, use_reentrant=False),
+        ):
+            assert_close(with_gradients(function, *given), want)
+
     def test_no_gradient_is_dropped_in_silence(self):
         x, residual, w = (each.detach() for each in inputs(3))
         add_rms_norm(x, residual, w)
