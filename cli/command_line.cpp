@@ -22,7 +22,9 @@ CLI::App* add_command(CLI::App& app, const char* name, const char* help,
 // The parser would name only what it then misses, such as a command or a required flag.
 std::string usage_error(const CLI::App* app, const CLI::Error& error) {
   const std::vector<CLI::App*> given = app->get_subcommands();
-  const CLI::App* command = given.empty() ? app : given[0];
+  const std::vector<std::string> stray = app->remaining();
+  const bool starts_wrong = !stray.empty() && stray[0].rfind('-', 0) != 0;
+  const CLI::App* command = given.empty() || starts_wrong ? app : given[0];
   std::vector<std::string> commands, flags;
   for (const CLI::App* each : app->get_subcommands(nullptr)) commands.push_back(each->get_name());
   for (const CLI::Option* option : command->get_options()) {

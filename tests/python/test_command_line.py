@@ -186,6 +186,7 @@ class CommandLine(InFolder):
     def test_suggests_the_word_that_was_meant(self) -> None:
         for words, text, status in [
             ("comiple pad", "there is no command comiple; did you mean compile?", 2),
+            ("help run", "there is no command help", 2),
             ("weave", "there is no command weave\n", 2),
             ("compile pad --arhc=sm_80", "there is no flag --arhc; did you mean --arch?", 2),
             ("ops cumsun", "did you mean cumsum?", 1),
