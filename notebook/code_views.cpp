@@ -39,7 +39,26 @@ View loop_nest(const std::string& loops) {
                      R"(\b(?:kernel|for|in|compute|prefetch|when|otherwise)\b)", R"(\[\w+\])");
 }
 
+std::string declaration(const Tensor& tensor, const std::string& name) {
+  return cat(name, ": ", type_name(tensor.type()), "[", join(tensor.shape(), ","), "]\n");
+}
+
+View definitions(const std::string& declarations) {
+  return highlighted(
+      declarations + "// A Tensor is only a definition. For values, build and run it.", "//.*",
+      R"(\b(?:[iuf]\d\w*|bf16|bool)(?=\[))", R"(\b(?:min|max)\b)");
+}
+
 }  // namespace
+
+View view(const Tensor& tensor, const std::string& title) {
+  return definitions(declaration(tensor, title.empty() ? tensor.name() : title));
+}
+
+View view(const std::vector<Tensor>& tensors) {
+  return definitions(
+      join(tensors, "", [](const Tensor& tensor) { return declaration(tensor, tensor.name()); }));
+}
 
 View view(const Schedule& schedule) {
   return loop_nest(schedule.loops());

@@ -58,6 +58,10 @@ View grid(const std::string& title, const Array::Sizes& shape, int64_t most_colu
   return {page.str() + "</table>", text.str()};
 }
 
+View stacked(const std::vector<View>& views) {
+  return {join(views, "", std::mem_fn(&View::html)), join(views, "\n", std::mem_fn(&View::text))};
+}
+
 // Who touched each element, for one of block, warp and lane.
 View grid_of_owners(const std::string& title, const Array::Sizes& shape,
                     const std::vector<Touch>& touches, int (*owner_of)(const Touch&),
@@ -118,6 +122,13 @@ View view(const Array& array, const std::string& title) {
   });
 }
 
+View view(const std::vector<Array>& arrays) {
+  std::vector<View> views;
+  views.reserve(arrays.size());
+  for (const Array& array : arrays) views.push_back(view(array, cat("[", views.size(), "]")));
+  return stacked(views);
+}
+
 View view_threads(const Module& module, const std::vector<Value>& inputs,
                   const std::string& tensor) {
   std::vector<Touch> touches = module.touches(inputs, tensor);
@@ -134,16 +145,15 @@ View view_threads(const Module& module, const std::vector<Value>& inputs,
   const Array::Sizes shape = shape_of(module, inputs, tensor);
   const std::string what =
       cat(" that ", last.is_store ? "stores" : "loads", " each element of ", tensor);
-  const std::array grids{
-      grid_of_owners(
-          "The block" + what, shape, touches, [](const Touch& t) { return t.block; },
-          distinct_colour),
-      grid_of_owners(
-          "Its warp", shape, touches, [](const Touch& t) { return t.thread / 32; },
-          distinct_colour),
-      grid_of_owners(
-          "Its lane", shape, touches, [](const Touch& t) { return t.thread % 32; }, lane_colour)};
-  return {join(grids, "", std::mem_fn(&View::html)), join(grids, "\n", std::mem_fn(&View::text))};
+  return stacked(
+      {grid_of_owners(
+           "The block" + what, shape, touches, [](const Touch& t) { return t.block; },
+           distinct_colour),
+       grid_of_owners(
+           "Its warp", shape, touches, [](const Touch& t) { return t.thread / 32; },
+           distinct_colour),
+       grid_of_owners(
+           "Its lane", shape, touches, [](const Touch& t) { return t.thread % 32; }, lane_colour)});
 }
 
 View view(const std::vector<Grade>& grades) {

@@ -31,7 +31,12 @@ PROGRAMS = Path(sys.prefix, "bin")
 PYTORCH = ROOT / ".deps/pytorch/bin/python"
 
 INCLUDES = [PREFIX / "include", PREFIX / "include/heddle/third_party"]
-CLING_FLAGS = ["-std=c++17", *(f"-I{path}" for path in INCLUDES), f"-L{PREFIX}/lib"]
+CLING_FLAGS = [
+    "-std=c++17",
+    "-ftemplate-backtrace-limit=2",  # or the user's own line comes after a page of Heddle's
+    *(f"-I{path}" for path in INCLUDES),
+    f"-L{PREFIX}/lib",
+]
 
 
 def environment() -> dict[str, str]:

@@ -24,6 +24,16 @@ TEST(Views, AHeatMapHasEachValueAndSaysWhatItLeavesOut) {
   EXPECT_EQ(view(Array(f32, {})).text, "f32[]\n      0");
 }
 
+TEST(Views, ATensorHasItsTypeAndShapeAndEachResultItsValues) {
+  const Tensor x = placeholder("x", {Size("n"), 6}, bf16), y = placeholder("y", {}, i32);
+  const std::string note = "// A Tensor is only a definition. For values, build and run it.";
+  EXPECT_EQ(view(x).text, "x: bf16[n,6]\n" + note);
+  EXPECT_EQ(view(x.sum(1), "sums").text, "sums: bf16[n]\n" + note);
+  EXPECT_EQ(view(std::vector{x, y}).text, "x: bf16[n,6]\ny: i32[]\n" + note);
+  EXPECT_EQ(view(Arrays{{counting(i32, {2}), Array(f32, {})}}).text,
+            "[0]: i32[2]\n      0      1\n[1]: f32[]\n      0");
+}
+
 TEST(Views, UserTextIsEscapedEverywhere) {
   Record record{hostile(),
                 hostile(),
@@ -40,7 +50,8 @@ TEST(Views, UserTextIsEscapedEverywhere) {
   failed.schedule = failed.status = failed.message = hostile();
   const Timing timing{hostile(), hostile(), 2, 1, true};
   for (const View& shown : {view(Array(f32, {1}), hostile()), view(std::vector<Grade>{{hostile()}}),
-                            view(std::vector{timing}), view_roofline({1, 1, 1e9}, {timing}),
+                            view(Tensor::full({1}, 0), hostile()), view(std::vector{timing}),
+                            view_roofline({1, 1, 1e9}, {timing}),
                             view(TuneResult{{{record, failed}, {}}, record, record})}) {
     EXPECT_THAT(shown.html,
                 AllOf(Not(HasSubstr("<script")), HasSubstr("&lt;script&gt;&apos;&quot;&amp;")));

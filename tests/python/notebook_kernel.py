@@ -113,6 +113,20 @@ class Mistakes(Kernel):
             )
             self.assertIn(cause, self.succeed(caught + "\nstd::cout << std::flush;"))
 
+    def test_a_tensor_and_all_the_results_of_a_run_can_be_shown(self):
+        self.succeed(SQUARES)
+        for cell in "y", "show(y);", "std::vector<Tensor>{y}":
+            self.assertRegex(self.succeed(cell), r"^y: i32\[3\]\n.*only a definition")
+        run = "build(Schedule(y), {y}, Target::cpu()).run({})"
+        for cell in run, f"show({run});", f"std::vector<Array> all = {run};\nall":
+            self.assertRegex(self.succeed(cell), r"^\[0\]: i32\[3\]\s+0\s+1\s+4$")
+
+    def test_a_lambda_of_ints_gets_its_cause_and_not_every_step_of_the_template(self):
+        status, shown = self.type_in('compute("z", {3}, [](int i) { return i; });')
+        self.assertEqual(status, "error")
+        self.assertIn("one Expr for each axis", shown)
+        self.assertEqual(shown.count("in instantiation of"), 2, shown)
+
     def test_one_time_can_be_shown(self):
         self.succeed('Tensor x = placeholder("x", {8}, f32), twice = x * 2;')
         with tempfile.TemporaryDirectory() as folder:

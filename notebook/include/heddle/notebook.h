@@ -25,6 +25,11 @@ struct View {
 
 /// A heat map with the values. A large array shows its first rows and columns.
 View view(const Array& array, const std::string& title = "");
+/// One for each result of a run.
+View view(const std::vector<Array>& arrays);
+/// Its name, type and shape. It has no values.
+View view(const Tensor& tensor, const std::string& title = "");
+View view(const std::vector<Tensor>& tensors);
 /// The loop nests.
 View view(const Schedule& schedule);
 View view(const Module& module);
@@ -93,6 +98,10 @@ inline nlohmann::json mime_bundle_repr(const View& shown) {
     return mime_bundle_repr(view(value));                     \
   }
 HEDDLE_SHOWN(Array)
+HEDDLE_SHOWN(Arrays)
+HEDDLE_SHOWN(std::vector<Array>)
+HEDDLE_SHOWN(Tensor)
+HEDDLE_SHOWN(std::vector<Tensor>)
 HEDDLE_SHOWN(Schedule)
 HEDDLE_SHOWN(Module)
 HEDDLE_SHOWN(TuneResult)
