@@ -165,6 +165,10 @@ Records Records::parse(const std::string& text, const std::string& source) {
     } catch (const Json::parse_error& error) {
       records.problems.push_back(
           cat(source, ":", number, ": it is no whole JSON object, from byte ", error.byte, " on"));
+    } catch (const Json::exception& error) {
+      const std::string_view text = error.what();  // which starts with the library's [own code]
+      records.problems.push_back(
+          cat(source, ":", number, ": it is not a tuning record:", text.substr(text.find(' '))));
     } catch (const std::exception& error) {
       records.problems.push_back(cat(source, ":", number, ": ", error.what()));
     }

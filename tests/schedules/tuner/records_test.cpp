@@ -11,7 +11,6 @@ namespace heddle::test {
 namespace {
 
 using ::testing::ElementsAre;
-using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 using ::testing::StartsWith;
 
@@ -52,12 +51,12 @@ TEST(TuningRecords, ADamagedLineIsNamedAndTheRestLoad) {
                          changed("2.5", "-1") + std::string(5000, '[') + "\n" + line,
                      "f");
   EXPECT_EQ(records.all.size(), 1);
-  EXPECT_THAT(
-      records.problems,
-      ElementsAre(StartsWith("f:1: it is no whole JSON"),
-                  "f:2: it has record format 3, but this Heddle reads formats 1 to 2",
-                  HasSubstr("'gpu' not found"), "f:4: the shape or layout of x is impossible",
-                  "f:5: it has no time", "f:6: it nests deeper than 8"));
+  EXPECT_THAT(records.problems,
+              ElementsAre(StartsWith("f:1: it is no whole JSON"),
+                          "f:2: it has record format 3, but this Heddle reads formats 1 to 2",
+                          "f:3: it is not a tuning record: key 'gpu' not found",
+                          "f:4: the shape or layout of x is impossible", "f:5: it has no time",
+                          "f:6: it nests deeper than 8"));
 }
 
 TEST(TuningRecords, ANumberIsNeverRoundedOrWrappedIntoAnInteger) {
