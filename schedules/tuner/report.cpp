@@ -191,8 +191,8 @@ class SearchReport {
     return cat(
         "<h3>Each knob's effect</h3><p>The trials with each value. A green line marks the best of "
         "them.",
-        has_unset ? " Trials under “default” did not set the knob, and no single value is known "
-                    "for it."
+        has_unset ? " Trials under “default” left the knob unset. The records do not say which "
+                    "value that gave."
                   : "",
         "</p>", charts);
   }

@@ -49,6 +49,9 @@ std::vector<double> TimeChart::ticks() const {
     const double step = round_step((high_ - low_) / 7);
     for (int count = static_cast<int>(std::ceil(low_ / step)); count * step <= high_; ++count)
       all.push_back(count * step);
+    // The axis stretches its lower end, where the best times are.
+    if (const double half = all[0] - step / 2; half >= low_ && all[0] > 1.25 * low_)
+      all.insert(all.begin(), half);
     return all;
   }
   for (const std::vector<double>& factors : {std::vector<double>{1, 2, 5}, {1}}) {

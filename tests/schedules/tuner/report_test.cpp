@@ -55,7 +55,7 @@ TEST(TuningReport, MentionsNoFloorAndNoFailureThatItDoesNotHave) {
 }
 
 TEST(TuningReport, HasRoundTicksOverAnyRange) {
-  EXPECT_THAT(ticks_of_the_curve(41.9, 130), ElementsAre("60", "80", "100", "120"));
+  EXPECT_THAT(ticks_of_the_curve(41.9, 130), ElementsAre("50", "60", "80", "100", "120"));
   EXPECT_THAT(ticks_of_the_curve(3.9, 4),
               ElementsAre("3.8", "3.85", "3.9", "3.95", "4", "4.05", "4.1"));
   EXPECT_THAT(ticks_of_the_curve(87, 1300), ElementsAre("100", "200", "500", "1000"));
