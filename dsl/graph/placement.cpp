@@ -35,15 +35,23 @@ Expr check_coordinate(const std::string& name, const Index& index, size_t axis,
   return check_index(subject, index[axis], position, shape[axis]);
 }
 
+void check_condition(const std::string& name, const Expr& condition) {
+  if (condition.defined() && condition.type().is_bool()) return;
+  // C++ makes an int of `true` before Heddle sees it.
+  refuse(name,
+         ": an entry's condition must be a bool; to take every entry, write cast(boolean, true)");
+}
+
 void check_entry(const std::string& name, const Placed& entry, size_t rank) {
-  const auto is_integer = [](const Expr& e) {
-    return e.defined() && (e.type() == i32 || e.type() == i64);
-  };
-  if (!entry.condition.defined() || !entry.condition.type().is_bool() || !entry.value.defined() ||
-      entry.index.size() != rank ||
-      !std::all_of(entry.index.begin(), entry.index.end(), is_integer)) {
-    refuse(name, ": an entry needs a bool, ", rank, " coordinates of 32 or 64 bits, and a value");
+  check_condition(name, entry.condition);
+  if (entry.index.size() != rank)
+    refuse(name, " has rank ", rank, ", but an entry's index has length ", entry.index.size());
+  for (size_t axis = 0; axis < rank; ++axis) {
+    const Expr& at = entry.index[axis];
+    if (!at.defined() || (at.type() != i32 && at.type() != i64))
+      refuse(name, ": coordinate ", axis, " of an entry must be an i32 or an i64");
   }
+  if (!entry.value.defined()) refuse(name, ": an entry has no value");
 }
 
 Destination copy_of(const std::string& name, const Tensor& base, const Expr& is_covered) {

@@ -30,6 +30,7 @@ Tensor place_one(const Destination& destination, const Shape& domain,
 /// check_index for one coordinate of the entry at `position`.
 Expr check_coordinate(const std::string& name, const Index& index, size_t axis,
                       const Expr& position, const Shape& shape);
+void check_condition(const std::string& name, const Expr& condition);
 /// Refuses an entry that does not fit a tensor of this rank.
 void check_entry(const std::string& name, const Placed& entry, size_t rank);
 

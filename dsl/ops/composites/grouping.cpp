@@ -71,9 +71,10 @@ Tensor streamed_entries(const std::string& name, const Expr& entries, const Expr
   node->payload = Map{true, {}, true};
   const auto values = [&](const Expr& e) {
     const auto [condition, key, words] = keyed(e);
-    if (!condition.defined() || !condition.type().is_bool() || !key.defined() ||
-        (key.type() != i32 && key.type() != i64) || (!words.empty() && words[0].type() != i32)) {
-      refuse(name, ": an entry needs a bool, a key of 32 or 64 bits, and no value or an int32");
+    check_condition(name, condition);
+    if (!key.defined() || (key.type() != i32 && key.type() != i64) ||
+        (!words.empty() && words[0].type() != i32)) {
+      refuse(name, ": an entry needs a key that is an i32 or an i64, and no value or an i32");
     }
     Values all{key_or_dropped(condition, key, key_count)};
     for (const Expr& word : words) all.push_back(if_then_else(condition, word, 0));

@@ -186,6 +186,20 @@ TEST_P(Scan, PlaceStoresWhereItIsToldAndCheckDataNamesTheFault) {
               refuses("where[2] is 4294967296"));
 }
 
+TEST(Entries, ARefusalNamesThePartThatIsWrong) {
+  const Expr always = cast(boolean, true);
+  const auto placing = [](const Placed& entry) {
+    return [entry] { place("y", {4}, {4}, [&](const Expr&) { return entry; }); };
+  };
+  EXPECT_NO_THROW(placing({always, {0}, 1})());
+  EXPECT_THAT(placing({true, {0}, 1}), refuses("y: an entry's condition", "cast(boolean, true)"));
+  EXPECT_THAT(placing({always, {0, 0}, 1}), refuses("y has rank 1", "index has length 2"));
+  EXPECT_THAT(placing({always, {0.5f}, 1}), refuses("coordinate 0 of an entry must be an i32"));
+  EXPECT_THAT(placing({always, {0}, Expr()}), refuses("y: an entry has no value"));
+  EXPECT_THAT([] { group_by("g", 4, 4, [](const Expr& e) { return Keyed{true, e}; }); },
+              refuses("g: an entry's condition", "cast(boolean, true)"));
+}
+
 TEST_P(Scan, SelectsFromRowsThatEachNeedTheirSum) {
   const Tensor x = placeholder("x", {Size("n"), 2}, f32),
                mask = placeholder("mask", x.shape(), boolean);
