@@ -1,4 +1,4 @@
-# Sets up .deps/ on first use, then drives CMake. README.md lists the targets.
+# Sets up .deps/ on first use, then drives CMake. docs/contributing.md lists the targets.
 VENV := .deps/venv/bin
 export PATH := $(CURDIR)/$(VENV):$(PATH)
 JUPYTER := $(CURDIR)/.deps/jupyter/bin
