@@ -79,6 +79,8 @@ class SegmentReduction {
       has_level_.push_back(folded(longest > 2 * span));
       const Expr is_stored = both(has_level_.back(), !is_small_);
       if (known_value(is_stored) == 0) break;
+      if (levels_.empty() && !segments.keys && !uses_landmarks())
+        find_long_owners(name + "_owners", is_stored);
       add_level(cat(name, "_of_", span), span, fan_in, is_stored);
     }
   }
@@ -157,32 +159,61 @@ class SegmentReduction {
   Expr is_long(const Expr& length) const { return length > 2 * fan_ins_[0]; }
 
   // Landmarks cost a kernel, which few searches do not repay.
-  Expr owner_of_chunk(const Expr& position) const {
+  bool uses_landmarks() const {
     constexpr int kManyPositions = 1 << 18;
-    if (segments_.landmarks && known_value(segments_.positions < kManyPositions) != 1)
-      return segments_.landmarks->read_or({position / kLandmarkSpacing}, -1);
+    return segments_.landmarks && known_value(segments_.positions < kManyPositions) != 1;
+  }
+  Segments without_landmarks() const {
     Segments plain = segments_;
     plain.landmarks.reset();
-    return plain.owner(position);
+    return plain;
+  }
+
+  // For each shortest chunk, the long segment that it lies in, or -1. One thread searches for all
+  // those that take a part of the chunk's row, at any level.
+  void find_long_owners(const std::string& name, const Expr& is_stored) {
+    const int span = fan_ins_[0];
+    const Segments plain = without_landmarks();
+    const auto long_owner = [&](const Expr& chunk) {
+      const auto if_long = [&](const Values& owner, const Expr&) {
+        return Values{
+            Halide::select(is_long_beyond(owner[0], chunk * span + (span - 1)), owner[0], -1)};
+      };
+      // As the state of a fold, the owner is searched for once, however often it is used.
+      return fold(1, {plain.owner(chunk * span)}, if_long)[0];
+    };
+    long_owners_ =
+        materialize(name, {folded(zero_unless(is_stored, segments_.positions / span))}, long_owner);
+  }
+
+  Expr owner_of_chunk(const Expr& position) const {
+    if (uses_landmarks()) return segments_.landmarks->read_or({position / kLandmarkSpacing}, -1);
+    if (!long_owners_) return without_landmarks().owner(position);
+    return (*long_owners_)(
+        Halide::unsafe_promise_clamped(position / fan_ins_[0], 0, long_owners_->size(0) - 1));
+  }
+
+  Expr is_long_beyond(const Expr& segment, const Expr& position) const {
+    const Expr end = segments_.starts.read_or({segment + 1}, 0);
+    return segment >= 0 && end > position && is_long(end - segments_.starts.read_or({segment}, 0));
   }
 
   Expr is_in_one_segment(const Expr& first, const Expr& last, const Expr& owner) const {
-    if (segments_.keys) {
-      const auto key = [&](const Expr& p) {
-        return (*segments_.keys)(Halide::unsafe_promise_clamped(p, 0, segments_.positions - 1));
-      };
-      // A long segment goes on for more than half a chunk on one side of each.
-      const int beyond = fan_ins_[0] / 2 + 1;
-      const auto goes_to = [&](const Expr& p) {
-        return segments_.keys->read_or({p}, -1) == key(last);
-      };
-      const Expr is_whole = key(first) == key(last) && key(last) >= 0;
-      if (!levels_.empty()) return is_whole;
-      return if_then_else(is_whole, goes_to(first - beyond) || goes_to(last + beyond),
-                          ir::const_false());
-    }
-    const Expr end = segments_.starts.read_or({owner + 1}, 0);
-    return owner >= 0 && end > last && is_long(end - segments_.starts.read_or({owner}, 0));
+    if (long_owners_)
+      return levels_.empty() ? owner >= 0 : owner >= 0 && owner == owner_of_chunk(last);
+    if (!segments_.keys) return is_long_beyond(owner, last);
+    const auto key = [&](const Expr& p) {
+      return (*segments_.keys)(Halide::unsafe_promise_clamped(p, 0, segments_.positions - 1));
+    };
+    // A long segment goes on for more than half a chunk on one side of each.
+    const int beyond = fan_ins_[0] / 2 + 1;
+    const auto goes_to = [&](const Expr& p) {
+      return segments_.keys->read_or({p}, -1) == key(last);
+    };
+    const Expr is_whole = key(first) == key(last) && key(last) >= 0;
+    if (!levels_.empty()) return is_whole;
+    return if_then_else(is_whole, goes_to(first - beyond) || goes_to(last + beyond),
+                        ir::const_false());
   }
 
   void add_level(const std::string& name, int span, int fan_in, const Expr& is_stored) {
@@ -214,6 +245,7 @@ class SegmentReduction {
   std::vector<int> fan_ins_;
   State identity_;
   Expr is_small_;
+  std::optional<Tensor> long_owners_;        // unless there are keys or landmarks
   std::vector<Expr> has_level_;              // whether a segment can be long enough for it
   std::vector<std::vector<Tensor>> levels_;  // a tensor for each value of the state
 };
