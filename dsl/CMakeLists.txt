@@ -1,6 +1,7 @@
 # Kernels are compiled at run time, so the library holds their prelude as text.
 foreach(file types.cuh machine.h device.cuh host.cuh arithmetic.cuh fp8.cuh memory.cuh
-             atomics.cuh threads.cuh blocks.cuh sort.cuh sort_few.cuh bin_sums.cuh bitonic.cuh)
+             atomics.cuh threads.cuh blocks.cuh sort.cuh sort_buckets.cuh sort_few.cuh bin_sums.cuh
+             bitonic.cuh)
   cmake_path(GET file STEM name)
   file(READ codegen/prelude/${file} ${name})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS codegen/prelude/${file})

@@ -3,11 +3,13 @@
 namespace heddle::test::pipelines {
 
 Exact::Exact(Sizes sizes) : shape(std::move(sizes)) {
-  constexpr int64_t kMostElements = 40'000;
+  constexpr int64_t kMostElements = 40'000, kMostOfManyEntries = 108'000;
+  const bool has_many_entries = !shape.empty() && shape[0] > kMostElements;
   int64_t count = 1;
   for (const int64_t size : shape) {
     count *= size;
-    if (size < 0 || count > kMostElements) throw Unsuitable();
+    if (size < 0 || count > (has_many_entries ? kMostOfManyEntries : kMostElements))
+      throw Unsuitable();
   }
   values.resize(count);
 }

@@ -88,7 +88,7 @@ void find_groups(const uint64_t* entries, int count, int key_count, int* starts,
 
 int sort_entries(int64_t keys, int64_t words, int64_t second_words, int64_t sorted,
                  int64_t sorted_second_words, int64_t starts, int64_t groups, int64_t scratch,
-                 int count, int key_count, int are_few) {
+                 int count, int key_count, int has_starts) {
   auto* const entries = at<uint64_t>(sorted);
   // With two words, an entry travels as its number, and finds them at the end.
   const bool carries_word = words != 0 && sorted_second_words == 0;
@@ -106,7 +106,7 @@ int sort_entries(int64_t keys, int64_t words, int64_t second_words, int64_t sort
     entries[p] = entries[p] >> 32 << 32 | at<uint32_t>(words)[e];
     at<int>(sorted_second_words)[p] = at<int>(second_words)[e];
   }
-  if (are_few != 0) find_groups(entries, count, key_count, at<int>(starts), at<int>(groups));
+  if (has_starts != 0) find_groups(entries, count, key_count, at<int>(starts), at<int>(groups));
   return 0;
 }
 

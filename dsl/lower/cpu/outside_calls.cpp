@@ -11,12 +11,13 @@ class OutsideCall {
   CpuKernel sort() {
     const Sort& sort = *node_.as<Sort>();
     const Expr count = root_.tensor.size(0);
-    return {call(kSortOnCpu, {address(input_, 0), address(input_, 1), address(input_, 2),
-                              address(node_, Sort::entries), address(node_, Sort::second_words),
-                              address(node_, Sort::starts), address(node_, Sort::groups),
-                              scratch(product({count, 8})), cast(i32, count),
-                              cast(i32, sort.key_count), cast(i32, sort.are_few)}),
-            wide(1)};
+    return {
+        call(kSortOnCpu, {address(input_, 0), address(input_, 1), address(input_, 2),
+                          address(node_, Sort::entries), address(node_, Sort::second_words),
+                          address(node_, Sort::starts), address(node_, Sort::groups),
+                          scratch(product({count, 8})), cast(i32, count), cast(i32, sort.key_count),
+                          cast(i32, node_.outputs[Sort::starts].shape[0] > 0)}),
+        wide(1)};
   }
 
   // See sort_stored_rows.

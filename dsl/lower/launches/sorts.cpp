@@ -13,6 +13,7 @@ SortJob::SortJob(Variant& variant, const Stage& sort, int arch)
       count(wide(sort.tensor.size(0))),
       key_count(wide(sort.definition->as<Sort>()->key_count)),
       are_few(sort.definition->as<Sort>()->are_few),
+      has_starts(folded(sort.definition->outputs[Sort::starts].shape[0] > 0)),
       spare(variant.allocate(sort.name + ".spare", product({count, 8}))) {}
 
 Expr SortJob::address(Sort::Result result) const {

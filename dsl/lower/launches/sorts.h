@@ -16,7 +16,7 @@ struct SortJob {
   Variant& variant;
   const Stage &sort, &entries;
   int arch;
-  Expr count, key_count, are_few;
+  Expr count, key_count, are_few, has_starts;
   Expr spare;  // as large as the sorted entries
 };
 

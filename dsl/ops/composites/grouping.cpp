@@ -1,7 +1,7 @@
-// Entries are sorted as 64-bit words, a key over a value. If they are few, the kernel that sorts
-// them also finds where the groups start. Otherwise, where there are few keys, a binary search
-// finds the start of each, and where there are many, the places at which the key changes are
-// compacted. If the sizes are known only at run time, the ways that are not taken get no elements.
+// Entries are sorted as 64-bit words, a key over a value. Where it can, the sort also finds where
+// the groups start. Otherwise, where there are few keys, a binary search finds the start of each,
+// and where there are many, the places at which the key changes are compacted. If the sizes are
+// known only at run time, the ways that are not taken get no elements.
 #include "dsl/ops/composites/grouping.h"
 
 #include <heddle/fold.h>
@@ -22,6 +22,10 @@ using ir::folded;
 
 // Up to so many, each block can afford to look at every key.
 constexpr int kFewEntries = 3 << 14;
+// The sort in buckets takes keys of two digits. Passes over fewer keys are as cheap, and with more
+// entries even buckets of even keys may not fit a block.
+constexpr int kLeastKeysInBuckets = 4097, kMostKeysInBuckets = 1 << 20;
+constexpr int kMostEntriesInBuckets = 1 << 22;
 
 // A product of sizes, as its constant part and the names of the others.
 using Monomial = std::pair<double, std::multiset<std::string>>;
@@ -85,6 +89,22 @@ Tensor streamed_entries(const std::string& name, const Expr& entries, const Expr
   return tensor_of(node);
 }
 
+// Asking for the starts of many entries is what chooses the sort in buckets. Without a group for
+// each key it cannot find them, and gains nothing.
+Expr sort_finds_starts(const Node& sort) {
+  const auto& [key_count, are_few] = *sort.as<Sort>();
+  const Expr count = sort.shape()[0];
+  const Values conditions{key_count >= kLeastKeysInBuckets, key_count <= kMostKeysInBuckets,
+                          count <= kMostEntriesInBuckets, has_group_for_each_key(count, key_count)};
+  Expr in_buckets = ir::const_true();
+  for (const Expr& condition : conditions) {
+    if (known_value(condition) == 0) return are_few;
+    in_buckets = ir::both(in_buckets, folded(condition));
+  }
+  if (known_value(are_few)) return known_value(are_few) == 1 ? are_few : in_buckets;
+  return are_few || in_buckets;
+}
+
 // By Sort::Result.
 std::vector<Tensor> sorted(const std::string& name, const Tensor& entries, const Expr& key_count) {
   const Expr count = entries.size(0), are_few = folded(count <= kFewEntries);
@@ -96,7 +116,8 @@ std::vector<Tensor> sorted(const std::string& name, const Tensor& entries, const
     node->outputs.push_back(make_output(name + suffix, shape, {}));
     node->outputs.back().type = i32;
   };
-  add_output("_few_starts", {size_if(are_few, group_capacity(count, key_count) + 1)});
+  add_output("_few_starts",
+             {size_if(sort_finds_starts(*node), group_capacity(count, key_count) + 1)});
   add_output("_few_groups", {});
   if (node->reads.size() > 2) add_output("_second_words", {count});
   return tensors_of(node);
@@ -166,18 +187,20 @@ Groups groups_of_many(const std::string& name, const Tensor& keys, const Expr& k
 Groups groups_of(const std::string& name, const std::vector<Tensor>& sort, const Tensor& keys) {
   const Expr& key_count = sort[0].node().as<Sort>()->key_count;
   const Expr& are_few = sort[0].node().as<Sort>()->are_few;
+  const Expr are_found = sort_finds_starts(sort[0].node());
   std::optional<Groups> many;
-  if (known_value(are_few) != 1) many = groups_of_many(name, keys, key_count, !are_few);
-  if (known_value(are_few) == 0) return *many;
+  if (known_value(are_found) != 1) many = groups_of_many(name, keys, key_count, !are_found);
+  if (known_value(are_found) == 0) return *many;
   const auto start = [&](const Expr& group) {
     const auto in = [&](const Tensor& starts) {
       return starts(Halide::unsafe_promise_clamped(group, 0, starts.size(0) - 1));
     };
-    return many ? if_then_else(are_few, in(sort[Sort::starts]), in(many->starts))
+    return many ? if_then_else(are_found, in(sort[Sort::starts]), in(many->starts))
                 : in(sort[Sort::starts]);
   };
   const auto count = [&] {
     if (known_value(has_group_for_each_key(keys.size(0), key_count)) == 1) return key_count;
+    if (known_value(are_few) == 0) return many->count();
     return many ? if_then_else(are_few, sort[Sort::groups](), many->count()) : sort[Sort::groups]();
   };
   return {compute(name + "_starts", {folded(group_capacity(keys.size(0), key_count) + 1)}, start),

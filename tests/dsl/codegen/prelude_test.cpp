@@ -12,6 +12,7 @@
 #include "dsl/codegen/prelude/threads.cuh"
 #include "dsl/codegen/prelude/blocks.cuh"
 #include "dsl/codegen/prelude/sort.cuh"
+#include "dsl/codegen/prelude/sort_buckets.cuh"
 #include "dsl/codegen/prelude/sort_few.cuh"
 #include "dsl/codegen/prelude/bin_sums.cuh"
 #include "dsl/codegen/prelude/bitonic.cuh"

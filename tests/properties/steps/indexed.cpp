@@ -127,6 +127,27 @@ Exact distinct_places(Dice& dice, const Sizes& shape, int64_t size, int beyond, 
           }};
 }
 
+void add_combined(Pipeline& p, Dice& dice, const Scattering& entries) {
+  const Node &into = entries.into, &source = entries.source;
+  const Type type = into.type(), work = wide(type);
+  const Combiner combiner = random_combiner(p, dice, type, Promise::rising_positions);
+  const Named<Reducer>& reducer = combiner.reducer;
+  const Type result_type = reduce("sample", source, 0, reducer).type();
+  const auto entry = entries.declare_entry(p);
+  const auto finish = p.listing.declare(
+      HEDDLE_WRITTEN((work), [=](const Expr& old, const Expr& result, const Expr& count) {
+        return Halide::cast(work, old) * Halide::cast(work, count) + Halide::cast(work, result);
+      }));
+  const std::string name = p.listing.next_name();
+  p.add(Kind::placement, {into, source},
+        HEDDLE_WRITTEN((name, into, source, entry, reducer, finish),
+                       combine_into(name, into, {source.shape(), entry}, reducer, finish)),
+        entries.reference([=](const Case& call, const Number& old, const Terms& terms) {
+          return plus(work, times(work, old, terms.size()),
+                      converted(work, result_type, combiner.result(call, terms)));
+        }));
+}
+
 }  // namespace
 
 void add_selection(Pipeline& p, Dice& dice, const Node& x, int axis) {
@@ -222,25 +243,21 @@ void add_scatter(Pipeline& p, Dice& dice, const Node& x, int axis) {
 
 void add_combination(Pipeline& p, Dice& dice, const Node& x, int axis) {
   const bool has_rows = dice.one_in(2);
-  const Scattering entries = Scattering::random(p, dice, x, axis, has_rows, -1);
-  const Node &into = entries.into, &source = entries.source;
-  const Type type = x.type(), work = wide(type);
-  const Combiner combiner = random_combiner(p, dice, type, Promise::rising_positions);
-  const Named<Reducer>& reducer = combiner.reducer;
-  const Type result_type = reduce("sample", x, 0, reducer).type();
-  const auto entry = entries.declare_entry(p);
-  const auto finish = p.listing.declare(
-      HEDDLE_WRITTEN((work), [=](const Expr& old, const Expr& result, const Expr& count) {
-        return Halide::cast(work, old) * Halide::cast(work, count) + Halide::cast(work, result);
-      }));
-  const std::string name = p.listing.next_name();
-  p.add(Kind::placement, {into, source},
-        HEDDLE_WRITTEN((name, into, source, entry, reducer, finish),
-                       combine_into(name, into, {source.shape(), entry}, reducer, finish)),
-        entries.reference([=](const Case& call, const Number& old, const Terms& terms) {
-          return plus(work, times(work, old, terms.size()),
-                      converted(work, result_type, combiner.result(call, terms)));
-        }));
+  add_combined(p, dice, Scattering::random(p, dice, x, axis, has_rows, -1));
+}
+
+// Too many entries for one kernel to sort, and mostly enough keys to be sorted in buckets.
+void add_combination_of_many(Pipeline& p, Dice& dice) {
+  const auto extent = [&](int least, int most) {
+    const auto draw = [=](Dice& own) { return own.between(least, most); };
+    return p.has_symbolic_sizes ? p.symbolic_extent(draw) : fixed_extent(draw(dice));
+  };
+  const Extent keys = extent(3000, 9000), entries = extent(49'153, 54'000);
+  const Extent width = fixed_extent(dice.between(1, 2));
+  const Type type = random_type(dice);
+  const Node into = p.data_input(dice, {keys, width}, type);
+  const Node source = p.data_input(dice, {entries, width}, type);
+  add_combined(p, dice, {into, source, p.index_input(dice, {entries}, keys, -1), 0});
 }
 
 // Into two tensors, each of which takes one of the first two results.

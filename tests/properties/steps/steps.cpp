@@ -173,6 +173,11 @@ void add_random_steps(Pipeline& pipeline, Recipe& recipe) {
     const int from_last = dice.between(0, x.rank() - 1);
     step.add(pipeline, dice, x, x.rank() - 1 - (dice.all_but_one_in(3) ? from_last : 0));
   }
+  // It comes last, since other steps would be slow on tensors so long.
+  if (Dice dice = recipe.dice("many"); dice.one_in(30)) {
+    pipeline.start_part("many");
+    add_combination_of_many(pipeline, dice);
+  }
   if (pipeline.operations.empty()) throw Unsuitable();
 }
 

@@ -65,6 +65,7 @@ void add_indexed_sum(Pipeline& p, Dice& dice, const Node& x, int axis);
 void add_accumulation(Pipeline& p, Dice& dice, const Node& x, int axis);
 void add_scatter(Pipeline& p, Dice& dice, const Node& x, int axis);
 void add_combination(Pipeline& p, Dice& dice, const Node& x, int axis);
+void add_combination_of_many(Pipeline& p, Dice& dice);
 void add_tuple_combination(Pipeline& p, Dice& dice, const Node& x, int axis);
 void add_placement(Pipeline& p, Dice& dice, const Node& x, int axis);
 

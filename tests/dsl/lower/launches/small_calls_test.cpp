@@ -82,15 +82,19 @@ TEST_P(SmallCalls, OfOptimizersTakeTwoKernelsAndStoreNothingAfterBadOffsets) {
 
 HEDDLE_TEST_ON_EACH_TARGET(CarriedValues);
 
-TEST_P(CarriedValues, TravelThroughEitherSortAndKeepTheirChecks) {
+TEST_P(CarriedValues, TravelThroughEachSortAndKeepTheirChecks) {
   const Size edges("edges");
-  const Tensor x = placeholder("x", {700, 2}, f32), w = placeholder("w", {edges}, f32);
+  const Tensor x = placeholder("x", {Size("nodes"), 2}, f32), w = placeholder("w", {edges}, f32);
   const Tensor tail = placeholder("tail", {edges}, i64), head = placeholder("head", {edges}, i32);
   const Module module = built({x, w, tail, head, user::message_passing(x, w, tail, head)});
-  for (const int64_t count : {1500, 67'000}) {
-    const Array nodes = eighths(f32, {700, 2}), weights = eighths(f32, {count});
-    const Array tails = random_index(i64, {count}, 700), heads = random_index(i32, {count}, 700, 5);
-    std::vector<double> sums(1400);
+  std::vector<std::pair<int64_t, int64_t>> cases{{1500, 700}, {50'000, 700}, {50'000, 4200}};
+  if (GetParam() == Target::Kind::cuda)
+    cases.insert(cases.end(), {{1 << 22, 200'000}, {99'000, 2'000'000}});
+  for (const auto& [count, rows] : cases) {
+    const Array nodes = eighths(f32, {rows, 2}), weights = eighths(f32, {count});
+    const Array tails = random_index(i64, {count}, rows);
+    const Array heads = random_index(i32, {count}, rows, 5);
+    std::vector<double> sums(rows * 2);
     for (int64_t p = 0; p < 2 * count; ++p)
       sums[static_cast<size_t>(heads.get(p / 2)) * 2 + p % 2] +=
           nodes.get(static_cast<int64_t>(tails.get(p / 2)) * 2 + p % 2) * weights.get(p / 2);

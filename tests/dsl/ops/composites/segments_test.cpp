@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "tests/support/indices.h"
@@ -174,15 +175,83 @@ TEST_P(Grouped, ManyTilesWithFewKeysScanTheirCounts) {
   expect_grouped(grouping_of(index, 6, {index}).run({input}), input, 6);
 }
 
+enum class Keys { even, zipf, one, rising, narrow, mostly_dropped, all_dropped };
+
+Array index_of(Keys keys, int64_t entries, int64_t key_count) {
+  const Array even = index_with_drops(entries, key_count);
+  return tabulate(i64, {entries}, [&](const Sizes& e) -> double {
+    const auto key = static_cast<int64_t>(even.get(e[0]));
+    const double share = static_cast<double>(key) / static_cast<double>(key_count);
+    const auto rank = static_cast<int64_t>(std::pow(key_count, share * share));
+    const int64_t rising = e[0] * key_count / entries;
+    switch (keys) {
+      case Keys::even: return static_cast<double>(key);
+      case Keys::zipf: return static_cast<double>(key < 0 ? -1 : rank * 7919 % key_count);
+      case Keys::one: return static_cast<double>(key_count - 1);
+      case Keys::rising: return static_cast<double>(rising);
+      case Keys::narrow: return static_cast<double>(key % (key_count / 40));
+      case Keys::mostly_dropped: return static_cast<double>(e[0] % 5000 < 7 ? key : -1);
+      default: return -1;
+    }
+  });
+}
+
+TEST_P(Grouped, BucketsOfEveryLengthAreStablySorted) {
+  const Tensor index = placeholder("index", {Size("n")}, i64);
+  const Scalar keys("keys", i32);
+  const Module module = grouping_of(index, keys, {index, keys});
+  // One entry more than a single kernel sorts. The first case has the fewest keys that are sorted
+  // in buckets, and the last has one too many.
+  constexpr int64_t kMany = 49'153;
+  std::vector<std::tuple<Keys, int64_t, int64_t>> cases{
+      {Keys::even, kMany, 4097},        {Keys::zipf, kMany, kMany},
+      {Keys::one, 51'200, 8192},        {Keys::rising, kMany, 30'000},
+      {Keys::narrow, kMany, 5000},      {Keys::mostly_dropped, kMany, 6000},
+      {Keys::all_dropped, kMany, 6000}, {Keys::zipf, kMany, kMany + 1}};
+  if (GetParam() == Target::Kind::cuda) {
+    for (const Keys kind : {Keys::even, Keys::zipf, Keys::one, Keys::rising, Keys::narrow})
+      cases.insert(cases.end(), {{kind, 1 << 21, 200'000}, {kind, 1 << 21, 1 << 20}});
+    cases.insert(cases.end(), {{Keys::zipf, 1 << 22, 4097}, {Keys::even, (1 << 22) + 1, 5000}});
+  }
+  for (const auto& [kind, entries, key_count] : cases) {
+    SCOPED_TRACE(::testing::Message() << "kind " << static_cast<int>(kind) << ", " << entries
+                                      << " entries, " << key_count << " keys");
+    const Array input = index_of(kind, entries, key_count);
+    expect_grouped(module.run({input, key_count}), input, key_count);
+  }
+}
+
+TEST_P(Grouped, BucketsAroundTheLengthsAtWhichTheyAreCut) {
+  // Here a bucket has 64 keys, a piece 2,048 entries, and a batch 16 pieces.
+  std::vector<double> keys;
+  int bucket = 0;
+  for (const int length : {2048, 2049, 1, 4096, 4097, 0, 32'768, 32'769, 2047}) {
+    for (int e = 0; e < length; ++e) keys.push_back(bucket * 64 + e * e % 61);
+    ++bucket;
+  }
+  for (size_t e = 1; e < keys.size(); ++e)
+    std::swap(keys[e], keys[random_below(static_cast<int64_t>(e) + 1)]);
+  const Array input = Array::of(i64, {static_cast<int64_t>(keys.size())}, keys);
+  const Tensor index = like("index", input);
+  expect_grouped(grouping_of(index, 8192, {index}).run({input}), input, 8192);
+}
+
 TEST(Grouping, SortsOnlyTheBitsThatItsKeysHave) {
-  const auto passes = [](int key_count) {
-    const Tensor index = placeholder("index", {300'000}, i32);
+  const auto moves = [](int entries, int key_count) {
+    const Tensor index = placeholder("index", {entries}, i32);
     const Tensor order = group_by("g", index, key_count).order;
     const std::string text = build(Schedule(order), {index, order}, Target::sim()).describe();
-    return count_of(text, "kernel g_sort_move_dense:");
+    return std::pair(count_of(text, "kernel g_sort_move_dense:"),
+                     count_of(text, "kernel g_sort_move_pieces_dense:"));
   };
-  EXPECT_THAT((std::vector{passes(1024), passes(1025), passes(1 << 20), passes((1 << 20) + 1)}),
-              ElementsAre(1, 2, 2, 3));
+  using ::testing::Pair;
+  EXPECT_THAT(moves(300'000, 1024), Pair(1, 0));
+  EXPECT_THAT(moves(300'000, 1025), Pair(2, 0));
+  EXPECT_THAT(moves(300'000, 4097), Pair(0, 1));
+  EXPECT_THAT(moves(300'000, 300'001), Pair(2, 0));
+  EXPECT_THAT(moves(1 << 22, 1 << 20), Pair(0, 1));
+  EXPECT_THAT(moves(1 << 22, (1 << 20) + 1), Pair(3, 0));
+  EXPECT_THAT(moves((1 << 22) + 1, 1 << 20), Pair(2, 0));
 }
 
 TEST_P(Segmented, EachPositionFindsItsOwnerAmongEmptyShortAndLongSegments) {
