@@ -67,8 +67,8 @@ struct Placement {
 struct Sort {
   enum Result {
     entries,  // u64: the key over the number or the first word
-    starts,   // these two are a Grouping's, but only if `are_few`
-    groups,
+    starts,   // a Grouping's, if it has elements
+    groups,   // a Grouping's count, if `are_few`
     second_words,
   };
 
