@@ -189,12 +189,10 @@ def cases(options):
         of_each_type = [samples_of(op, dtype, options.device) for dtype in dtypes]
         for at, samples in enumerate(zip(*of_each_type, strict=False)):
             sample = samples[at % len(dtypes)]
-            yield (
-                op,
-                at,
-                sample.noncontiguous() if at % 3 == 2 else sample,
-                dtypes[at % len(dtypes)],
-            )
+            # On a GPU, PyTorch's own max_norm runs past the rows of a strided table.
+            if at % 3 == 2 and sample.kwargs.get("max_norm") is None:
+                sample = sample.noncontiguous()
+            yield op, at, sample, dtypes[at % len(dtypes)]
         if op.error_inputs_func and not options.functions:
             for at, bad in enumerate(op.error_inputs(options.device)):
                 yield op, at, bad.sample_input, None
