@@ -50,15 +50,52 @@ double divisors_of(const Stage& stage, int loop) {
   return 1;
 }
 
+// How far `loop` moves with one step of the outermost loop that is split from it.
+double step_of(const Stage& stage, int loop) {
+  for (const Relation& r : stage.relations) {
+    if (r.is_split ? r.whole != loop : r.outer != loop && r.inner != loop) continue;
+    const int other = r.is_split || r.outer == loop ? r.inner : r.outer;
+    const std::optional<int64_t> extent = constant_value(stage.loops[other].extent);
+    if (r.is_split) return static_cast<double>(extent.value_or(1)) * step_of(stage, r.outer);
+    return extent == 1 ? step_of(stage, r.whole) : 1;
+  }
+  return 1;
+}
+
 }  // namespace
 
+Sealer::Solving Sealer::Solving::beside(const Solving& other) const {
+  return {axes | other.axes,
+          divided_axes | other.divided_axes,
+          slope + other.slope,
+          std::max(stretch, other.stretch),
+          std::max(loop_divisors, other.loop_divisors),
+          std::max(coefficient, other.coefficient)};
+}
+
+double Sealer::Solving::stretch_of(const Solving& other) const {
+  return (divided_axes & other.axes) != 0 && stretch > 1 ? stretch * loop_divisors : 1;
+}
+
 Sealer::Reach Sealer::Reach::operator+(const Reach& other) const {
-  return {above + other.above, below + other.below, constants + other.constants,
-          std::max(divisors, other.divisors), dividends.or_else(other.dividends)};
+  Reach sum{above + other.above,
+            below + other.below,
+            constants + other.constants,
+            std::max(divisors, other.divisors),
+            dividends.or_else(other.dividends),
+            solving.beside(other.solving)};
+  if ((solving.axes & other.solving.axes) == 0 || sum.below.is_zero()) return sum;
+  for (const auto& [first, second] : {std::pair{this, &other}, {&other, this}}) {
+    const double stretch = first->solving.stretch_of(second->solving);
+    sum.solving.coefficient =
+        std::max(sum.solving.coefficient, first->solving.slope + second->solving.slope * stretch);
+    if (stretch > 1) sum.dividends = sum.dividends + second->above.or_else(second->below) * stretch;
+  }
+  return sum;
 }
 
 Sealer::Reach Sealer::Reach::operator-() const {
-  return {below, above, constants, divisors, dividends};
+  return {below, above, constants, divisors, dividends, solving};
 }
 
 Sealer::Reach Sealer::Reach::operator*(const Reach& other) const {
@@ -66,15 +103,25 @@ Sealer::Reach Sealer::Reach::operator*(const Reach& other) const {
     const Magnitude size = reach.above + reach.below;
     return size.is_constant() ? size.most() : 1;
   };
-  return {above * other.above + below * other.below, above * other.below + below * other.above,
+  Solving product = solving.beside(other.solving);
+  if (solving.axes == 0 || other.solving.axes == 0) {
+    const double factor = std::max(constant_size(solving.axes == 0 ? *this : other), 1.0);
+    product.slope *= factor;
+    product.coefficient *= factor;
+    product.stretch /= factor;
+  }
+  return {above * other.above + below * other.below,
+          above * other.below + below * other.above,
           std::min(constants * constant_size(other), other.constants * constant_size(*this)),
-          std::max(divisors, other.divisors), dividends.or_else(other.dividends)};
+          std::max(divisors, other.divisors),
+          dividends.or_else(other.dividends),
+          product};
 }
 
 Sealer::Reach Sealer::Reach::or_else(const Reach& other) const {
-  return {above.or_else(other.above), below.or_else(other.below),
+  return {above.or_else(other.above),           below.or_else(other.below),
           std::max(constants, other.constants), std::max(divisors, other.divisors),
-          dividends.or_else(other.dividends)};
+          dividends.or_else(other.dividends),   solving.beside(other.solving)};
 }
 
 Sealer::Sealer(Variant& variant, const Stage& stage) : variant_(&variant) {
@@ -86,8 +133,12 @@ Sealer::Sealer(Variant& variant, const Stage& stage) : variant_(&variant) {
     of_root = std::max(of_root, divisors_of(root, static_cast<int>(axis)));
   for (int axis = 0; axis < static_cast<int>(node.axes.size()); ++axis) {
     const double divisors = divisors_of(stage, axis) * (stage.loops[axis].reduces ? 1 : of_root);
-    axes_[node.axes[axis].name()] = {bound_on(node.domain[axis]), 0, 0, divisors,
-                                     divisors > 1 ? static_cast<double>(kNarrowLimit) : 0};
+    axes_[node.axes[axis].name()] = {bound_on(node.domain[axis]),
+                                     0,
+                                     0,
+                                     divisors,
+                                     divisors > 1 ? static_cast<double>(kNarrowLimit) : 0,
+                                     {1U << axis, 0, step_of(stage, axis), 1, divisors}};
   }
 }
 
@@ -259,13 +310,18 @@ std::optional<Sealer::Reach> Sealer::reach_of_division(const Expr& e, const Reac
                                                        const Reach& b) const {
   const auto divisor = constant_value(operands_of(e)[1]);
   if (divisor && *divisor <= 0) return std::nullopt;
-  if (e.as<Mod>() != nullptr) return Reach{b.above.or_else(b.below), 0, 0, a.divisors};
+  if (e.as<Mod>() != nullptr)
+    return Reach{b.above.or_else(b.below), 0, 0, a.divisors, 0, a.solving};
   const Magnitude size = a.above.or_else(a.below);
   if (divisor) {
     const auto part = 1 / static_cast<double>(*divisor);
+    Solving solving = a.solving;
+    solving.divided_axes = solving.axes;
+    solving.stretch = std::max(solving.stretch, 1.0) / part;
     // The 1 counts the quotient's coefficient in full, however great the divisor.
-    return Reach{a.above * part + 1, a.below.is_zero() ? a.below : a.below * part + 1,
-                 a.constants * part, a.divisors / part, a.dividends.or_else(size)};
+    return Reach{a.above * part + 1,        a.below.is_zero() ? a.below : a.below * part + 1,
+                 a.constants * part,        a.divisors / part,
+                 a.dividends.or_else(size), solving};
   }
   const bool is_nonnegative = a.below.is_zero() && b.below.is_zero();
   if (is_nonnegative) return Reach{is_host_value(e) ? Magnitude(wide(e), size.most()) : size, 0};
@@ -275,6 +331,7 @@ std::optional<Sealer::Reach> Sealer::reach_of_division(const Expr& e, const Reac
 
 bool Sealer::fits(const Reach& reach, Type type, Use use) {
   const double limit = type.bits() == 32 ? INT32_MAX : 0x1p62 + 0x1p61;
+  if (reach.solving.coefficient > limit) return false;
   std::vector<Magnitude> to_guard;
   for (const Magnitude& part :
        {reach.above, reach.below, reach.dividends + reach.constants * reach.divisors}) {

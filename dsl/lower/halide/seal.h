@@ -34,12 +34,26 @@ class Sealer {
   bool is_nonnegative(const Expr& e) const;
 
  private:
+  /// Where two terms of one axis run against each other, Halide solves for each loop. It multiplies
+  /// out the loops' steps, and turns i / d - g(i) into (i - g(i) * d) / d.
+  struct Solving {
+    uint32_t axes = 0, divided_axes = 0;  // as bits
+    double slope = 0;                     // the most that one step of a loop adds
+    double stretch = 1;                   // that d, over any constant factor of the quotient
+    double loop_divisors = 1;             // by which the axes themselves come from fused loops
+    double coefficient = 0;               // the greatest that solving makes
+
+    Solving beside(const Solving& other) const;
+    /// What the terms of `other` are multiplied by when they are added to these.
+    double stretch_of(const Solving& other) const;
+  };
   /// No sum of some of an open integer's terms leaves [-below, above].
   struct Reach {
     Magnitude above, below;
     // Halide moves constants across divisions: x / 8 + 1 may become (x + 8) / 8.
     double constants = 0, divisors = 1;
     Magnitude dividends = {};
+    Solving solving = {};
 
     Reach operator+(const Reach& other) const;
     Reach operator-() const;

@@ -129,6 +129,30 @@ TEST_P(Exactly, TheCoefficientsOfACoordinateWrapAround) {
   }
 }
 
+TEST_P(Exactly, AQuotientRunsAgainstItsOwnCoordinate) {
+  const auto forms = [](const auto& i) {
+    return std::vector{i * -31 + i / 1'000'003, i / 1'000'003 * 3 - i * 6, i / 10'000'019 - i / 3,
+                       (i + 5) / 1'000'003 - i, i * -31 + i / INT32_MAX};
+  };
+  const Tensor x = placeholder("x", {Size("n")}, i32);
+  for (size_t form = 0; form < forms(0).size(); ++form) {
+    const Tensor y = compute("y", x.shape(), [&](const Expr& i) { return forms(i)[form]; });
+    Schedule schedule = form % 2 == 0 ? default_schedule(y) : Schedule(y);
+    if (form % 2 == 1) schedule[y].bind(schedule[y].axis(0), block_x);
+    const Array want = tabulate(i32, {3000}, [&](const Sizes& i) { return forms(i[0])[form]; });
+    EXPECT_TRUE(same_values(built(schedule, {x, y}).run({Array(i32, {3000})})[0], want)) << form;
+  }
+}
+
+TEST_P(Exactly, ASteepTermRunsAgainstAnotherOfItsCoordinate) {
+  for (const Expr& n : {Expr(Size("n")), Expr(3)}) {
+    const Tensor x = placeholder("x", {n}, i32);
+    const Tensor y = compute("y", {n}, [&](const Expr& i) { return i * 700'000'000 - min(i, 1); });
+    EXPECT_THAT(built({x, y}).run({Array(i32, {3})})[0].values(),
+                ElementsAre(0, 699'999'999, 1'399'999'999));
+  }
+}
+
 TEST_P(Exactly, AClampBoundsACoordinateOfAnyForm) {
   const Scalar bits("bits", i64);
   const Tensor x = placeholder("x", {Size("n")}, i32);
