@@ -265,7 +265,9 @@ std::optional<Sealer::Reach> Sealer::reach_of(const Expr& e, const std::vector<R
   const Result& first = operands[e.as<Select>() != nullptr ? 1 : 0];
   const Type type = e.type().is_bool() ? last.expr.type() : e.type();
   if (!is_index_type(type)) return std::nullopt;
-  if (e.as<Cast>() != nullptr && last.expr.type().is_bool()) return Reach{1, 0, 1};
+  constexpr uint32_t kAxesOfACondition = ~0U;  // which are not followed
+  if (e.as<Cast>() != nullptr && last.expr.type().is_bool())
+    return Reach{1, 0, 1, 1, 0, {kAxesOfACondition}};
   if (!first.reach || !last.reach) return std::nullopt;
   const Reach& a = *first.reach;
   const Reach& b = *last.reach;
@@ -283,6 +285,7 @@ std::optional<Sealer::Reach> Sealer::reach_of(const Expr& e, const std::vector<R
     case IRNodeType::Select: {
       Reach either = a.or_else(b);
       either.constants = a.constants + b.constants;
+      either.solving.axes = kAxesOfACondition;
       return if_it_fits(either);
     }
     case IRNodeType::Min:

@@ -147,7 +147,10 @@ TEST_P(Exactly, AQuotientRunsAgainstItsOwnCoordinate) {
 TEST_P(Exactly, ASteepTermRunsAgainstAnotherOfItsCoordinate) {
   for (const Expr& n : {Expr(Size("n")), Expr(3)}) {
     const Tensor x = placeholder("x", {n}, i32);
-    const Tensor y = compute("y", {n}, [&](const Expr& i) { return i * 700'000'000 - min(i, 1); });
+    const Tensor y = compute("y", {n}, [&](const Expr& i) {
+      const Expr steep = i * 700'000'000;
+      return (steep - min(i, 1)) & (steep - cast(i32, i > 0)) & (steep - select(i > 0, 1, 0));
+    });
     EXPECT_THAT(built({x, y}).run({Array(i32, {3})})[0].values(),
                 ElementsAre(0, 699'999'999, 1'399'999'999));
   }

@@ -1,0 +1,105 @@
+// Random integer arithmetic on coordinates alone, which is what Halide rewrites most, against the
+// same in wrapping C++. HEDDLE_SEEDS=FIRST-LAST takes other seeds than the few that CI runs.
+#include <cmath>
+
+#include "runtime/text.h"
+#include "tests/properties/dice.h"
+#include "tests/support/targets.h"
+
+namespace heddle::test {
+namespace {
+
+struct Term {
+  std::string text;
+  std::function<Expr(const Index&)> written;
+  std::function<int32_t(const Sizes&)> value;
+};
+
+template <typename Write, typename Mean>
+Term joined(const char* name, const Term& a, const Term& b, Write write, Mean mean) {
+  return {cat(name, "(", a.text, ", ", b.text, ")"),
+          [=](const Index& i) { return Expr(write(a.written(i), b.written(i))); },
+          [=](const Sizes& i) {
+            return static_cast<int32_t>(mean(int64_t{a.value(i)}, int64_t{b.value(i)}));
+          }};
+}
+
+Term literal(int value) {
+  return {cat(value), [=](const Index&) { return Expr(value); },
+          [=](const Sizes&) { return value; }};
+}
+
+Term random_term(Dice& dice, int depth) {
+  if (depth == 0) {
+    const int axis = dice.one_in(5) ? 0 : 1;
+    return {cat("i", axis), [=](const Index& i) { return i[axis]; },
+            [=](const Sizes& i) { return static_cast<int32_t>(i[axis]); }};
+  }
+  const Term a = random_term(dice, dice.one_in(4) ? 0 : depth - 1);
+  const auto size = static_cast<int>(std::exp2(dice.between(0, 3099) / 100.0));
+  const auto other = [&] { return random_term(dice, depth - 1); };
+  const auto over = [](int64_t x, int64_t y) { return x / y - (x % y < 0 ? 1 : 0); };
+  const auto least = [](const auto& x, const auto& y) { return min(x, y); };
+  const auto below = [](const Expr& x, const Expr& y) { return cast(i32, x < y); };
+  const auto lesser = [](int64_t x, int64_t y) { return std::min(x, y); };
+  switch (dice.between(0, 9)) {
+    case 0: return joined("mul", a, literal(size), std::multiplies(), std::multiplies());
+    case 1: return joined("mul", a, literal(-size), std::multiplies(), std::multiplies());
+    case 2:
+    case 3: return joined("div", a, literal(size), std::divides(), over);
+    case 4: return joined("min", a, dice.one_in(2) ? literal(size) : other(), least, lesser);
+    case 5: return joined("add", a, literal(size), std::plus(), std::plus());
+    case 6: return joined("add", a, other(), std::plus(), std::plus());
+    case 7: return joined("less", a, other(), below, std::less());
+    default: return joined("sub", a, other(), std::minus(), std::minus());
+  }
+}
+
+// With no lanes, it is the default schedule.
+Schedule in_tiles(const Tensor& y, int lanes) {
+  if (lanes == 0) return default_schedule(y);
+  Schedule schedule(y);
+  const auto [rest, vector] = schedule[y].split(schedule[y].axis(1), lanes);
+  const auto [block, thread] = schedule[y].split(rest, 64);
+  schedule[y].bind(block, block_x).bind(thread, thread_x).vectorize(vector);
+  return schedule;
+}
+
+HEDDLE_TEST_ON_EACH_TARGET(RandomCoordinates);
+
+TEST_P(RandomCoordinates, WrapAroundAsWritten) {
+  const char* given = std::getenv("HEDDLE_SEEDS");  // NOLINT(concurrency-mt-unsafe): only read
+  const std::string range = given != nullptr ? given : "1-16";
+  const uint64_t last = std::stoull(range.substr(range.find('-') + 1));
+  for (uint64_t seed = std::stoull(range); seed <= last; ++seed) {
+    Dice dice(seed);
+    const int rows = dice.one_in(3) ? 3 : 1, length = dice.pick<int>({3, 60, 3000});
+    const Tensor x = placeholder("x", {dice.one_in(3) ? Expr(length) : Expr(Size("n"))}, i32);
+    const int lanes = dice.pick<int>({0, 1, 4});
+    std::vector<Term> terms(16);
+    for (Term& term : terms) term = random_term(dice, dice.between(2, 4));
+    SCOPED_TRACE(cat("HEDDLE_SEEDS=", seed, ", with the terms\n",
+                     join(terms, "\n", [](const Term& term) { return term.text; })));
+
+    // One kernel hashes them all, since a build takes far longer than a term.
+    const Tensor y = compute("y", {rows, x.size(0)}, [&](const Index& i) {
+      Expr hash = cast(u32, 0);
+      for (const Term& term : terms) hash = hash * 31 ^ cast(u32, term.written(i));
+      return hash;
+    });
+    const Array want = tabulate(u32, {rows, length}, [&](const Sizes& i) {
+      uint32_t hash = 0;
+      for (const Term& term : terms) hash = hash * 31 ^ static_cast<uint32_t>(term.value(i));
+      return hash;
+    });
+    try {
+      EXPECT_TRUE(
+          same_bits(built(in_tiles(y, lanes), {x, y}).run({Array(i32, {length})})[0], want));
+    } catch (const Error& error) {
+      ADD_FAILURE() << error.what();
+    }
+  }
+}
+
+}  // namespace
+}  // namespace heddle::test
