@@ -19,7 +19,6 @@ using schedules::Access;
 using schedules::AccessPattern;
 using schedules::is_reduction;
 using schedules::is_total;
-using stages::Level;
 
 // They fill every multiprocessor, and all run at once.
 constexpr int64_t kBlocksAtOnce = 512;
