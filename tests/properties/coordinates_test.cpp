@@ -4,6 +4,7 @@
 
 #include "runtime/text.h"
 #include "tests/properties/dice.h"
+#include "tests/properties/seeds.h"
 #include "tests/support/targets.h"
 
 namespace heddle::test {
@@ -68,10 +69,8 @@ Schedule in_tiles(const Tensor& y, int lanes) {
 HEDDLE_TEST_ON_EACH_TARGET(RandomCoordinates);
 
 TEST_P(RandomCoordinates, WrapAroundAsWritten) {
-  const char* given = std::getenv("HEDDLE_SEEDS");  // NOLINT(concurrency-mt-unsafe): only read
-  const std::string range = given != nullptr ? given : "1-16";
-  const uint64_t last = std::stoull(range.substr(range.find('-') + 1));
-  for (uint64_t seed = std::stoull(range); seed <= last; ++seed) {
+  const auto [first, last] = seeds_or("1-16");
+  for (uint64_t seed = first; seed <= last; ++seed) {
     Dice dice(seed);
     const int rows = dice.one_in(3) ? 3 : 1, length = dice.pick<int>({3, 60, 3000});
     const Tensor x = placeholder("x", {dice.one_in(3) ? Expr(length) : Expr(Size("n"))}, i32);

@@ -3,6 +3,7 @@
 #include <iostream>
 
 #include "tests/properties/gradients_steps.h"
+#include "tests/properties/seeds.h"
 
 namespace heddle::test {
 namespace {
@@ -10,14 +11,12 @@ namespace {
 class RandomGradients : public OnEachTarget {
  protected:
   static void check(const std::string& usual_seeds, int order) {
-    const char* given = std::getenv("HEDDLE_SEEDS");  // NOLINT(concurrency-mt-unsafe): only read
-    const std::string range = given != nullptr ? given : usual_seeds;
-    const uint64_t last = std::stoull(range.substr(range.find('-') + 1));
+    const auto [first, last] = seeds_or(usual_seeds);
     const auto builder = [](const Schedule& schedule, const std::vector<Argument>& arguments) {
       const bool is_gpu = GetParam() == Target::Kind::cuda;
       return build(schedule, arguments, is_gpu ? tested_gpu() : Target{GetParam()});
     };
-    for (uint64_t seed = std::stoull(range); seed <= last; ++seed) {
+    for (uint64_t seed = first; seed <= last; ++seed) {
       try {
         // A second derivative is a much longer pipeline than its function.
         const SmoothPipeline pipeline(seed, order == 1 ? 4 : 3);

@@ -3,6 +3,7 @@
 // bounds the time that each failure may take to shrink.
 #include <iostream>
 
+#include "tests/properties/seeds.h"
 #include "tests/properties/trial.h"
 #include "tests/support/targets.h"
 
@@ -17,8 +18,7 @@ std::string setting(const char* name, const char* otherwise) {
 HEDDLE_TEST_ON_EACH_TARGET(Properties);
 
 TEST_P(Properties, EveryScheduleGivesTheRightAnswerOrAClearRefusal) {
-  const std::string range = setting("HEDDLE_SEEDS", "1-12");
-  const uint64_t first = std::stoull(range), last = std::stoull(range.substr(range.find('-') + 1));
+  const auto [first, last] = seeds_or("1-12");
   const std::chrono::seconds patience(std::stoi(setting("HEDDLE_SHRINK_SECONDS", "30")));
   pipelines::Counts counts;
   for (uint64_t seed = first; seed <= last; ++seed) {

@@ -5,6 +5,7 @@
 #include "tests/properties/expressions/program_text.h"
 #include "tests/properties/expressions/random_batch.h"
 #include "tests/properties/expressions/watch.h"
+#include "tests/properties/seeds.h"
 #include "tests/support/targets.h"
 
 namespace heddle::test::expressions {
@@ -16,11 +17,9 @@ constexpr int kMostShrunk = 3;
 HEDDLE_TEST_ON_EACH_TARGET(Expressions);
 
 TEST_P(Expressions, GiveWhatTheInterpreterGives) {
-  const char* given = std::getenv("HEDDLE_SEEDS");  // NOLINT(concurrency-mt-unsafe): only read
-  const std::string range = given != nullptr ? given : "1-6";
-  const uint64_t last = std::stoull(range.substr(range.find('-') + 1));
+  const auto [first, last] = seeds_or("1-6");
   int right = 0, failed_seeds = 0;
-  for (uint64_t seed = std::stoull(range); seed <= last; ++seed) {
+  for (uint64_t seed = first; seed <= last; ++seed) {
     std::cout << "seed " << seed << "\n" << std::flush;  // before, in case it crashes
     const bool is_gpu = GetParam() == Target::Kind::cuda;
     // Odd seeds take the paths for sm_80.
