@@ -56,11 +56,38 @@ Term random_term(Dice& dice, int depth) {
   }
 }
 
-// With no lanes, it is the default schedule.
-Schedule in_tiles(const Tensor& y, int lanes) {
+// Tests of where an element lies, as a pad makes them.
+Term random_condition(Dice& dice, int depth, int length) {
+  if (depth == 0) {
+    const int shift = dice.one_in(4) ? dice.pick<int>({INT32_MIN, -(1 << 30), INT32_MAX - length})
+                                     : dice.between(-3, 3);
+    const int place = dice.one_in(2) ? dice.between(0, 3) : dice.between(0, length);
+    Term a = joined("add", random_term(dice, 0), literal(shift), std::plus(), std::plus());
+    Term b = dice.one_in(4) ? random_term(dice, 1) : literal(shift + place);
+    if (dice.one_in(2)) std::swap(a, b);
+    switch (dice.between(0, 3)) {
+      case 0: return joined("less", a, b, std::less(), std::less());
+      case 1: return joined("at_most", a, b, std::less_equal(), std::less_equal());
+      case 2: return joined("equal", a, b, std::equal_to(), std::equal_to());
+      default: return joined("differ", a, b, std::not_equal_to(), std::not_equal_to());
+    }
+  }
+  const Term a = random_condition(dice, depth - 1, length);
+  const Term b = random_condition(dice, dice.between(0, depth - 1), length);
+  const auto neither = [](const auto& x, const auto& y) { return !(x || y); };
+  switch (dice.between(0, 2)) {
+    case 0: return joined("both", a, b, std::logical_and(), std::logical_and());
+    case 1: return joined("either", a, b, std::logical_or(), std::logical_or());
+    default: return joined("neither", a, b, neither, neither);
+  }
+}
+
+// With no lanes, it is the default schedule. The vectors of a flat loop cross the ends of rows.
+Schedule in_tiles(const Tensor& y, int lanes, bool is_flat) {
   if (lanes == 0) return default_schedule(y);
   Schedule schedule(y);
-  const auto [rest, vector] = schedule[y].split(schedule[y].axis(1), lanes);
+  const auto [rest, vector] =
+      schedule[y].split(is_flat ? schedule[y].fuse_all() : schedule[y].axis(1), lanes);
   const auto [block, thread] = schedule[y].split(rest, 64);
   schedule[y].bind(block, block_x).bind(thread, thread_x).vectorize(vector);
   return schedule;
@@ -72,11 +99,13 @@ TEST_P(RandomCoordinates, WrapAroundAsWritten) {
   const auto [first, last] = seeds_or("1-16");
   for (uint64_t seed = first; seed <= last; ++seed) {
     Dice dice(seed);
-    const int rows = dice.one_in(3) ? 3 : 1, length = dice.pick<int>({3, 60, 3000});
+    const int rows = dice.one_in(3) ? 1 : 5, length = dice.pick<int>({3, 17, 61, 3000});
     const Tensor x = placeholder("x", {dice.one_in(3) ? Expr(length) : Expr(Size("n"))}, i32);
-    const int lanes = dice.pick<int>({0, 1, 4});
+    const int lanes = dice.pick<int>({0, 1, 4, 8, 16});
+    const bool is_flat = !dice.one_in(3);
     std::vector<Term> terms(16);
     for (Term& term : terms) term = random_term(dice, dice.between(2, 4));
+    for (int i = 0; i < 8; ++i) terms.push_back(random_condition(dice, dice.between(0, 2), length));
     SCOPED_TRACE(cat("HEDDLE_SEEDS=", seed, ", with the terms\n",
                      join(terms, "\n", [](const Term& term) { return term.text; })));
 
@@ -92,8 +121,8 @@ TEST_P(RandomCoordinates, WrapAroundAsWritten) {
       return hash;
     });
     try {
-      EXPECT_TRUE(
-          same_bits(built(in_tiles(y, lanes), {x, y}).run({Array(i32, {length})})[0], want));
+      EXPECT_TRUE(same_bits(
+          built(in_tiles(y, lanes, is_flat), {x, y}).run({Array(i32, {length})})[0], want));
     } catch (const Error& error) {
       ADD_FAILURE() << error.what();
     }

@@ -15,6 +15,8 @@ Stmt hide_equalities(const Stmt& s, const Kernel& k) {
     replace(value, [&](const Expr& e) {
       if (!e.type().is_int_or_uint() || e.type().is_bool() || k.variant.host().can_evaluate(e))
         return e;
+      // Each lane's bit of a mask is not the result of a clamp, wherever the mask came from.
+      if (as_call(e, Intrinsic::opaque) != nullptr && e.type().is_vector()) return e;
       const auto* load = e.as<Load>();
       const auto* var = e.as<Variable>();
       found = found || e.as<Min>() != nullptr || e.as<Max>() != nullptr ||

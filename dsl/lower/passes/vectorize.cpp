@@ -13,6 +13,8 @@
 namespace heddle::lower {
 namespace {
 
+constexpr int kMostLanesAsBits = 16;
+
 // Lane i holds base + i * step.
 struct Run {
   Expr base;
@@ -24,6 +26,7 @@ using MaybeRun = std::optional<Run>;
 struct Lanes {
   Run low, high;
   Expr cut, vector;
+  Expr bits = {};  // if `vector` is a condition that was worked out as one i32, a bit to a lane
 
   static Lanes of(const Run& run) { return {run, run, {}, {}}; }
   bool is_run() const { return !vector.defined() && !cut.defined(); }
@@ -171,7 +174,66 @@ class VectorLoop {
       if (const Expr hit = lane_that_equals(e, operands[0].low, operands[1].low); hit.defined())
         return {{}, {}, {}, hit};
     }
+    if (const Expr bits = as_bits(e, operands); bits.defined()) return of_bits(bits);
     return {{}, {}, {}, with_operands(e, same_width(operands))};
+  }
+
+  // A test of the column, in a vector that crosses rows, takes several instructions for each lane.
+  // As bits it takes a few for all of them, and so does each condition that joins it.
+  Expr as_bits(const Expr& e, const std::vector<Lanes>& operands) {
+    const auto has_bits = [](const Lanes& lanes) { return lanes.bits.defined(); };
+    const auto is_arbitrary = [&](const Lanes& lanes) {
+      return lanes.vector.defined() && !has_bits(lanes);
+    };
+    if (count_ > kMostLanesAsBits || std::any_of(operands.begin(), operands.end(), is_arbitrary))
+      return {};
+    const Lanes &a = operands.front(), &b = operands.back();
+    if (has_bits(a) || has_bits(b)) {
+      if (e.as<And>() != nullptr) return bits_of(a) & bits_of(b);
+      if (e.as<Or>() != nullptr) return bits_of(a) | bits_of(b);
+      return e.as<Not>() != nullptr ? ~a.bits : Expr();
+    }
+    if (operands.size() != 2 || a.is_run() == b.is_run() || a.low.base.type() != i32) return {};
+    const Expr low = compared(e, a.low, b.low);
+    const Expr high = low.defined() ? compared(e, a.high, b.high) : Expr();
+    return high.defined() ? spliced(a.is_run() ? b.cut : a.cut, low, high) : Expr();
+  }
+
+  // The bits of a comparison between lanes that count up and one value.
+  Expr compared(const Expr& e, const Run& a, const Run& b) {
+    if (a.step + b.step != 1 || a.step * b.step != 0) return {};
+    if (e.as<LT>() != nullptr || e.as<LE>() != nullptr) return bits_of(cut_in_two(e, a, b).value());
+    if (e.as<EQ>() == nullptr && e.as<NE>() == nullptr) return {};
+    const Expr gap = seal(a.step == 1 ? Sub::make(b.base, a.base) : Sub::make(a.base, b.base));
+    const Expr hit = bit_at(min(bits_as(u32, gap), make_const(u32, count_)));
+    return e.as<EQ>() != nullptr ? hit : ~hit;
+  }
+
+  static Expr bit_at(const Expr& lane) { return as(i32, make_one(u32) << lane); }
+
+  Expr spliced(const Expr& cut, const Expr& low, const Expr& high) {
+    const Expr before = named("before", bit_at(as(u32, max(min(cut, count_), 0))) - 1);
+    if (is_const(low) && is_const(high) && !equal(low, high))
+      return is_const_zero(high) ? before : ~before;
+    return (before & low) | (~before & high);
+  }
+
+  Expr bits_of(const Lanes& condition) {
+    if (condition.bits.defined()) return condition.bits;
+    const auto all = [](const Run& run) {
+      return is_const(run.base) ? Expr(is_const_one(run.base) ? -1 : 0) : select(run.base, -1, 0);
+    };
+    return condition.is_run() ? all(condition.low)
+                              : spliced(condition.cut, all(condition.low), all(condition.high));
+  }
+
+  // Unless each lane's bit is opaque, NVRTC shifts it into place before it tests it.
+  Lanes of_bits(const Expr& value) {
+    const Expr bits = named("bits", value);
+    std::vector<Expr> each(count_);
+    for (int lane = 0; lane < count_; ++lane) each[lane] = 1 << lane;
+    const Expr own = hidden(spread(bits, count_) & from_lanes(each));
+    return {{}, {}, {}, NE::make(own, make_zero(own.type())), bits};
   }
 
   bool needs_all_lanes(const Expr& e, const std::vector<Lanes>& operands) {

@@ -61,6 +61,12 @@ TEST(Cliffs, APadOfSymbolicSizesPrefetches) {
   EXPECT_THAT(first_variant(for_hopper(x, y)), HasSubstr("prefetch(x"));
 }
 
+TEST(Cliffs, AConstantPadTestsAVectorsColumnsAtOnce) {
+  const Tensor x = placeholder("x", {Size("n"), 256}, bf16);
+  EXPECT_THAT(first_variant(for_hopper(x, pad(x, {1, 1}))),
+              HasSubstr("& from_lanes(1, 2, 4, 8, 16, 32, 64, 128)) != 0"));
+}
+
 TEST(Cliffs, CroppedRowsMayBeWholeVectors) {
   const Tensor x = placeholder("x", {Size("n"), Size("d")}, bf16);
   const Module module = for_hopper(x, pad_backward(x, {1, 1}, PadMode::replicate));
