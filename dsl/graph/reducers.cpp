@@ -1,4 +1,5 @@
 // The built-in reducers.
+#include <heddle/math.h>
 #include <heddle/reduce.h>
 
 #include <cmath>
@@ -102,18 +103,15 @@ TupleReducer TupleReducer::mean_and_variance() {
   const auto identity = [](const std::vector<Type>& types) {
     return State(types.size(), heddle::cast(types[0], 0));
   };
-  // With the greater part as the base, an empty part changes nothing, and the order does not
-  // matter. Known counts fold through a select, but not through the GPU's min and max.
+  // All that depends on the counts alone is shared by a vector's lanes, or known when compiling.
   const auto combine = [](const State& a, const State& b) {
-    const Expr a_has_more = a[0] > b[0], a_is_base = a_has_more || (a[0] == b[0] && a[1] <= b[1]);
-    const Expr count = a[0] + b[0], fewer = Halide::select(a_has_more, b[0], a[0]),
-               more = Halide::select(a_has_more, a[0], b[0]);
-    const Expr base = Halide::select(a_is_base, a[1], b[1]);
-    const Expr gap = Halide::select(fewer == 0, 0, Halide::select(a_is_base, b[1], a[1]) - base);
-    const Expr step = gap * (fewer / Halide::select(count < 1, 1, count));
+    const Expr count = a[0] + b[0], gap = b[1] - a[1];
+    const Expr ratio = count.type() == f32 ? b[0] * Halide::fast_inverse(count) : b[0] / count;
+    // The ratio may be an ulp off, which must not change the mean of a part that stands alone.
+    const Expr step = gap * Halide::select(a[0] == 0, 1, ratio);
     // An infinite mean has no distance from another.
-    const Expr mean = Halide::select(Halide::is_finite(gap), base + step, a[1] + b[1]);
-    return State{count, mean, a[2] + b[2] + gap * step * more};
+    const Expr mean = a[1] + Halide::select(Halide::is_finite(gap), step, b[1]);
+    return State{count, mean, fma(gap, step * a[0], a[2] + b[2])};
   };
   const auto result = [](const State& s) {
     const Expr mean = Halide::select(s[0] > 0, s[1], NAN);

@@ -1,6 +1,7 @@
 // Threads combine their states with a butterfly of shuffles as far as their warp reaches, and then
-// read each other's results from shared memory. Every thread ends with the same result, and the
-// order of the additions depends on the block shape alone.
+// read each other's results from shared memory. Every thread ends with the result, though a reducer
+// that commutes only up to rounding may round it in a warp's lanes differently. The order of the
+// additions depends on the block shape alone.
 #include <algorithm>
 
 #include "dsl/graph/definitions.h"

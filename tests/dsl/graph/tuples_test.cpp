@@ -60,6 +60,31 @@ TEST_P(Tuples, AStateOf192BitsCrossesBlocks) {
   if (runs_kernels()) EXPECT_EQ(count_of(module.loops(), "kernel "), 2);
 }
 
+TEST_P(Tuples, EqualTermsHaveTheirValueAsTheMeanAndNoVariance) {
+  const Tensor x = placeholder("x", {2, Size("d")}, f32);
+  const std::vector<Tensor> both = reduce({x}, 1, TupleReducer::mean_and_variance());
+  const Module module = built(default_schedule(both), listed({x}, both));
+  for (const int64_t length : {1, 41, 1003, 70'001}) {
+    const Arrays got =
+        module.run({tabulate(f32, {2, length}, [](const Sizes& i) { return i[0] ? 3e38 : 0.1; })});
+    EXPECT_THAT(got[0].values(), ElementsAre(0.1F, 3e38F));
+    EXPECT_THAT(got[1].values(), ElementsAre(0, 0));
+  }
+}
+
+TEST_P(Tuples, AnOutlierThatComesFirstLeavesTheVarianceAccurate) {
+  constexpr int kLength = 1 << 18;
+  const Tensor x = placeholder("x", {Size("n"), kLength}, f32);
+  const std::vector<Tensor> both = reduce({x}, 1, TupleReducer::mean_and_variance());
+  const Array noise = random_values(f32, {kLength});
+  const Array values = tabulate(
+      f32, {1, kLength}, [&](const Sizes& i) { return i[1] == 0 ? 1e5 : 100 + noise.get(i[1]); });
+  const auto [mean, variance] = moments_of(values.values(), 0, kLength);
+  const Arrays got = built(default_schedule(both), listed({x}, both)).run({values});
+  EXPECT_NEAR(got[0].get(0), mean, 1e-6 * mean);
+  EXPECT_NEAR(got[1].get(0), variance, 1e-5 * variance);
+}
+
 TEST_P(Tuples, ARowsResultsStayInItsKernel) {
   const Tensor x = placeholder("x", {5, 520}, f32);
   const std::vector<Tensor> m = reduce({x}, 1, TupleReducer::mean_and_variance());
