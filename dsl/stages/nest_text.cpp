@@ -11,16 +11,18 @@ using namespace ir;
 
 namespace {
 
+const char* without_loops(const Stage& stage) {
+  return stage.is_hand_written()           ? "a hand-written Halide pipeline"
+         : stage.definition->is<Sort>()    ? "a radix sort"
+         : stage.definition->is<BinSums>() ? "sums in shared memory, a range of bins to each block"
+                                           : "computed as the next kernel takes it";
+}
+
 void print_nest(std::ostream& out, const StageGraph& graph, const Stage& stage,
                 std::string indent) {
   const Node& node = *stage.definition;
   if (!node.body.defined() || node.is_streamed()) {
-    out << indent << stage.name << "[...] = "
-        << (stage.is_hand_written() ? "a hand-written Halide pipeline"
-            : node.is<Sort>()       ? "a radix sort"
-            : node.is<BinSums>()    ? "sums in shared memory, a range of bins to each block"
-                                    : "computed as the next kernel takes it")
-        << "\n";
+    out << indent << stage.name << "[...] = " << without_loops(stage) << "\n";
     return;
   }
   for (const int id : stage.nest) {
@@ -89,7 +91,9 @@ std::string explanation(const std::vector<Specialization>& graphs) {
       if (!stage.has_kernel() || stage.definition->is_streamed()) continue;
       text += cat(graphs.size() > 1 ? "  " : "", "kernel ", stage.name);
       for (const Stage* guest : graph.guests_of(stage)) text += " + " + guest->name;
-      text += cat(": ", stage.reason.empty() ? "as it was scheduled" : stage.reason, "\n");
+      const char* given =
+          stage.definition->body.defined() ? "as it was scheduled" : without_loops(stage);
+      text += cat(": ", stage.reason.empty() ? given : stage.reason, "\n");
     }
   }
   return text;

@@ -21,6 +21,11 @@ TEST(Explain, AModuleKeepsTheReasonsOfItsSchedule) {
               HasSubstr("threads to a row, which is read once"));
 }
 
+TEST(Explain, SaysWhatAKernelWithoutLoopsDoes) {
+  const Grouping sorted = group_by(placeholder("index", {100'000}, i64), 1000);
+  EXPECT_THAT(default_schedule(sorted.tensors()).explain(), HasSubstr("_sort: a radix sort\n"));
+}
+
 TEST(DescribeCall, NamesTheGuardThatKeptALargeTensorFromWideLoads) {
   const Tensor x = placeholder("x", {Size("n")}, f32), y = x + x;
   const Module module = build(default_schedule(y), {x, y}, Target::sim());
