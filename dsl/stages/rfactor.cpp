@@ -52,7 +52,9 @@ Factored rfactor(const Stage& stage, int loop) {
       if (!stage.loops[r->whole].reduces) continue;
       if (r->is_split) {
         const Expr start = value[r->outer] * factor;
-        value[r->whole] = start + value[r->inner];
+        // The remainder changes no term, but shows that a part that was cut again does not carry.
+        const bool is_cut = is_const(factor) && !std::count(leaves.begin(), leaves.end(), r->inner);
+        value[r->whole] = start + (is_cut ? value[r->inner] % factor : value[r->inner]);
         // The last piece may end past 2^31.
         if (constant_value(extent % wide(factor)) != 0)
           is_term = both(is_term, value[r->inner] < folded(cast(type, extent)) - start);

@@ -42,8 +42,10 @@ class ElementMapper : StageReads {
         return cat("a strip along axis ", strip->axis,
                    " to each thread, as neighbours there share loads or arithmetic");
       }
-      if (strip && y.rank() > 2 && strip->axis == y.layout()[y.rank() - 2]) {
-        const int64_t plane = known_value(y.size(strip->axis) * y.size(axis)).value_or(0);
+      const int rows = y.rank() > 2 ? y.layout()[y.rank() - 2] : -1;
+      if (rows >= 0 && ((strip && strip->axis == rows) ||
+                        (whole * 2 < wide && values_of_planes(y, rows, axis) > 2))) {
+        const int64_t plane = known_value(y.size(rows) * y.size(axis)).value_or(0);
         const int in_plane = lanes_dividing(plane, wide);
         if (plane >= kLargePlane && in_plane * 2 >= wide) {
           map_planes(s_, y, in_plane);
@@ -70,6 +72,18 @@ class ElementMapper : StageReads {
   }
 
  private:
+  // A flat loop's vectors cross the ends of odd rows, so each would load these twice.
+  int values_of_planes(const Tensor& y, int rows, int columns) const {
+    const AccessPattern reads = pattern(y);
+    std::set<std::string> tensors;
+    for (const Access& read : reads.accesses()) {
+      if (read.tensor.rank() > 0 && !reads.moves_with(read, rows) &&
+          !reads.moves_with(read, columns))
+        tensors.insert(graph::id_of(read.tensor));
+    }
+    return static_cast<int>(tensors.size());
+  }
+
   // How many loads of its streams a vector of results takes, if each is of one whole vector.
   int whole_vectors_of(const Tensor& y, int axis) const {
     const AccessPattern reads = pattern(y);

@@ -26,8 +26,8 @@ constexpr int64_t kLeastTermsPerBlock = 8192, kLeastTermsPerColumn = 256;
 // In operations for each element or term.
 constexpr int kHeavyStep = 16;
 constexpr int kNarrowColumns = 32, kVectorsOfColumns = 1024, kLongRow = 4096;
-// In values of a reducer's state, and in those of all a thread's lanes.
-constexpr int kWideState = 4, kMostRegistersOfState = 40;
+// In values of a reducer's state, for all a thread's lanes.
+constexpr int kMostRegistersOfState = 40;
 // Clusters of so many rows fill the GPU.
 constexpr int kEnoughLongRows = 16;
 // With so many scans, or such short ones, each thread takes its own.
@@ -212,7 +212,7 @@ class Mapper : schedules::StageReads {
     for (const Tensor& stored : with_guests(y))
       balance += stored.rank() > row_axes ? stored.type().bytes() : 0;
     rows.stores_as_much = balance >= 0;
-    rows.has_wide_state = is_reduction(stage(y)) && values_in_state(y) >= kWideState;
+    rows.values_in_state = is_reduction(stage(y)) ? values_in_state(y) : 0;
     const graph::Node& node = *stage(y).definition;
     const auto is_of_lanes = [&](const Expr& e) { return graph::depends_on(e, node.axes.back()); };
     rows.is_heavy =
@@ -317,7 +317,7 @@ class Mapper : schedules::StageReads {
         state_bytes = std::max(state_bytes, value.type().bytes());
       operations = std::max(operations, operations_where(ir::bundle_of(fold.next), is_float));
     }
-    const bool is_wide = is_along_rows && known_value(node.domain[axis] < 16) != 1;
+    const bool is_wide = is_along_rows && known_value(node.domain[axis] < 8) != 1;
     const int bytes = operations > kHeavyStep ? 64 : state_bytes <= 2 && is_wide ? 256 : 128;
     schedules::map_folds(
         s_, y,

@@ -15,7 +15,7 @@ constexpr int kRounds = 4, kMostRounds = 8;
 constexpr int kMostThreads = 512, kMostThreadsWithoutClusters = 1024, kMostClusterBlocks = 8;
 constexpr int kVectorsInABlock = kMostThreads * kRounds;
 constexpr int kVectorsInTheShortestClass = 4;
-constexpr int kFewRows = 512;
+constexpr int kFewRows = 512, kWideState = 4;
 static_assert(kMostRowVectors == kMostClusterBlocks * kMostThreads * kMostRounds);
 
 struct Spread {
@@ -79,7 +79,8 @@ Spread spread_for(Schedule& s, const Rows& rows, const Expr& count, int block_th
   const bool is_known = known_value(longest) && !is_odd;
   const bool takes_most =
       !stores_rows || (rows.is_heavy && is_known && sizes.when(count > kFewRows));
-  const bool takes_few = rows.streams.size() > 1 && (stores_rows || !rows.has_wide_state);
+  const bool takes_few =
+      rows.streams.size() > 1 && (stores_rows || rows.values_in_state < kWideState);
   int rounds = s.knob("vectors", takes_few    ? std::vector{2, 1, 4, 8}
                                  : takes_most ? std::vector{8, 1, 2, 4}
                                  : is_known   ? std::vector{2, 1, 4, 8}
@@ -101,9 +102,10 @@ Spread spread_for(Schedule& s, const Rows& rows, const Expr& count, int block_th
     const auto most = bound_from(2 * kVectorsInABlock * lanes, kMostRowVectors * lanes);
     const int64_t vectors = most ? ceil_div(*most, lanes) : kMostRowVectors;
     // A thread's time goes to meeting the others, so it takes more. It takes twice that if it then
-    // has one other block to meet, or none.
+    // has one other block to meet, or none, or if it meets them with a state of several values.
     rounds = rows.streams.size() > 1 ? kRounds : kMostRounds;
-    if (vectors <= int64_t{4} * block_threads * rounds) rounds *= 2;
+    const bool meets_slowly = rows.values_in_state > 2 && rows.reductions.empty();
+    if (meets_slowly || vectors <= int64_t{4} * block_threads * rounds) rounds *= 2;
     const bool takes_a_block = stores_rows && vectors <= int64_t{kMostThreads} * rounds;
     spread.blocks =
         takes_a_block

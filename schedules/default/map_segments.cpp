@@ -30,9 +30,9 @@ int fold_lanes(Schedule& s, Stage& stage, int lanes, int bytes, bool shares_piec
   return lanes_dividing(known_value(stage.extent(stage.loops().back())), lanes * vectors);
 }
 
-int fold_threads(Schedule& s, bool shares_pieces) {
-  return s.knob("fold_threads", shares_pieces ? std::vector{256, 32, 64, 128, 512}
-                                              : std::vector{128, 32, 64, 256, 512});
+int fold_threads(Schedule& s, bool wants_large_blocks) {
+  return s.knob("fold_threads", wants_large_blocks ? std::vector{256, 32, 64, 128, 512}
+                                                   : std::vector{128, 32, 64, 256, 512});
 }
 
 // The data may leave most groups empty. Starting a block for each would cost more than they do.
@@ -69,7 +69,10 @@ void map_folds(Schedule& s, const Tensor& y, const Folds& folds) {
     inner.insert(inner.begin(), loops.begin(), loops.end());
     stage.reorder(inner);
   }
-  const auto [tiles, thread] = stage.split(stage.fuse(loops), fold_threads(s, folds.shares_pieces));
+  // Where each thread has one value to find, small blocks end as fast as the GPU starts them.
+  const bool ends_soon = lanes == 1 && !folds.may_be_idle && !has_few_threads(stage, 1);
+  const auto [tiles, thread] =
+      stage.split(stage.fuse(loops), fold_threads(s, folds.shares_pieces || ends_soon));
   stage.bind(thread, thread_x);
   bind_blocks(s, stage, tiles, folds.may_be_idle);
 }

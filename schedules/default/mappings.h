@@ -57,7 +57,7 @@ struct Rows {
   bool is_heavy = false;          // in arithmetic, which may then limit it
   bool stores_as_much = false;    // as it loads. Else it needs no prefetch to keep memory busy
   bool are_very_long = false;     // an earlier size class has taken all that could be held
-  bool has_wide_state = false;    // so that combining the threads' is much of the work
+  int values_in_state = 0;        // of the root, if it is a reduction
 };
 /// The most vectors of a row that stay in registers.
 constexpr int kMostRowVectors = 32'768;

@@ -39,6 +39,36 @@ Expr fold_fused(const Expr& root) {
   });
 }
 
+// A sum as the number of whole rows among its terms, and the other terms.
+std::pair<Expr, Expr> with_rows_apart(const Expr& sum, int64_t row) {
+  const auto plus = [](const Expr& a, const Expr& b) {
+    return !a.defined() ? b : b.defined() ? Add::make(a, b) : a;
+  };
+  if (const auto* both = sum.as<Add>()) {
+    const auto first = with_rows_apart(both->a, row), second = with_rows_apart(both->b, row);
+    return {plus(first.first, second.first), plus(first.second, second.second)};
+  }
+  const auto* term = sum.as<Mul>();
+  const int64_t factor = term != nullptr ? constant_value(term->b).value_or(0) : 0;
+  if (factor == 0 || factor % row != 0) return {Expr(), sum};
+  return {Mul::make(term->a, make_const(sum.type(), factor / row)), Expr()};
+}
+
+// A reshape adds its coordinates up and divides them again. Halide undoes that in short sums only.
+Expr with_rows_divided(const Expr& root) {
+  return rewrite(root, [](const Expr& e) {
+    if ((e.as<Div>() == nullptr && e.as<Mod>() == nullptr) || !e.type().is_int() ||
+        e.type().bits() < 32)
+      return Expr();
+    const std::vector<Expr> v = operands_of(e);
+    const int64_t row = constant_value(v[1]).value_or(0);
+    if (row <= 1) return Expr();
+    const auto [rows, rest] = with_rows_apart(v[0], row);
+    if (!rows.defined() || !rest.defined()) return Expr();
+    return e.as<Div>() != nullptr ? Add::make(rows, Div::make(rest, v[1])) : Mod::make(rest, v[1]);
+  });
+}
+
 Expr as_type(Type type, const Expr& size) {
   const auto* widening = size.as<Cast>();
   if (widening != nullptr && widening->value.type() == type) return widening->value;
@@ -249,12 +279,13 @@ Expr Coordinates::bind(const Expr& e) const {
     if (axis == axes.end()) return Expr();
     return in_offset ? axis->second->exact : cast(i32, axis->second->value);
   });
-  return replace(fold_fused(bound), [&](const Expr& node) {
+  const Expr whole = replace(fold_fused(bound), [&](const Expr& node) {
     for (const Position& position : positions_) {
       if (node.same_as(position.exact)) return cast(offset_type_, position.value);
     }
     return Expr();
   });
+  return stage_.definition->is<Reduction>() ? with_rows_divided(whole) : whole;
 }
 
 Expr Coordinates::conjunction(const std::set<size_t>& guards) const {

@@ -28,6 +28,43 @@ TEST_P(Mappings, APlaneOfOddRowsSharesItsChannelsValues) {
   EXPECT_TRUE(same_values(built({x, w, y}).run({input, Array::of(f32, {3}, {1, 4, 16})})[0], want));
 }
 
+TEST_P(Mappings, SoDoesOneWithSeveralPlainValues) {
+  const Tensor x = placeholder("x", {Size("n"), 2, 94, 90}, bf16);
+  const auto of_channels = [](const char* name) { return placeholder(name, {2, 1, 1}, f32); };
+  const Tensor mean = of_channels("mean"), w = of_channels("w"), bias = of_channels("bias");
+  const Tensor y = ((x - mean) * w + bias).to(bf16);
+  EXPECT_THAT(default_schedule(y).explain(), HasSubstr("a part of one plane"));
+  const Array input = eighths(bf16, {2, 2, 94, 90});
+  const Array want = tabulate(bf16, input.shape(), [&](const Sizes& i) {
+    const double value = input.get(((i[0] * 2 + i[1]) * 94 + i[2]) * 90 + i[3]);
+    return i[1] == 0 ? (value - 1) * 2 + 5 : (value - 3) * 4 + 7;
+  });
+  const auto pair = [](double a, double b) { return Array::of(f32, {2, 1, 1}, {a, b}); };
+  EXPECT_TRUE(same_values(
+      built({x, mean, w, bias, y}).run({input, pair(1, 3), pair(2, 4), pair(5, 7)})[0], want));
+}
+
+TEST_P(Mappings, GroupsOfChannelsThatLieLastAreLoadedAsVectors) {
+  const auto element = [](const Sizes& i) {
+    return (i[0] + 3 * i[1] + 5 * i[2] + i[3] * i[3]) % 11;
+  };
+  for (const int side : {8, 30, 32}) {
+    const Array want = tabulate(f32, {2, 32}, [&](const Sizes& i) {
+      int64_t total = 0;
+      for (int k = 0; k < 4 * side * side; ++k)
+        total += element({i[0], 4 * i[1] + k / side / side, k / side % side, k % side});
+      return total;
+    });
+    for (const Expr& n : {Expr(2), Expr(Size("n"))}) {
+      const Tensor x = placeholder("x", {n, 128, side, side}, bf16, {0, 2, 3, 1});
+      const Module module = built({x, x.to(f32).reshape({n, 32, -1}).sum(2)});
+      EXPECT_THAT(first_variant(module), HasSubstr("load<4, 4>(x"));
+      EXPECT_TRUE(
+          same_values(module.run({tabulate(bf16, {2, 128, side, side}, element)})[0], want));
+    }
+  }
+}
+
 TEST_P(Mappings, LongOddRowsWithValuesOfTheirOwnGoInParts) {
   const Size n("n");
   for (const Expr& width : {Expr(4099), Expr(Size("d"))}) {
