@@ -70,7 +70,9 @@ Sealer::Solving Sealer::Solving::beside(const Solving& other) const {
           slope + other.slope,
           std::max(stretch, other.stretch),
           std::max(loop_divisors, other.loop_divisors),
-          std::max(coefficient, other.coefficient)};
+          std::max(coefficient, other.coefficient),
+          std::max(waiting_coefficient, other.waiting_coefficient),
+          waiting_dividends.or_else(other.waiting_dividends)};
 }
 
 double Sealer::Solving::stretch_of(const Solving& other) const {
@@ -84,12 +86,14 @@ Sealer::Reach Sealer::Reach::operator+(const Reach& other) const {
             std::max(divisors, other.divisors),
             dividends.or_else(other.dividends),
             solving.beside(other.solving)};
-  if ((solving.axes & other.solving.axes) == 0 || sum.below.is_zero()) return sum;
+  if ((solving.axes & other.solving.axes) == 0) return sum;
+  const bool waits = sum.below.is_zero();
+  double& coefficient = waits ? sum.solving.waiting_coefficient : sum.solving.coefficient;
+  Magnitude& multiplied = waits ? sum.solving.waiting_dividends : sum.dividends;
   for (const auto& [first, second] : {std::pair{this, &other}, {&other, this}}) {
     const double stretch = first->solving.stretch_of(second->solving);
-    sum.solving.coefficient =
-        std::max(sum.solving.coefficient, first->solving.slope + second->solving.slope * stretch);
-    if (stretch > 1) sum.dividends = sum.dividends + second->above.or_else(second->below) * stretch;
+    coefficient = std::max(coefficient, first->solving.slope + second->solving.slope * stretch);
+    if (stretch > 1) multiplied = multiplied + second->above.or_else(second->below) * stretch;
   }
   return sum;
 }
@@ -108,6 +112,8 @@ Sealer::Reach Sealer::Reach::operator*(const Reach& other) const {
     const double factor = std::max(constant_size(solving.axes == 0 ? *this : other), 1.0);
     product.slope *= factor;
     product.coefficient *= factor;
+    product.waiting_coefficient *= factor;
+    product.waiting_dividends = product.waiting_dividends * factor;
     product.stretch /= factor;
   }
   return {above * other.above + below * other.below,
@@ -334,10 +340,14 @@ std::optional<Sealer::Reach> Sealer::reach_of_division(const Expr& e, const Reac
 
 bool Sealer::fits(const Reach& reach, Type type, Use use) {
   const double limit = type.bits() == 32 ? INT32_MAX : 0x1p62 + 0x1p61;
-  if (reach.solving.coefficient > limit) return false;
+  const Solving& solving = reach.solving;
+  const bool is_solved = !reach.below.is_zero();
+  if (std::max(solving.coefficient, is_solved ? solving.waiting_coefficient : 0) > limit)
+    return false;
+  const Magnitude dividends = reach.dividends + (is_solved ? solving.waiting_dividends : 0);
   std::vector<Magnitude> to_guard;
   for (const Magnitude& part :
-       {reach.above, reach.below, reach.dividends + reach.constants * reach.divisors}) {
+       {reach.above, reach.below, dividends + reach.constants * reach.divisors}) {
     const Magnitude size = part + kHeadroom;
     if (size.most() <= limit) continue;
     // No guard helps here, since Halide would add up the coefficients.

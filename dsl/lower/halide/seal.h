@@ -42,6 +42,9 @@ class Sealer {
     double stretch = 1;                   // that d, over any constant factor of the quotient
     double loop_divisors = 1;             // by which the axes themselves come from fused loops
     double coefficient = 0;               // the greatest that solving makes
+    // Those of a sum whose terms all add, which is solved once something runs against it.
+    double waiting_coefficient = 0;
+    Magnitude waiting_dividends = {};
 
     Solving beside(const Solving& other) const;
     /// What the terms of `other` are multiplied by when they are added to these.

@@ -131,8 +131,10 @@ TEST_P(Exactly, TheCoefficientsOfACoordinateWrapAround) {
 
 TEST_P(Exactly, AQuotientRunsAgainstItsOwnCoordinate) {
   const auto forms = [](const auto& i) {
-    return std::vector{i * -31 + i / 1'000'003, i / 1'000'003 * 3 - i * 6, i / 10'000'019 - i / 3,
-                       (i + 5) / 1'000'003 - i, i * -31 + i / INT32_MAX};
+    return std::vector{i * -31 + i / 1'000'003,      i / 1'000'003 * 3 - i * 6,
+                       i / 10'000'019 - i / 3,       (i + 5) / 1'000'003 - i,
+                       i * -31 + i / INT32_MAX,      i - (i / 2665 + i * 602'248),
+                       i - (i / 1'000'003 + i * 31), (i / 1'000'003 + i * 31) * -1};
   };
   const Tensor x = placeholder("x", {Size("n")}, i32);
   for (size_t form = 0; form < forms(0).size(); ++form) {
@@ -141,6 +143,17 @@ TEST_P(Exactly, AQuotientRunsAgainstItsOwnCoordinate) {
     if (form % 2 == 1) schedule[y].bind(schedule[y].axis(0), block_x);
     const Array want = tabulate(i32, {3000}, [&](const Sizes& i) { return forms(i[0])[form]; });
     EXPECT_TRUE(same_values(built(schedule, {x, y}).run({Array(i32, {3000})})[0], want)) << form;
+  }
+}
+
+TEST_P(Exactly, ACoordinateIsComparedWithASumOfItsQuotient) {
+  const Tensor x = placeholder("x", {3000}, i32);
+  for (const auto& [divisor, factor] : {std::pair{2665, 602'248}, {1'000'003, 31}}) {
+    const Tensor y = compute("y", x.shape(), [&, d = divisor, k = factor](const Expr& i) {
+      return cast(i32, i * 2 < i / d + i * k);
+    });
+    const Array want = tabulate(i32, {3000}, [](const Sizes& i) { return i[0] > 0 ? 1 : 0; });
+    EXPECT_TRUE(same_values(built({x, y}).run({Array(i32, {3000})})[0], want)) << divisor;
   }
 }
 
