@@ -30,7 +30,7 @@ if(NOT HEDDLE_RUNTIME_ONLY)
   install(DIRECTORY dsl/include/ schedules/include/ notebook/include/ cli/include/ DESTINATION include)
   install(FILES ${HEDDLE_HALIDE_INCLUDE_DIR}/Halide.h DESTINATION ${third_party})
   install(DIRECTORY docs/ DESTINATION ${documents} PATTERN site EXCLUDE)
-  heddle_install_licences(compiler ${documents}/licences xxhash cli11 nlohmann_json)
+  heddle_install_licences(compiler ${documents}/licences xxhash cli11 nlohmann_json notices)
 
   set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME third_party)
   cmake_path(GET HEDDLE_NVRTC PARENT_PATH nvrtc_folder)
@@ -39,7 +39,7 @@ if(NOT HEDDLE_RUNTIME_ONLY)
     install(CODE "file(INSTALL \"${library}\" DESTINATION \"\${CMAKE_INSTALL_PREFIX}/lib/heddle\"
                        TYPE PROGRAM FOLLOW_SYMLINK_CHAIN)")
   endforeach()
-  heddle_install_licences(third_party ${documents}/licences halide llvm nvrtc)
+  heddle_install_licences(third_party ${documents}/licences halide llvm cuda)
 endif()
 
 if(PROJECT_IS_TOP_LEVEL)

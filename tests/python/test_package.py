@@ -160,9 +160,9 @@ class Runtime(Installed):
     @unittest.skipIf("HEDDLE_PREFIX" in os.environ, "the kit holds no NVRTC")
     def test_it_has_the_licence_of_all_that_it_holds(self):
         texts = {path.stem: path.read_text() for path in PREFIX.glob("share/doc/heddle/licences/*")}
-        held = "cli11", "dlpack", "halide", "llvm", "nlohmann_json", "nvrtc", "xxhash"
+        held = "cli11", "cuda", "dlpack", "halide", "llvm", "nlohmann_json", "notices", "xxhash"
         self.assertEqual(sorted(texts), [*held])
-        for name, owner in ("halide", "Halide"), ("llvm", "LLVM"), ("nvrtc", "NVIDIA"):
+        for name, owner in ("halide", "Halide"), ("llvm", "LLVM"), ("cuda", "libdevice"):
             self.assertIn(owner, texts[name])
 
     def test_the_shared_library_is_small_and_exports_only_the_c_abi(self):

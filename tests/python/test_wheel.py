@@ -63,6 +63,6 @@ class Wheel(InFolder):
 
         names = zipfile.ZipFile(wheel).namelist()
         licences = {name.rpartition("/")[2] for name in names if "/licenses/" in name}
-        held = "cli11", "dlpack", "halide", "llvm", "nlohmann_json", "xxhash"
+        held = "cli11", "cuda", "dlpack", "halide", "llvm", "nlohmann_json", "notices", "xxhash"
         self.assertEqual(licences, {f"{name}.txt" for name in held})
         self.assertLessEqual({"heddle/py.typed", "heddle/_compiler.pyi"}, set(names))
