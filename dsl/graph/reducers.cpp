@@ -106,12 +106,13 @@ TupleReducer TupleReducer::mean_and_variance() {
   // All that depends on the counts alone is shared by a vector's lanes, or known when compiling.
   const auto combine = [](const State& a, const State& b) {
     const Expr count = a[0] + b[0], gap = b[1] - a[1];
-    const Expr ratio = count.type() == f32 ? b[0] * Halide::fast_inverse(count) : b[0] / count;
-    // The ratio may be an ulp off, which must not change the mean of a part that stands alone.
-    const Expr step = gap * Halide::select(a[0] == 0, 1, ratio);
-    // An infinite mean has no distance from another.
-    const Expr mean = a[1] + Halide::select(Halide::is_finite(gap), step, b[1]);
-    return State{count, mean, fma(gap, step * a[0], a[2] + b[2])};
+    const Expr inverse = count.type() == f32 ? Halide::fast_inverse(count) : 1 / count;
+    // The inverse may be an ulp off, which must not change the mean of a part that stands alone.
+    const Expr of_a = Halide::select(a[0] == 0, 0, a[0] * inverse);
+    const Expr of_b = Halide::select(a[0] == 0, 1, b[0] * inverse);
+    const Expr mean =
+        Halide::select(Halide::is_finite(gap), fma(gap, of_b, a[1]), fma(b[1], of_b, a[1] * of_a));
+    return State{count, mean, fma(gap, gap * (of_a * b[0]), a[2] + b[2])};
   };
   const auto result = [](const State& s) {
     const Expr mean = Halide::select(s[0] > 0, s[1], NAN);

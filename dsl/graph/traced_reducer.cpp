@@ -4,6 +4,7 @@
 
 #include "dsl/ir/messages.h"
 #include "dsl/ir/narrow_floats.h"
+#include "dsl/ir/sealed.h"
 
 namespace heddle::graph {
 
@@ -48,6 +49,19 @@ void add_values(const char* name, const State& state, Substitution& values) {
 // At once, so that the values go on sharing their parts.
 State each_with(const State& state, const Substitution& values) {
   return operands_of(with_values(bundle_of(state), values));
+}
+
+// With the operands of each operation that commutes in one order.
+Expr in_sorted_order(const Expr& root) {
+  return rewrite(root, [](const Expr& e) {
+    const Expr operation = opened(e);
+    const std::vector<Expr> v = operands_of(operation);
+    const bool commutes = operation.as<Add>() || operation.as<Mul>() || operation.as<Min>() ||
+                          operation.as<Max>() || operation.as<And>() || operation.as<Or>() ||
+                          operation.as<EQ>() || operation.as<NE>();
+    if (!commutes) return Expr();
+    return graph_less_than(v[1], v[0]) ? with_operands(operation, {v[1], v[0]}) : operation;
+  });
 }
 
 }  // namespace
@@ -110,6 +124,14 @@ Values TracedReducer::results(const State& state) const {
 
 const char* TracedReducer::name() const {
   return tag_ == Tag::custom ? "custom" : kBuiltIns[static_cast<size_t>(tag_)].name;
+}
+
+bool TracedReducer::is_symmetric() const {
+  if (tag_ != Tag::custom) return true;
+  const std::vector<Type> types = types_of(identity_);
+  const State a = variables_of(types, "one"), b = variables_of(types, "other");
+  return graph_equal(in_sorted_order(bundle_of(combine(a, b))),
+                     in_sorted_order(bundle_of(combine(b, a))));
 }
 
 bool TracedReducer::takes_positions() const {

@@ -27,6 +27,8 @@ class TracedReducer {
   Tag tag() const { return tag_; }
   const char* name() const;
   bool is_commutative() const { return is_commutative_; }
+  /// Whether it plainly gives the same bits in either order, and not only the same up to rounding.
+  bool is_symmetric() const;
   bool takes_positions() const;
 
   /// What `enter` evaluates, and what the other three do, in terms of variables of its own.

@@ -1,7 +1,6 @@
 // Threads combine their states with a butterfly of shuffles as far as their warp reaches, and then
-// read each other's results from shared memory. Every thread ends with the result, though a reducer
-// that commutes only up to rounding may round it in a warp's lanes differently. The order of the
-// additions depends on the block shape alone.
+// read each other's results from shared memory. Every thread ends with the same result, and the
+// order of the additions depends on the block shape alone.
 #include <algorithm>
 
 #include "dsl/graph/definitions.h"
@@ -76,6 +75,10 @@ class Expansion {
       if (warps.size > 1) {
         state = combine_all(gathered(state, {lanes, warps}, all_of(warps)),
                             [&](const State& a, const State& b) { return combined(a, b); });
+      } else if (lanes.size > 1 && !reducer_.is_symmetric()) {
+        // Each lane has taken its own state first, and so may have rounded otherwise.
+        const int stride = static_cast<int>(lanes.stride);
+        state = shuffled(state, thread_ - k_.block.position_in(lanes) * stride, lanes);
       }
     }
     return results_of(collective_.spans_cluster ? across_cluster(state) : state);

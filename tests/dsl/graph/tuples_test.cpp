@@ -72,6 +72,34 @@ TEST_P(Tuples, EqualTermsHaveTheirValueAsTheMeanAndNoVariance) {
   }
 }
 
+TEST_P(Tuples, TheMeanIsRightWhereTermsAreTooFarApartToSubtract) {
+  const Tensor x = placeholder("x", {7}, f32);
+  const Tensor mean = reduce({x}, 0, TupleReducer::mean_and_variance())[0];
+  const Array values = tabulate(f32, {7}, [](const Sizes& i) { return i[0] < 3 ? 3e38 : -3e38; });
+  EXPECT_NEAR(built({x, mean}).run({values})[0].get(0), -3e38 / 7, 1e32);
+}
+
+TEST_P(Tuples, AllOfARowSeesOneResultThoughItsReducerRoundsByTheOrder) {
+  TupleReducer own;  // a count and a mean
+  own.enter = [](const Values& terms, const Expr&) { return Values{1.0F, terms[0]}; };
+  own.identity = [](const std::vector<Type>&) { return Values{0.0F, 0.0F}; };
+  own.combine = [](const Values& a, const Values& b) {
+    return Values{a[0] + b[0], a[1] + (b[1] - a[1]) * (b[0] / max(a[0] + b[0], 1.0F))};
+  };
+  for (const int width : {40, 256}) {
+    const Tensor x = placeholder("x", {64, width}, f32);
+    for (const Tensor& mean :
+         {reduce({x}, 1, own)[1], reduce({x}, 1, TupleReducer::mean_and_variance())[0]}) {
+      const Tensor y = compute(
+          "y", x.shape(), [&](Expr i, Expr j) { return select(x(i, j) < 1e9F, mean(i), 0.0F); });
+      const Array got = built({x, y}).run({random_values(f32, {64, width})})[0];
+      const Array firsts =
+          tabulate(f32, {64, width}, [&](const Sizes& i) { return got.get(i[0] * width); });
+      EXPECT_TRUE(same_bits(got, firsts));
+    }
+  }
+}
+
 TEST_P(Tuples, AnOutlierThatComesFirstLeavesTheVarianceAccurate) {
   constexpr int kLength = 1 << 18;
   const Tensor x = placeholder("x", {Size("n"), kLength}, f32);
