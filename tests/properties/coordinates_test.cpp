@@ -30,15 +30,17 @@ Term literal(int value) {
           [=](const Sizes&) { return value; }};
 }
 
-Term random_term(Dice& dice, int depth) {
+// Most of its leaves are the `usual` axis, since it takes two of one axis to run against each
+// other.
+Term random_term(Dice& dice, int depth, int usual) {
   if (depth == 0) {
-    const int axis = dice.one_in(5) ? 0 : 1;
+    const int axis = dice.one_in(5) ? 1 - usual : usual;
     return {cat("i", axis), [=](const Index& i) { return i[axis]; },
             [=](const Sizes& i) { return static_cast<int32_t>(i[axis]); }};
   }
-  const Term a = random_term(dice, dice.one_in(4) ? 0 : depth - 1);
+  const Term a = random_term(dice, dice.one_in(4) ? 0 : depth - 1, usual);
   const auto size = static_cast<int>(std::exp2(dice.between(0, 3099) / 100.0));
-  const auto other = [&] { return random_term(dice, depth - 1); };
+  const auto other = [&] { return random_term(dice, depth - 1, usual); };
   const auto over = [](int64_t x, int64_t y) { return x / y - (x % y < 0 ? 1 : 0); };
   const auto least = [](const auto& x, const auto& y) { return min(x, y); };
   const auto below = [](const Expr& x, const Expr& y) { return cast(i32, x < y); };
@@ -62,8 +64,8 @@ Term random_condition(Dice& dice, int depth, int length) {
     const int shift = dice.one_in(4) ? dice.pick<int>({INT32_MIN, -(1 << 30), INT32_MAX - length})
                                      : dice.between(-3, 3);
     const int place = dice.one_in(2) ? dice.between(0, 3) : dice.between(0, length);
-    Term a = joined("add", random_term(dice, 0), literal(shift), std::plus(), std::plus());
-    Term b = dice.one_in(4) ? random_term(dice, 1) : literal(shift + place);
+    Term a = joined("add", random_term(dice, 0, 1), literal(shift), std::plus(), std::plus());
+    Term b = dice.one_in(4) ? random_term(dice, 1, 1) : literal(shift + place);
     if (dice.one_in(2)) std::swap(a, b);
     switch (dice.between(0, 3)) {
       case 0: return joined("less", a, b, std::less(), std::less());
@@ -104,7 +106,10 @@ TEST_P(RandomCoordinates, WrapAroundAsWritten) {
     const int lanes = dice.pick<int>({0, 1, 4, 8, 16});
     const bool is_flat = !dice.one_in(3);
     std::vector<Term> terms(16);
-    for (Term& term : terms) term = random_term(dice, dice.between(2, 4));
+    for (Term& term : terms) {
+      const int usual = dice.between(0, 1);
+      term = random_term(dice, dice.between(2, 4), usual);
+    }
     for (int i = 0; i < 8; ++i) terms.push_back(random_condition(dice, dice.between(0, 2), length));
     SCOPED_TRACE(cat("HEDDLE_SEEDS=", seed, ", with the terms\n",
                      join(terms, "\n", [](const Term& term) { return term.text; })));

@@ -76,7 +76,7 @@ Sealer::Solving Sealer::Solving::beside(const Solving& other) const {
 }
 
 double Sealer::Solving::stretch_of(const Solving& other) const {
-  return (divided_axes & other.axes) != 0 && stretch > 1 ? stretch * loop_divisors : 1;
+  return (divided_axes & other.axes) != 0 ? std::max(stretch, 1.0) * loop_divisors : 1;
 }
 
 Sealer::Reach Sealer::Reach::operator+(const Reach& other) const {
@@ -139,12 +139,14 @@ Sealer::Sealer(Variant& variant, const Stage& stage) : variant_(&variant) {
     of_root = std::max(of_root, divisors_of(root, static_cast<int>(axis)));
   for (int axis = 0; axis < static_cast<int>(node.axes.size()); ++axis) {
     const double divisors = divisors_of(stage, axis) * (stage.loops[axis].reduces ? 1 : of_root);
+    // The row of a fused loop is a quotient, though no division was written.
+    const uint32_t bit = 1U << axis, if_divided = divisors > 1 ? bit : 0;
     axes_[node.axes[axis].name()] = {bound_on(node.domain[axis]),
                                      0,
                                      0,
                                      divisors,
                                      divisors > 1 ? static_cast<double>(kNarrowLimit) : 0,
-                                     {1U << axis, 0, step_of(stage, axis), 1, divisors}};
+                                     {bit, if_divided, step_of(stage, axis), 1, divisors}};
   }
 }
 

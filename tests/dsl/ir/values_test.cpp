@@ -157,6 +157,19 @@ TEST_P(Exactly, ACoordinateIsComparedWithASumOfItsQuotient) {
   }
 }
 
+TEST_P(Exactly, TheRowOfAFlatLoopRunsAgainstItself) {
+  const Tensor x = placeholder("x", {3000}, i32);
+  for (const int factor : {500'000, 377'506'980}) {
+    const Tensor y = compute("y", {5, 3000}, [&](const Expr& i, const Expr&) {
+      return cast(i32, i < i * factor) + (i - max(i * factor, 7));
+    });
+    const Array want = tabulate(i32, {5, 3000}, [&](const Sizes& i) {
+      return (i[0] > 0 ? 1 : 0) + i[0] - std::max<int64_t>(i[0] * factor, 7);
+    });
+    EXPECT_TRUE(same_values(built({x, y}).run({Array(i32, {3000})})[0], want)) << factor;
+  }
+}
+
 TEST_P(Exactly, ASteepTermRunsAgainstAnotherOfItsCoordinate) {
   for (const Expr& n : {Expr(Size("n")), Expr(3)}) {
     const Tensor x = placeholder("x", {n}, i32);
