@@ -1,4 +1,4 @@
-// Hides from the back end two things in vector accesses that it gets wrong.
+// Hides from the back end what it gets wrong in vectors once it knows their values.
 #include "dsl/lower/cpu/cpu.h"
 
 namespace heddle::lower {
@@ -23,10 +23,26 @@ Expr with_hidden_lanes(const Expr& mask) {
   return Or::make(mask, Broadcast::make(variable(kZeroOnCpu) != 0, mask.type().lanes()));
 }
 
+// For AVX2, LLVM 21 can mix up lanes when it learns late that a comparison, which Halide has cut
+// into registers, only gives back the bools that its operand was widened from.
+Expr with_hidden_operands(const Expr& comparison) {
+  std::vector<Expr> operands = operands_of(comparison);
+  const Type type = operands[0].type();
+  if (type.is_scalar() || type.is_float() || type.bits() < 16) return {};
+  for (Expr& operand : operands) {
+    if (operand.as<Broadcast>() == nullptr && operand.as<Ramp>() == nullptr)
+      operand =
+          operand ^ Broadcast::make(cast(type.element_of(), variable(kZeroOnCpu)), type.lanes());
+  }
+  return with_operands(comparison, operands);
+}
+
 }  // namespace
 
 Stmt hide_cpu_constants(const Stmt& s) {
   const Stmt loaded = rewrite(s, [](const Expr& e) {
+    if (e.node_type() >= IRNodeType::EQ && e.node_type() <= IRNodeType::GE)
+      return with_hidden_operands(e);
     const auto* load = e.as<Load>();
     if (load == nullptr || load->index.as<Ramp>() == nullptr) return Expr();
     return with_hidden_offset<Let>(load->index, [&](const Expr& index) {

@@ -170,6 +170,20 @@ TEST_P(Exactly, TheRowOfAFlatLoopRunsAgainstItself) {
   }
 }
 
+TEST_P(Exactly, WidenedBoolsAreComparedInTheirOwnLanes) {
+  const Tensor mask = placeholder("mask", {3, 37}, boolean);
+  const Array given = tabulate(boolean, {3, 37}, [](const Sizes& i) { return i[1] % 7 != 3; });
+  const Array want =
+      tabulate(boolean, {2, 3, 37}, [](const Sizes& i) { return i[0] == 0 && i[2] % 7 != 3; });
+  for (const bool is_chosen : {false, true}) {
+    const Tensor y = compute("y", {2, 3, 37}, [&](const Expr& k, const Expr& i, const Expr& j) {
+      const Expr flag = is_chosen ? select(mask(i, j), cast(u8, 1), cast(u8, 0)) : mask(i, j);
+      return select(k == 0, cast(i32, flag) == 1, i > constant(i32, 3));
+    });
+    EXPECT_TRUE(same_values(built({mask, y}).run({given})[0], want));
+  }
+}
+
 TEST_P(Exactly, ASteepTermRunsAgainstAnotherOfItsCoordinate) {
   for (const Expr& n : {Expr(Size("n")), Expr(3)}) {
     const Tensor x = placeholder("x", {n}, i32);
