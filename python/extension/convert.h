@@ -199,7 +199,7 @@ template <typename Result, typename Arguments>
 Result call_back(const Shared& function, const Arguments& arguments) {
   const WithTheGil held;
   try {
-    const Owned result = owned(PyObject_CallObject(function.get(), arguments().get()));
+    const Owned result = owned(into_python(PyObject_CallObject, function.get(), arguments().get()));
     if constexpr (!std::is_void_v<Result>) return from<Result>(result.get());
   } catch (const Raised&) {
     throw_python_exception();
@@ -237,8 +237,8 @@ struct Convert<std::function<Result(Parameters...)>> {
                     std::index_sequence<I...> /*places*/) {
     std::tuple<decltype(from<Parameters>(given[I]))...> values{from<Parameters>(given[I])...};
     const auto run = [&]() -> Result {
-      std::optional<WithoutTheGil> released;
-      if (takes == Takes::long_time) released.emplace();
+      std::optional<LongWork> work;
+      if (takes == Takes::long_time) work.emplace();
       return std::apply(function, values);
     };
     if constexpr (std::is_void_v<Result>) {

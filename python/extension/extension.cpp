@@ -9,6 +9,7 @@ PyMODINIT_FUNC PyInit__compiler() {
   try {
     Owned module = owned(PyModule_Create(&definition));
     add_hooks(module.get());
+    LongWork::wait_for_it_at_exit();
     for (const auto add :
          {add_expressions, add_algebra, add_primitives, add_library, add_schedules, add_modules})
       add(Functions(module.get()));

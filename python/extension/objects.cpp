@@ -5,7 +5,10 @@
 namespace heddle::python {
 namespace {
 
+constexpr std::chrono::seconds kLongestWaitAtExit{10};
+
 PyObject* hooks = nullptr;
+std::shared_timed_mutex long_work;
 
 struct Pending {
   Shared exception;
@@ -34,8 +37,8 @@ PyObject* raise(PyObject* exception) {
 // The package makes the exception, since it knows which of the frames is the user's.
 PyObject* raise_refusal(const std::string& message) {
   const auto size = static_cast<Py_ssize_t>(message.size());
-  return raise(Owned(PyObject_CallFunction(hook("refusal"), "N",
-                                           PyUnicode_DecodeFSDefaultAndSize(message.data(), size)))
+  return raise(Owned(into_python(PyObject_CallFunction, hook("refusal"), "N",
+                                 PyUnicode_DecodeFSDefaultAndSize(message.data(), size)))
                    .get());
 }
 
@@ -68,10 +71,16 @@ PyObject* call_function(PyObject* self, PyObject* const* arguments, Py_ssize_t c
 
 }  // namespace
 
+LongWork::LongWork() : at_work_(long_work) {}
+
+void LongWork::wait_for_it_at_exit() {
+  Py_AtExit([] { std::ignore = long_work.try_lock_for(kLongestWaitAtExit); });
+}
+
 Shared shared(PyObject* object) {
   return {Py_NewRef(object), [](PyObject* last) {
             const WithTheGil held;
-            Py_DECREF(last);
+            Release()(last);
           }};
 }
 
@@ -87,7 +96,9 @@ void throw_python_exception() {
 }
 
 void refuse_object(PyObject* object, const std::string& expected) {
-  raise(owned(PyObject_CallFunction(hook("wrong_type"), "sO", expected.c_str(), object)).get());
+  raise(
+      owned(into_python(PyObject_CallFunction, hook("wrong_type"), "sO", expected.c_str(), object))
+          .get());
   throw Raised();
 }
 

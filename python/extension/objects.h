@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <shared_mutex>
 
 #include "runtime/python/python.h"
 
@@ -16,7 +17,19 @@ class WithTheGil {
   WithTheGil& operator=(const WithTheGil&) = delete;
 
  private:
-  PyGILState_STATE state_ = PyGILState_Ensure();
+  PyGILState_STATE state_ = into_python(PyGILState_Ensure);
+};
+
+/// Work in the compiler while other Python threads run. Python's exit waits a while for it, since
+/// that goes on to destroy the static objects of Halide and LLVM.
+class LongWork {
+ public:
+  LongWork();
+  static void wait_for_it_at_exit();
+
+ private:
+  WithoutTheGil released_;
+  std::shared_lock<std::shared_timed_mutex> at_work_;
 };
 
 /// A reference that any thread may copy and drop.

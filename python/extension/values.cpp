@@ -107,7 +107,7 @@ Grouping Convert<Grouping>::from_python(PyObject* object) {
 Owned Convert<Grouping>::to_python(const Grouping& value) {
   const Owned fields = pack(Element{value.key_count, Element::of_number}, value.keys, value.order,
                             value.starts, value.count);
-  return owned(PyObject_CallObject(hook("Grouping"), fields.get()));
+  return owned(into_python(PyObject_CallObject, hook("Grouping"), fields.get()));
 }
 
 Target Convert<Target>::from_python(PyObject* object) {

@@ -106,7 +106,8 @@ PyObject* call_module(PyObject* self, PyObject* args, PyObject* kwargs) {
     if (shortcut.get() != Py_None) {
       if (Owned outputs = call_by_shortcut(shortcut.get(), args, kwargs)) return outputs;
     }
-    return owned(PyObject_Call(owned(PyObject_GetAttrString(self, "_call")).get(), args, kwargs));
+    const Owned call = owned(PyObject_GetAttrString(self, "_call"));
+    return owned(into_python(PyObject_Call, call.get(), args, kwargs));
   });
 }
 

@@ -4,6 +4,7 @@
 #define Py_LIMITED_API 0x030A0000
 #include <Python.h>
 #include <heddle/bundle.h>
+#include <unistd.h>
 
 #include <memory>
 #include <tuple>
@@ -13,8 +14,21 @@ namespace heddle::python {
 /// Thrown where Python has an exception set.
 struct Raised : std::exception {};
 
+/// Calls what may take the GIL or run Python code. During its exit, Python ends a daemon thread
+/// there by unwinding it, which C++ frames turn into an abort. It sleeps instead, as from 3.14 on.
+template <typename Function, typename... Arguments>
+auto into_python(Function function, Arguments... arguments) noexcept {
+  try {
+    return function(arguments...);
+  } catch (...) {
+    for (;;) pause();
+  }
+}
+
 struct Release {
-  void operator()(PyObject* object) const { Py_DECREF(object); }
+  void operator()(PyObject* object) const {
+    into_python([=] { Py_DECREF(object); });
+  }
 };
 using Owned = std::unique_ptr<PyObject, Release>;
 
@@ -41,7 +55,7 @@ inline void* pointer_of(PyObject* integer) {
 class WithoutTheGil {
  public:
   WithoutTheGil() = default;
-  ~WithoutTheGil() { PyEval_RestoreThread(thread_); }
+  ~WithoutTheGil() { into_python(PyEval_RestoreThread, thread_); }
   WithoutTheGil(const WithoutTheGil&) = delete;
   WithoutTheGil& operator=(const WithoutTheGil&) = delete;
 
@@ -57,7 +71,7 @@ void delete_without_the_gil(T* object) {
     delete object;
     return;
   }
-  const PyGILState_STATE before = PyGILState_Ensure();
+  const PyGILState_STATE before = into_python(PyGILState_Ensure);
   {
     const WithoutTheGil released;
     delete object;

@@ -24,11 +24,11 @@ enum Hook {
 
 template <typename... Objects>
 Owned call(PyObject* function, Objects... arguments) {
-  return owned(PyObject_CallFunctionObjArgs(function, arguments..., nullptr));
+  return owned(into_python(PyObject_CallFunctionObjArgs, function, arguments..., nullptr));
 }
 
 Owned call_method(PyObject* object, PyObject* name) {
-  return owned(PyObject_CallMethodObjArgs(object, name, nullptr));
+  return owned(into_python(PyObject_CallMethodObjArgs, object, name, nullptr));
 }
 
 class Torch {

@@ -14,6 +14,16 @@ import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 from support import InFolder, run
 
+DAEMON = """
+import itertools, threading, time, heddle as hd, numpy as np
+x, doubled, forever = np.ones((300, 3000)), hd.operator(lambda x: x * 2), itertools.count()
+doubled(x)
+thread = threading.Thread(target=lambda: all({work} is not None for _ in forever), daemon=True)
+thread.start()
+time.sleep({seconds})
+print(thread.is_alive())
+"""
+
 
 @hd.operator
 def doubled(x):
@@ -202,6 +212,18 @@ class Calls(InFolder):
         for thread in threads:
             thread.join()
         self.assertEqual(results, {n: n for n in range(2, 8)})
+
+    def test_python_exits_cleanly_whatever_a_daemon_thread_is_doing(self):
+        for work in [
+            "doubled(x)",
+            "hd.operator(lambda x: (x * time.time()).sum(0))(x)",
+            "hd.operator(lambda x: hd.compute((4,), lambda i: any(False for _ in forever)))(x)",
+        ]:
+            for seconds in 0.01, 0.04, 0.08:
+                script = DAEMON.format(work=work, seconds=seconds)
+                with self.subTest(work=work, seconds=seconds):
+                    done = run(sys.executable, "-c", script, HEDDLE_CACHE=self.folder)
+                    self.assertEqual((done.stdout, done.stderr), ("True\n", ""))
 
     def test_loading_a_bundle_does_not_load_the_compiler(self):
         script = "import heddle; heddle.load, heddle.bf16; print(open('/proc/self/maps').read())"
