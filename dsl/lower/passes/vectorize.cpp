@@ -26,7 +26,7 @@ using MaybeRun = std::optional<Run>;
 struct Lanes {
   Run low, high;
   Expr cut, vector;
-  Expr bits = {};  // if `vector` is a condition that was worked out as one i32, a bit to a lane
+  Expr bits = {};  // the same as one i32, a bit to a lane, if `vector` is a test of the column
 
   static Lanes of(const Run& run) { return {run, run, {}, {}}; }
   bool is_run() const { return !vector.defined() && !cut.defined(); }
@@ -174,8 +174,11 @@ class VectorLoop {
       if (const Expr hit = lane_that_equals(e, operands[0].low, operands[1].low); hit.defined())
         return {{}, {}, {}, hit};
     }
-    if (const Expr bits = as_bits(e, operands); bits.defined()) return of_bits(bits);
-    return {{}, {}, {}, with_operands(e, same_width(operands))};
+    Expr bits = as_bits(e, operands);
+    if (bits.defined()) bits = named("bits", bits);
+    // One test alone gains less than it costs to take its bits apart.
+    const bool joins_tests = bits.defined() && operands_of(e)[0].type().is_bool();
+    return {{}, {}, {}, joins_tests ? of_bits(bits) : with_operands(e, same_width(operands)), bits};
   }
 
   // A test of the column, in a vector that crosses rows, takes several instructions for each lane.
@@ -228,12 +231,11 @@ class VectorLoop {
   }
 
   // Unless each lane's bit is opaque, NVRTC shifts it into place before it tests it.
-  Lanes of_bits(const Expr& value) {
-    const Expr bits = named("bits", value);
+  Expr of_bits(const Expr& bits) const {
     std::vector<Expr> each(count_);
     for (int lane = 0; lane < count_; ++lane) each[lane] = 1 << lane;
     const Expr own = hidden(spread(bits, count_) & from_lanes(each));
-    return {{}, {}, {}, NE::make(own, make_zero(own.type())), bits};
+    return NE::make(own, make_zero(own.type()));
   }
 
   bool needs_all_lanes(const Expr& e, const std::vector<Lanes>& operands) {

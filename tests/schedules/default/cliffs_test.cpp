@@ -67,6 +67,12 @@ TEST(Cliffs, AConstantPadTestsAVectorsColumnsAtOnce) {
               HasSubstr("& from_lanes(1, 2, 4, 8, 16, 32, 64, 128)) != 0"));
 }
 
+TEST(Cliffs, ACircularPadComparesEachLaneSinceItJoinsNoTests) {
+  const Tensor x = placeholder("x", {Size("n"), 256}, bf16);
+  EXPECT_THAT(first_variant(for_hopper(x, pad(x, {2, 2}, PadMode::circular))),
+              Not(HasSubstr("from_lanes(1, 2, 4, 8")));
+}
+
 TEST(Cliffs, CroppedRowsMayBeWholeVectors) {
   const Tensor x = placeholder("x", {Size("n"), Size("d")}, bf16);
   const Module module = for_hopper(x, pad_backward(x, {1, 1}, PadMode::replicate));
