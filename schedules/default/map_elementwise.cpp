@@ -4,6 +4,18 @@
 #include "schedules/default/mappings.h"
 
 namespace heddle::schedules {
+namespace {
+
+// Gives each block a part of one row or plane, whose `run` is split into vectors already.
+Loop map_parts(Stage stage, const Loop& outer, const Split& run, int threads, int vectors) {
+  const auto [tiles, thread] = stage.split(run.outer, threads);
+  const auto [part, step] = stage.split(tiles, vectors);
+  const Loop block = stage.fuse({outer, part});
+  stage.bind(block, block_x).unroll(step).bind(thread, thread_x).vectorize(run.inner);
+  return block;
+}
+
+}  // namespace
 
 int threads_for(std::optional<int64_t> elements, int lanes, int most) {
   int threads = elements ? 1 : most;
@@ -59,11 +71,8 @@ void map_planes(Schedule& s, const Tensor& y, int lanes) {
   Stage stage = s[y];
   const std::vector<Loop> all = stage.loops();
   const Loop planes = stage.fuse({all.begin(), all.end() - 2});
-  const auto [rest, vector] = stage.split(stage.fuse({all.end() - 2, all.end()}), lanes);
-  const auto [tiles, thread] = stage.split(rest, threads);
-  const auto [part, step] = stage.split(tiles, vectors);
-  const Loop block = stage.fuse({planes, part});
-  stage.bind(block, block_x).unroll(step).bind(thread, thread_x).vectorize(vector);
+  const Split plane = stage.split(stage.fuse({all.end() - 2, all.end()}), lanes);
+  map_parts(stage, planes, plane, threads, vectors);
 }
 
 void map_parts_of_rows(Schedule& s, const Tensor& y, int lanes, const Streams& streams) {
@@ -72,11 +81,8 @@ void map_parts_of_rows(Schedule& s, const Tensor& y, int lanes, const Streams& s
   Stage stage = s[y];
   const std::vector<Loop> all = stage.loops();
   const Loop rows = stage.fuse({all.begin(), all.end() - 1});
-  const auto [rest, vector] = stage.split(all.back(), lanes, Tail::align);
-  const auto [tiles, thread] = stage.split(rest, threads);
-  const auto [part, step] = stage.split(tiles, vectors);
-  const Loop block = stage.fuse({rows, part});
-  stage.bind(block, block_x).unroll(step).bind(thread, thread_x).vectorize(vector);
+  const Split row = stage.split(all.back(), lanes, Tail::align);
+  const Loop block = map_parts(stage, rows, row, threads, vectors);
   prefetch_streams(s, block, streams, int64_t{vectors} * threads * lanes);
 }
 
