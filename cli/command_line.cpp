@@ -8,6 +8,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "dsl/support/spelling.h"
+#include "runtime/text.h"
 
 namespace {
 
@@ -30,13 +31,15 @@ std::string usage_error(const CLI::App* app, const CLI::Error& error) {
   for (const CLI::Option* option : command->get_options()) {
     for (const std::string& name : option->get_lnames()) flags.push_back("--" + name);
   }
-  std::string message = error.what();
+  const std::string listing = "; the commands are " + heddle::join(commands, ", ");
+  std::string message = error.what() + (given.empty() ? listing : "");
   for (const std::string& word : command->remaining()) {
     const std::string name = word.substr(0, word.find('='));
     const bool is_flag = name.size() > 2 && name.rfind("--", 0) == 0;
     if (!is_flag && command != app) continue;
-    message = is_flag ? "there is no flag " + name + heddle::suggestion(name, flags)
-                      : "there is no command " + name + heddle::suggestion(name, commands);
+    const std::string hint = heddle::suggestion(name, is_flag ? flags : commands);
+    message = is_flag ? "there is no flag " + name + hint
+                      : "there is no command " + name + (hint.empty() ? listing : hint);
     break;
   }
   return "heddle: " + message + "\nRun with --help for more information.\n";
@@ -51,6 +54,12 @@ void add_pairs(CLI::App& command, const char* flag, std::vector<std::string>& pa
       ->allow_extra_args(false)
       ->type_name("KEY=VALUE")
       ->check(is_pair);
+}
+
+// An empty name is most likely that of a variable which is not set.
+CLI::Option* add_output(CLI::App& command, heddle::cli::Request& request, const char* help) {
+  return command.add_option("-o,--output", request.output, help)
+      ->check([](const std::string& path) { return path.empty() ? "its name is empty" : ""; });
 }
 
 void add_placeholders(CLI::App& command, heddle::cli::Request& request) {
@@ -126,7 +135,7 @@ void add_tuning_commands(CLI::App& app, heddle::cli::Request& request) {
   CLI::App* report = add_command(app, "report", "Make a web page of tuning records",
                                  "report pad.jsonl -o pad.html");
   report->add_option("records", request.inputs, "Files of records")->required();
-  report->add_option("-o,--output", request.output, "The HTML file to write")->required();
+  add_output(*report, request, "The HTML file to write")->required();
   report->callback([&] { cli::report(request); });
 }
 
@@ -152,9 +161,7 @@ int dispatch(int argc, char** argv) {
       ->required()
       ->expected(1)
       ->allow_extra_args(false);
-  run->add_option("-o,--output", request.output,
-                  "The safetensors file to write, or - for standard output")
-      ->required();
+  add_output(*run, request, "The safetensors file to write, or - for standard output")->required();
   add_settings(*run, request);
   run->add_option("--target", request.target, "Where to run; auto takes the GPU if there is one")
       ->check(CLI::IsMember({"auto", "cuda", "cpu", "sim"}));
@@ -176,8 +183,8 @@ int dispatch(int argc, char** argv) {
                    "What to write; ir and ptx are those of the fastest variant")
       ->check(CLI::IsMember({"bundle", "loops", "ir", "cuda", "ptx"}));
   compile->add_option("--after", request.after, "With --emit ir, the one pass to show");
-  compile->add_option("-o,--output", request.output,
-                      "The file to write, or - for standard output, where text goes by default");
+  add_output(*compile, request,
+             "The file to write, or - for standard output, where text goes by default");
   compile->callback([&] {
     if (request.emit == "bundle" && request.output.empty()) throw CLI::RequiredError("--output");
     if (!request.after.empty() && request.emit != "ir")
@@ -198,7 +205,7 @@ int dispatch(int argc, char** argv) {
                   "embed pad.heddle --name pad_rows -o .");
   embed->add_option("bundle", request.subject, "FILE.heddle")->required();
   embed->add_option("--name", request.name, "Of the C function")->required();
-  embed->add_option("-o,--output", request.output, "The folder to write into")->required();
+  add_output(*embed, request, "The folder to write into")->required();
   embed->callback([&] { cli::embed(request); });
 
   add_tuning_commands(app, request);

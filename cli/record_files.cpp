@@ -60,6 +60,13 @@ Records earlier_records(const std::string& path) {
   return std::filesystem::exists(path) ? read_records(path) : Records();
 }
 
+void refuse_to_overwrite_records(const std::string& output) {
+  if (std::filesystem::is_regular_file(output) &&
+      !Records::parse(rt::read_file(output, may_hold_records), output).all.empty())
+    fail(HEDDLE_ERROR_FILE, "the output would overwrite the records in ", output,
+         "; name another file");
+}
+
 void report_problems(const Records& records) {
   for (const std::string& problem : records.problems)
     std::cerr << "heddle: skipped " << problem << "\n";

@@ -11,6 +11,8 @@ Records load_records(const std::vector<std::string>& paths);
 /// Those of a file that is to be appended to, and so may be missing. It reports nothing.
 Records earlier_records(const std::string& path);
 
+void refuse_to_overwrite_records(const std::string& output);
+
 void report_problems(const Records& records);
 
 }  // namespace heddle::cli

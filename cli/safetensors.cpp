@@ -39,7 +39,7 @@ const char* other_format(std::string_view start) {
       {{"\x93NUMPY", "a NumPy .npy file; convert it with safetensors.numpy.save_file"},
        {"PK\3\4",
         "a zip archive, such as PyTorch's .pt or NumPy's .npz; convert it with "
-        "safetensors.torch.save_file"},
+        "save_file from safetensors.torch or safetensors.numpy"},
        {"\x80\x02\x8a\x0a", "an old PyTorch .pt file; convert it with safetensors.torch.save_file"},
        {"GGUF", "a GGUF file"},
        {"\x89HEDDLE\n", "a Heddle bundle"},

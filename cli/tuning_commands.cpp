@@ -147,6 +147,7 @@ void merge(const Request& request) {
 
 void report(const Request& request) {
   refuse_to_overwrite(request.output, request.inputs);
+  refuse_to_overwrite_records(request.output);  // as in -o *.jsonl, with the page's name left out
   const Records records = load_records(request.inputs);
   if (records.all.empty()) refuse_value(join(request.inputs, ", "), " holds no records");
   write_output(request.output, {report_html(with_known_defaults(records))});

@@ -1,9 +1,11 @@
 #include "runtime/files.h"
 
 #include <fcntl.h>
+#include <linux/limits.h>
 #include <linux/magic.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <array>
@@ -106,6 +108,18 @@ void copy_owner_and_mode(const struct stat& from, int file) {
   fchmod(file, from.st_mode & ALLPERMS);
 }
 
+// With an access list, the mode's bits for the group are the list's mask, and not the group's own.
+void copy_access_list(const std::string& from, int file) {
+  constexpr const char* kName = "system.posix_acl_access";
+  std::string list(XATTR_SIZE_MAX, '\0');
+  const ssize_t bytes = getxattr(from.c_str(), kName, list.data(), list.size());
+  if (bytes < 0) {
+    fremovexattr(file, kName);  // which the folder may have given it
+  } else if (fsetxattr(file, kName, list.data(), bytes, 0) != 0) {
+    fail_to("keep the access list of", from, errno);
+  }
+}
+
 }  // namespace
 
 void fail_to(const char* action, const std::string& path, int error) {
@@ -148,7 +162,10 @@ void write_file(const std::string& path, const std::vector<std::string_view>& pi
 
   Draft draft(folder_of(*target), exists ? old.st_mode & ACCESSPERMS : DEFFILEMODE);
   if (draft.file() == nullptr) fail_to("write", path, errno);
-  if (exists) copy_owner_and_mode(old, fileno(draft.file()));
+  if (exists) {
+    copy_access_list(path, fileno(draft.file()));
+    copy_owner_and_mode(old, fileno(draft.file()));
+  }
   if (!write_all(draft.file(), pieces) ||
       (durability == Durability::synced && fsync(fileno(draft.file())) != 0) ||
       !draft.become(*target))

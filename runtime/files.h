@@ -14,7 +14,7 @@ std::string read_file(const std::string& path, bool (*is_wanted)(std::string_vie
 enum class Durability { none, synced };
 
 /// Writes the pieces beside `path` and renames, so `path` is never left half written. It follows
-/// symbolic links, and a file that it replaces keeps its mode.
+/// symbolic links, and a file that it replaces keeps its mode and its access list.
 void write_file(const std::string& path, const std::vector<std::string_view>& pieces,
                 Durability durability = Durability::synced);
 

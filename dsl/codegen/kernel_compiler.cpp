@@ -1,6 +1,7 @@
 #include "dsl/codegen/kernel_compiler.h"
 
 #include <condition_variable>
+#include <set>
 #include <thread>
 
 #include "dsl/codegen/nvrtc.h"
@@ -35,7 +36,9 @@ rt::Code compiled(const std::string& symbol, const std::string& source, int arch
                   const std::vector<int>& cubins) {
   const Core core;
   rt::Code code{symbol, ""};
+  std::set<int> done;
   for (const int each : cubins) {
+    if (!done.insert(each).second) continue;
     const Assembled assembled = assemble(source, each);
     code.cubins.push_back({static_cast<uint32_t>(each), assembled.cubin});
     if (each == arch) code.ptx = assembled.ptx;

@@ -8,6 +8,7 @@
 #include "dsl/codegen/prelude.h"
 #include "dsl/support/cache.h"
 #include "runtime/architectures.h"
+#include "runtime/driver.h"
 #include "runtime/images.h"
 #include "runtime/text.h"
 
@@ -126,8 +127,8 @@ int newest_arch_for(int arch) {
 void check_arch(int arch) {
   const std::vector<int> known = known_archs();
   if (std::count(known.begin(), known.end(), arch) == 0) {
-    fail(HEDDLE_ERROR_BUILD, "cannot build for sm_", arch, "; the choices are sm_",
-         join(known, ", sm_"));
+    fail(HEDDLE_ERROR_BUILD, "cannot build for sm_", arch, " with NVRTC ",
+         rt::cuda_version_text(nvrtc_version()), "; the choices are sm_", join(known, ", sm_"));
   }
 }
 

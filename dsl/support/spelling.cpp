@@ -27,7 +27,8 @@ std::string suggestion(const std::string& typed, const std::vector<std::string>&
   size_t fewest = typed.size() > 5 ? 3 : 2;
   std::string text;
   for (const std::string& choice : choices) {
-    const size_t slips = slips_between(typed, choice);
+    const bool is_cut_short = typed.size() > 3 && choice.rfind(typed, 0) == 0;
+    const size_t slips = is_cut_short ? 1 : slips_between(typed, choice);
     if (slips >= fewest) continue;
     fewest = slips;
     text = "; did you mean " + choice + "?";

@@ -24,6 +24,7 @@ class View(NamedTuple):
     gpu: int | None  # None in host memory
     is_read_only: bool
     owner: object
+    is_managed: bool = False  # then any GPU reaches it, and `gpu` is only the first choice
 
 
 def is_array(value: object) -> bool:
@@ -47,7 +48,8 @@ def view_of(array: Any) -> View:
     capsule = _dlpack.capsule_of(array, 0)
     address, dtype, shape, strides, is_read_only = _native.describe(capsule)
     gpu = _dlpack.device_for([place]) if is_on_gpu else None
-    return View(address, dtype_of(dtype), shape, strides, gpu, is_read_only, capsule)
+    is_managed = place[0] == _dlpack.MANAGED
+    return View(address, dtype_of(dtype), shape, strides, gpu, is_read_only, capsule, is_managed)
 
 
 def _torch_view(tensor: Any) -> View:
@@ -89,11 +91,12 @@ def host_view_of(array: Any) -> View:
 
 def gpu_of(views: Sequence[View], names: Sequence[str]) -> int | None:
     """The one place of all these tensors."""
+    at = next((at for at, view in enumerate(views) if not view.is_managed), 0)
     for view, name in zip(views, names, strict=False):
-        if view.gpu != views[0].gpu:
-            first, own = ("the CPU" if v.gpu is None else f"GPU {v.gpu}" for v in (views[0], view))
-            raise Error(f"{names[0]} is on {first}, but {name} is on {own}")
-    return views[0].gpu if views else None
+        if view.gpu != views[at].gpu and not (view.is_managed and views[at].gpu is not None):
+            first, own = ("the CPU" if v.gpu is None else f"GPU {v.gpu}" for v in (views[at], view))
+            raise Error(f"{names[at]} is on {first}, but {name} is on {own}")
+    return views[at].gpu if views else None
 
 
 def empty_on_host(like: Sequence[Any], shape: Sizes, strides: Sizes, dtype: DType) -> Any:

@@ -164,7 +164,8 @@ class CommandLine(InFolder):
         self.assertEqual(self.output.read_text(), "precious")
 
     def test_wrong_usage_exits_with_two(self):
-        self.assert_refused(heddle_command(), "subcommand", status=2)
+        self.assert_refused(heddle_command(), "is required; the commands are ops, ", status=2)
+        self.assert_refused(heddle_command("report", "x", "-o", ""), "its name is empty", status=2)
         self.assert_refused(heddle_command("run", "pad"), "required", status=2)
         self.assert_refused(self.run_pad("--target=tpu"), "tpu", status=2)
         self.assert_refused(self.run_pad("--set", "pads"), "KEY=VALUE", status=2)
@@ -186,12 +187,19 @@ class CommandLine(InFolder):
     def test_suggests_the_word_that_was_meant(self) -> None:
         for words, text, status in [
             ("comiple pad", "there is no command comiple; did you mean compile?", 2),
-            ("help run", "there is no command help", 2),
-            ("weave", "there is no command weave\n", 2),
+            ("help run", "there is no command help; the commands are ops, run, ", 2),
+            ("weave", "there is no command weave; the commands are ops, run, ", 2),
+            ("compile pad --out=x", "there is no flag --out; did you mean --output?", 2),
             ("compile pad --arhc=sm_80", "there is no flag --arhc; did you mean --arch?", 2),
             ("ops cumsun", "did you mean cumsum?", 1),
         ]:
             self.assert_refused(heddle_command(*words.split()), text, status=status)
+
+    def test_two_spellings_of_one_cubin_give_one(self) -> None:
+        words = "compile", "pad", "--arg=x=f32[4]", "--set=pads=1,1", "--cubin=90", "-o"
+        run("heddle", *words, once := self.folder / "once")
+        run("heddle", *words, twice := self.folder / "twice", "--cubin=sm_90a")
+        self.assertEqual(twice.read_bytes(), once.read_bytes())
 
     def test_each_help_has_an_example_that_works(self) -> None:
         def example(*command: str) -> list[str]:
@@ -217,7 +225,8 @@ class CommandLine(InFolder):
         for arch in "sm_90a", "SM_90", "sm90", "compute_90", "9.0", "9.0+PTX", "90":
             self.assertIn(".target sm_90\n", heddle_command(*words, "--arch", arch).stdout)
         self.assert_refused(heddle_command(*words, "--arch=H100"), "'H100' is no architecture")
-        self.assert_refused(heddle_command(*words, "--arch=7.5"), "the choices are sm_80")
+        refused = heddle_command(*words, "--arch=7.5")
+        self.assert_refused(refused, "sm_75 with NVRTC 13.0; the choices are sm_80")
         for pair in [
             "bfloat16:bf16",
             "torch.float32:f32",

@@ -97,6 +97,14 @@ print(number("opened_devices").value)"""
         result = self.select(*self.inputs(0, MANAGED))
         self.assertEqual((number("launch_device").value, result.__dlpack_device__()[1]), (1, 1))
 
+    def test_an_operator_takes_managed_tensors_to_the_gpu_of_the_others(self) -> None:
+        add, x = heddle.operator(lambda x, y: x + y), np.zeros((3, 4), "f4")
+        for device in 1, 0:
+            add(OnGpu(x, 0, MANAGED), OnGpu(x, device))
+            self.assertEqual(number("launch_device").value, device)
+        with self.assertRaisesRegex(heddle.Error, "y is on the CPU, but x is on GPU"):
+            add(OnGpu(x, 0, MANAGED), x)
+
     def test_nothing_that_may_wait_holds_the_gil(self) -> None:
         waits, held = number("waits").value, number("waits_with_the_gil").value
         live = number("live_allocations").value, number("live_libraries").value
@@ -201,6 +209,11 @@ class OldDrivers(InFolder):
         self.assertIn(
             "supports CUDA 12.0, and Heddle needs CUDA 12.1", self.run_pad(PAD, 12000).stderr
         )
+
+    def test_a_run_that_falls_back_to_the_cpu_says_why(self) -> None:
+        save_file({"x": np.zeros((4, 8), "f4")}, source := self.folder / "in.safetensors")
+        done = run("heddle", "run", *PAD, source, "-o", source, STAND_IN_CUDA_VERSION="12000")
+        self.assertIn("ran on cpu, since the NVIDIA driver is too old", done.stderr)
 
     def test_a_bundle_whose_ptx_is_too_new_is_refused_with_both_versions(self) -> None:
         done = self.run_pad([ROOT / "tests/data/released/pad_1.heddle", "--set=border=2"], 12080)
