@@ -1,5 +1,6 @@
 // Chooses a mapping for each kernel whose loops were left alone, from the definitions alone.
 #include <algorithm>
+#include <utility>
 
 #include "dsl/ir/folds.h"
 #include "dsl/ir/host_values.h"
@@ -124,8 +125,7 @@ class Mapper : schedules::StageReads {
   // Into how many pieces to cut each result's terms, where whole ones may leave the GPU idle.
   std::optional<Expr> pieces_wanted(const Tensor& reduction) {
     const graph::Node& node = *stage(reduction).definition;
-    if (node.rank() == HEDDLE_MAX_RANK || factored_.count(graph::id_of(reduction)) > 0)
-      return std::nullopt;
+    if (node.rank() == HEDDLE_MAX_RANK || is_factored(reduction)) return std::nullopt;
     const bool along_rows = runs_along_rows(reduction);
     const Expr terms = count_from(node.domain, node.rank()), elements = ir::product(node.shape());
     const int64_t least = along_rows ? kLeastTermsPerBlock : kLeastTermsPerColumn;
@@ -258,23 +258,38 @@ class Mapper : schedules::StageReads {
     return map_reduction(y, {});
   }
 
-  std::string map_reduction(const Tensor& y, const std::vector<Tensor>& inside) {
+  // An earlier kernel reduces each piece, which leaves y the partial results.
+  void cut_into_pieces(const Tensor& y, const Expr& pieces, bool has_short_run) {
     Stage view = s_[y];
+    const std::vector<Loop> all = view.loops();
+    const Loop terms = view.fuse({all.begin() + y.rank(), all.end() - (has_short_run ? 1 : 0)});
+    // Whole vectors to a piece, so that each starts aligned.
+    const Expr length = ir::folded(ir::ceil_div(view.extent(terms), pieces * 256) * 256);
+    const Tensor partial = s_.rfactor(view.split(terms, length).outer);
+    factored_.insert({graph::id_of(y), graph::id_of(partial)});
+  }
+
+  bool is_factored(const Tensor& y) const { return factored_.count(graph::id_of(y)) > 0; }
+
+  int lanes_across_columns(const Tensor& y) {
+    int lanes = std::min(pattern(y).lanes_along(schedules::innermost_axis(y)), 8);
+    while (lanes > 2 && lanes * values_in_state(y) > kMostRegistersOfState) lanes /= 2;
+    // Partial results are in L2, so it matters more that many blocks read them.
+    if (y.rank() == 1 && is_factored(y)) {
+      while (lanes > 1 && known_value(y.size(0) < lanes * kVectorsOfColumns) == 1) lanes /= 2;
+    }
+    return lanes;
+  }
+
+  std::string map_reduction(const Tensor& y, const std::vector<Tensor>& inside) {
     const std::optional<Expr> pieces = inside.empty() ? pieces_wanted(y) : std::nullopt;
     // Of rows that are cut into pieces, as a call has so few.
     const bool has_few_results =
         pieces && runs_along_rows(y) && !known_value(ir::product(y.shape()));
     bool has_short_run = inside.empty() && put_short_run_last(y);
-    if (pieces) {
-      const std::vector<Loop> all = view.loops();
-      const Loop terms = view.fuse({all.begin() + y.rank(), all.end() - (has_short_run ? 1 : 0)});
-      // Whole vectors to a piece, so that each starts aligned.
-      const Expr length = ir::folded(ir::ceil_div(view.extent(terms), *pieces * 256) * 256);
-      const Tensor partial = s_.rfactor(view.split(terms, length).outer);
-      factored_.insert({graph::id_of(y), graph::id_of(partial)});
-      has_short_run = false;
-    }
+    if (pieces) cut_into_pieces(y, *pieces, std::exchange(has_short_run, false));
     if (y.rank() == 0) {
+      Stage view = s_[y];
       const int lanes = pattern(y).lanes_along(static_cast<int>(view.loops().size()) - 1);
       view.reduce_across(view.fuse(view.loops()), thread_x, 256, lanes);
       return "one block, as there is one result";
@@ -283,21 +298,16 @@ class Mapper : schedules::StageReads {
       // Partial results are few, and their pieces are made to suit a block.
       schedules::SizeClass unknown;
       return schedules::map_rows(s_, y, rows_of(y, y.rank(), inside),
-                                 factored_.count(graph::id_of(y)) > 0 ? unknown : sizes_);
+                                 is_factored(y) ? unknown : sizes_);
     }
+    const bool has_one_axis_of_columns = y.rank() == (!pieces && is_factored(y) ? 2 : 1);
     const bool is_narrow =
         !has_short_run && !is_batch_invariant_ &&
         (has_few_results ||
-         (y.rank() == (!pieces && factored_.count(graph::id_of(y)) > 0 ? 2 : 1) &&
-          sizes_.when_it_is_cheap(y.size(0) < kNarrowColumns)));
-    int lanes = std::min(pattern(y).lanes_along(schedules::innermost_axis(y)), 8);
-    while (lanes > 2 && lanes * values_in_state(y) > kMostRegistersOfState) lanes /= 2;
-    // Partial results are in L2, so it matters more that many blocks read them.
-    if (y.rank() == 1 && factored_.count(graph::id_of(y)) > 0) {
-      while (lanes > 1 && known_value(y.size(0) < lanes * kVectorsOfColumns) == 1) lanes /= 2;
-    }
-    schedules::map_columns(s_, y,
-                           {is_narrow ? 1 : lanes, has_short_run, is_narrow, is_batch_invariant_});
+         (has_one_axis_of_columns && sizes_.when_it_is_cheap(y.size(0) < kNarrowColumns)));
+    schedules::map_columns(
+        s_, y,
+        {is_narrow ? 1 : lanes_across_columns(y), has_short_run, is_narrow, is_batch_invariant_});
     return "threads across the columns and down the terms, as neighbouring results read neighbours";
   }
 

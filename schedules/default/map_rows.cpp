@@ -52,76 +52,114 @@ void hold(Spread& spread, int64_t vectors, int rounds, int most_threads, int few
   spread.is_held = true;
 }
 
-Spread spread_for(Schedule& s, const Rows& rows, const Expr& count, int block_threads,
-                  bool stores_rows, SizeClass& sizes) {
-  Spread spread{std::max(rows.lanes * s.knob("vector_bytes", {16, 8, 4}) / 16, 1)};
-  Expr longest = ir::wide(0), is_aligned = ir::const_true();
-  for (const Expr& length : rows.lengths) {
-    longest = rows.lengths.size() == 1 ? length : ir::folded(Halide::max(longest, length));
-    // Narrower vectors that are aligned beat wide ones that are not, down to a point.
-    if (const int lanes = lanes_dividing(known_value(length), spread.lanes);
-        lanes * 2 >= rows.lanes)
-      spread.lanes = lanes;
+// Decides how the threads of a size class share a row. Each question to `sizes` may split the
+// class, so their order is part of the schedule.
+class Spreader {
+ public:
+  Spreader(Schedule& s, const Rows& rows, bool stores_rows, SizeClass& sizes)
+      : s_(s), rows_(rows), stores_rows_(stores_rows), sizes_(sizes) {}
+
+  Spread spread(const Expr& row_count, int block_threads) {
+    choose_lanes();
+    choose_alignment();
+    const int rounds = wanted_rounds(row_count);
+    const int64_t lanes = spread_.lanes;
+    // Only whole vectors take room, but there must be a round or a thread for each other element.
+    if (spread_.has_edges) {
+      const int width = spread_.lanes;
+      longest_ = ir::folded(Halide::max(longest_ - (width - 1), 2 * width * width));
+    }
+    if (const auto bound = bound_within_a_block()) {
+      hold(spread_, ceil_div(*bound, lanes), rounds, kMostThreads, stores_rows_ ? 4 : 2);
+    } else if (sizes_.has_clusters()) {
+      spread_over_a_cluster(block_threads);
+    } else if (const auto length = known_value(longest_);
+               length && *length <= 2 * kVectorsInABlock * lanes) {
+      hold(spread_, ceil_div(*length, lanes), rounds, kMostThreadsWithoutClusters);
+    } else {
+      spread_.threads = length ? kMostThreadsWithoutClusters : block_threads;
+    }
+    return spread_;
   }
-  for (const Expr& length : rows.lengths)
-    is_aligned = ir::both(is_aligned, length % spread.lanes == 0);
-  // Where memory is the limit, aligned rows lose nothing to the code for edges, and share it.
-  const bool shares_edges = rows.may_align && stores_rows && !rows.reads_small_rows &&
-                            spread.lanes > 1 && !sizes.is_settled(is_aligned);
-  const Expr is_short = longest > 0 && longest <= 2 * kVectorsInTheShortestClass * spread.lanes;
-  // Otherwise, rows that no class takes are more often aligned than not.
-  const bool is_odd = shares_edges
-                          ? !sizes.when(is_aligned && is_short)
-                          : spread.lanes > 1 && (rows.asks_alignment || known_value(longest)) &&
-                                sizes.when(!is_aligned);
-  const int64_t lanes = spread.lanes;
+
+ private:
+  void choose_lanes() {
+    spread_.lanes = std::max(rows_.lanes * s_.knob("vector_bytes", {16, 8, 4}) / 16, 1);
+    for (const Expr& length : rows_.lengths) {
+      longest_ = rows_.lengths.size() == 1 ? length : ir::folded(Halide::max(longest_, length));
+      // Narrower vectors that are aligned beat wide ones that are not, down to a point.
+      const int lanes = lanes_dividing(known_value(length), spread_.lanes);
+      if (lanes * 2 >= rows_.lanes) spread_.lanes = lanes;
+    }
+  }
+
+  void choose_alignment() {
+    if (spread_.lanes == 1) return;
+    Expr is_aligned = ir::const_true();
+    for (const Expr& length : rows_.lengths)
+      is_aligned = ir::both(is_aligned, length % spread_.lanes == 0);
+    // Where memory is the limit, aligned rows lose nothing to the code for edges, and share it.
+    shares_edges_ = rows_.may_align && stores_rows_ && !rows_.reads_small_rows &&
+                    !sizes_.is_settled(is_aligned);
+    const Expr is_short =
+        longest_ > 0 && longest_ <= 2 * kVectorsInTheShortestClass * spread_.lanes;
+    // Otherwise, rows that no class takes are more often aligned than not.
+    is_odd_ = shares_edges_
+                  ? !sizes_.when(is_aligned && is_short)
+                  : (rows_.asks_alignment || known_value(longest_)) && sizes_.when(!is_aligned);
+    spread_.has_edges = is_odd_ && rows_.may_align;
+    spread_.is_interleaved = is_odd_ && !rows_.may_align;
+  }
+
   // Fewer rounds end a small call sooner. More spread the cost of combining over more elements.
-  const bool is_known = known_value(longest) && !is_odd;
-  const bool takes_most =
-      !stores_rows || (rows.is_heavy && is_known && sizes.when(count > kFewRows));
-  const bool takes_few =
-      rows.streams.size() > 1 && (stores_rows || rows.values_in_state < kWideState);
-  int rounds = s.knob("vectors", takes_few    ? std::vector{2, 1, 4, 8}
-                                 : takes_most ? std::vector{8, 1, 2, 4}
-                                 : is_known   ? std::vector{2, 1, 4, 8}
-                                              : std::vector{4, 1, 2, 8});
-  spread.has_edges = is_odd && rows.may_align;
-  spread.is_interleaved = is_odd && !rows.may_align;
-  // Only whole vectors take room, but there must be a round or a thread for each other element.
-  if (spread.has_edges)
-    longest =
-        ir::folded(Halide::max(longest - (spread.lanes - 1), 2 * spread.lanes * spread.lanes));
-  const int64_t least = kVectorsInTheShortestClass * lanes * (is_odd ? 4 : 1);
-  const auto bound_from = [&](int64_t shortest, int64_t most) {
-    return rows.are_very_long ? std::nullopt : sizes.bound_on(longest, shortest, most);
-  };
-  if (const auto bound = shares_edges && !is_odd ? bound_from(least, least).value_or(2 * least)
-                                                 : bound_from(least, kVectorsInABlock * lanes)) {
-    hold(spread, ceil_div(*bound, lanes), rounds, kMostThreads, stores_rows ? 4 : 2);
-  } else if (sizes.has_clusters()) {
-    const auto most = bound_from(2 * kVectorsInABlock * lanes, kMostRowVectors * lanes);
+  int wanted_rounds(const Expr& row_count) {
+    const bool is_known = known_value(longest_) && !is_odd_;
+    const bool takes_most =
+        !stores_rows_ || (rows_.is_heavy && is_known && sizes_.when(row_count > kFewRows));
+    const bool takes_few =
+        rows_.streams.size() > 1 && (stores_rows_ || rows_.values_in_state < kWideState);
+    if (takes_most && !takes_few) return s_.knob("vectors", {8, 1, 2, 4});
+    if (takes_few || is_known) return s_.knob("vectors", {2, 1, 4, 8});
+    return s_.knob("vectors", {4, 1, 2, 8});
+  }
+
+  std::optional<int64_t> bound_on_length(int64_t shortest, int64_t most) {
+    return rows_.are_very_long ? std::nullopt : sizes_.bound_on(longest_, shortest, most);
+  }
+
+  std::optional<int64_t> bound_within_a_block() {
+    const int64_t lanes = spread_.lanes;
+    const int64_t least = kVectorsInTheShortestClass * lanes * (is_odd_ ? 4 : 1);
+    // Only short rows are left without the code for edges.
+    if (shares_edges_ && !is_odd_) return bound_on_length(least, least).value_or(2 * least);
+    return bound_on_length(least, kVectorsInABlock * lanes);
+  }
+
+  void spread_over_a_cluster(int64_t block_threads) {
+    const int64_t lanes = spread_.lanes;
+    const auto most = bound_on_length(2 * kVectorsInABlock * lanes, kMostRowVectors * lanes);
     const int64_t vectors = most ? ceil_div(*most, lanes) : kMostRowVectors;
     // A thread's time goes to meeting the others, so it takes more. It takes twice that if it then
     // has one other block to meet, or none, or if it meets them with a state of several values.
-    rounds = rows.streams.size() > 1 ? kRounds : kMostRounds;
-    const bool meets_slowly = rows.values_in_state > 2 && rows.reductions.empty();
-    if (meets_slowly || vectors <= int64_t{4} * block_threads * rounds) rounds *= 2;
-    const bool takes_a_block = stores_rows && vectors <= int64_t{kMostThreads} * rounds;
-    spread.blocks =
-        takes_a_block
-            ? 1
-            : std::min(ir::next_power_of_two(ceil_div(vectors, int64_t{block_threads} * rounds)),
-                       kMostClusterBlocks);
-    spread.threads = kMostThreads;
-    if (most) hold(spread, vectors, rounds, kMostThreads);
-  } else if (const auto length = known_value(longest);
-             length && *length <= 2 * kVectorsInABlock * lanes) {
-    hold(spread, ceil_div(*length, lanes), rounds, kMostThreadsWithoutClusters);
-  } else {
-    spread.threads = length ? kMostThreadsWithoutClusters : block_threads;
+    int rounds = rows_.streams.size() > 1 ? kRounds : kMostRounds;
+    const bool meets_slowly = rows_.values_in_state > 2 && rows_.reductions.empty();
+    if (meets_slowly || vectors <= 4 * block_threads * rounds) rounds *= 2;
+    if (!stores_rows_ || vectors > int64_t{kMostThreads} * rounds) {
+      const int blocks = ir::next_power_of_two(ceil_div(vectors, block_threads * rounds));
+      spread_.blocks = std::min(blocks, kMostClusterBlocks);
+    }
+    spread_.threads = kMostThreads;
+    if (most) hold(spread_, vectors, rounds, kMostThreads);
   }
-  return spread;
-}
+
+  Schedule& s_;
+  const Rows& rows_;
+  bool stores_rows_;
+  SizeClass& sizes_;
+  Spread spread_;
+  Expr longest_ = ir::wide(0);
+  bool shares_edges_ = false, is_odd_ = false;
+};
 
 std::vector<Loop> loops_from(const Stage& stage, int first) {
   const std::vector<Loop> all = stage.loops();
@@ -168,7 +206,8 @@ std::string text_of(const Spread& spread) {
 std::string map_rows(Schedule& s, const Tensor& y, const Rows& rows, SizeClass& sizes) {
   const int block_threads = s.knob("threads", {256, 32, 64, 128, 512, 1024});
   const Expr count = ir::product({y.shape().begin(), y.shape().begin() + rows.row_axes});
-  const Spread spread = spread_for(s, rows, count, block_threads, y.rank() > rows.row_axes, sizes);
+  const Spread spread =
+      Spreader(s, rows, y.rank() > rows.row_axes, sizes).spread(count, block_threads);
   Stage stage = s[y];
   const std::vector<Loop> all = stage.loops();
   // A block that only loads holds its place until its last warp has all its rows.
