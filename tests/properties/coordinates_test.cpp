@@ -30,31 +30,84 @@ Term literal(int value) {
           [=](const Sizes&) { return value; }};
 }
 
+// After the two coordinates, an index here holds the length of a row.
+constexpr int kLength = 2;
+constexpr int kTableSize = 97, kOutside = -5;
+
+int64_t floor_div(int64_t x, int64_t y) {
+  return x / y - (x % y < 0 ? 1 : 0);
+}
+
+int64_t floor_mod(int64_t x, int64_t y) {
+  return x - floor_div(x, y) * y;
+}
+
 // Most of its leaves are the `usual` axis, since it takes two of one axis to run against each
 // other.
 Term random_term(Dice& dice, int depth, int usual) {
   if (depth == 0) {
-    const int axis = dice.one_in(5) ? 1 - usual : usual;
+    const int axis = dice.one_in(12) ? kLength : dice.one_in(5) ? 1 - usual : usual;
     return {cat("i", axis), [=](const Index& i) { return i[axis]; },
             [=](const Sizes& i) { return static_cast<int32_t>(i[axis]); }};
   }
   const Term a = random_term(dice, dice.one_in(4) ? 0 : depth - 1, usual);
   const auto size = static_cast<int>(std::exp2(dice.between(0, 3099) / 100.0));
   const auto other = [&] { return random_term(dice, depth - 1, usual); };
-  const auto over = [](int64_t x, int64_t y) { return x / y - (x % y < 0 ? 1 : 0); };
+  const auto term_or_literal = [&] { return dice.one_in(2) ? literal(size) : other(); };
+  const auto most = [](const auto& x, const auto& y) { return max(x, y); };
+  const auto greater = [](int64_t x, int64_t y) { return std::max(x, y); };
   const auto least = [](const auto& x, const auto& y) { return min(x, y); };
   const auto below = [](const Expr& x, const Expr& y) { return cast(i32, x < y); };
   const auto lesser = [](int64_t x, int64_t y) { return std::min(x, y); };
-  switch (dice.between(0, 9)) {
+  switch (dice.between(0, 13)) {
     case 0: return joined("mul", a, literal(size), std::multiplies(), std::multiplies());
     case 1: return joined("mul", a, literal(-size), std::multiplies(), std::multiplies());
     case 2:
-    case 3: return joined("div", a, literal(size), std::divides(), over);
-    case 4: return joined("min", a, dice.one_in(2) ? literal(size) : other(), least, lesser);
+    case 3: return joined("div", a, literal(size), std::divides(), floor_div);
+    case 4: return joined("min", a, term_or_literal(), least, lesser);
     case 5: return joined("add", a, literal(size), std::plus(), std::plus());
     case 6: return joined("add", a, other(), std::plus(), std::plus());
     case 7: return joined("less", a, other(), below, std::less());
+    case 8: return joined("mod", a, literal(size), std::modulus(), floor_mod);
+    case 9: return joined("max", a, term_or_literal(), most, greater);
+    case 10: return joined("mul", a, other(), std::multiplies(), std::multiplies());
+    case 11: {
+      const Term limit = term_or_literal(), then = other(), otherwise = term_or_literal();
+      return {cat("(", a.text, " < ", limit.text, " ? ", then.text, " : ", otherwise.text, ")"),
+              [=](const Index& i) {
+                return select(a.written(i) < limit.written(i), then.written(i),
+                              otherwise.written(i));
+              },
+              [=](const Sizes& i) {
+                return (a.value(i) < limit.value(i) ? then : otherwise).value(i);
+              }};
+    }
     default: return joined("sub", a, other(), std::minus(), std::minus());
+  }
+}
+
+// An address stays open to Halide under other rules than a value. Element p of the table is p * p.
+Term read_at(Dice& dice, const Tensor& table, const Term& at) {
+  const auto read = [&](const char* name, auto write, auto place) {
+    return Term{cat(name, "(", at.text, ")"), [=](const Index& i) { return write(at.written(i)); },
+                [=](const Sizes& i) {
+                  const auto p = static_cast<int32_t>(place(at.value(i)));
+                  return p >= 0 && p < kTableSize ? p * p : kOutside;
+                }};
+  };
+  switch (dice.between(0, 2)) {
+    case 0:
+      return read(
+          "read_wrapped", [=](const Expr& p) { return table(p % kTableSize); },
+          [](int p) { return floor_mod(p, kTableSize); });
+    case 1:
+      return read(
+          "read_clamped", [=](const Expr& p) { return table(clamp(p, 0, kTableSize - 1)); },
+          [](int p) { return std::clamp(p, 0, kTableSize - 1); });
+    default:
+      return read(
+          "read_or", [=](const Expr& p) { return table.read_or({p}, kOutside); },
+          [](int p) { return p; });
   }
 }
 
@@ -98,36 +151,50 @@ Schedule in_tiles(const Tensor& y, int lanes, bool is_flat) {
 HEDDLE_TEST_ON_EACH_TARGET(RandomCoordinates);
 
 TEST_P(RandomCoordinates, WrapAroundAsWritten) {
-  const auto [first, last] = seeds_or("1-16");
+  const auto [first, last] = seeds_or("1-20");
   for (uint64_t seed = first; seed <= last; ++seed) {
     Dice dice(seed);
     const int rows = dice.one_in(3) ? 1 : 5, length = dice.pick<int>({3, 17, 61, 3000});
     const Tensor x = placeholder("x", {dice.one_in(3) ? Expr(length) : Expr(Size("n"))}, i32);
     const int lanes = dice.pick<int>({0, 1, 4, 8, 16});
-    const bool is_flat = !dice.one_in(3);
+    const bool is_flat = !dice.one_in(3), is_summed = lanes == 0 && dice.one_in(2);
+    const Tensor table = placeholder("table", {kTableSize}, i32);
     std::vector<Term> terms(16);
     for (Term& term : terms) {
       const int usual = dice.between(0, 1);
       term = random_term(dice, dice.between(2, 4), usual);
+      if (dice.one_in(4)) term = read_at(dice, table, term);
     }
     for (int i = 0; i < 8; ++i) terms.push_back(random_condition(dice, dice.between(0, 2), length));
     SCOPED_TRACE(cat("HEDDLE_SEEDS=", seed, ", with the terms\n",
                      join(terms, "\n", [](const Term& term) { return term.text; })));
 
     // One kernel hashes them all, since a build takes far longer than a term.
-    const Tensor y = compute("y", {rows, x.size(0)}, [&](const Index& i) {
+    const Tensor hashes = compute("y", {rows, x.size(0)}, [&](const Index& i) {
       Expr hash = cast(u32, 0);
-      for (const Term& term : terms) hash = hash * 31 ^ cast(u32, term.written(i));
+      for (const Term& term : terms)
+        hash = hash * 31 ^ cast(u32, term.written({i[0], i[1], x.size(0)}));
       return hash;
     });
-    const Array want = tabulate(u32, {rows, length}, [&](const Sizes& i) {
+    const auto hash_at = [&](int64_t row, int64_t column) {
       uint32_t hash = 0;
-      for (const Term& term : terms) hash = hash * 31 ^ static_cast<uint32_t>(term.value(i));
+      for (const Term& term : terms)
+        hash = hash * 31 ^ static_cast<uint32_t>(term.value({row, column, length}));
       return hash;
-    });
+    };
+    const auto sum_of_row = [&](const Sizes& i) {
+      uint32_t sum = 0;
+      for (int column = 0; column < length; ++column) sum += hash_at(i[0], column);
+      return sum;
+    };
+    const Tensor y = is_summed ? reduce("sums", hashes, 1, Reducer::sum()) : hashes;
+    const Array want = is_summed ? tabulate(u32, {rows}, sum_of_row)
+                                 : tabulate(u32, {rows, length},
+                                            [&](const Sizes& i) { return hash_at(i[0], i[1]); });
+    const Array squares = tabulate(i32, {kTableSize}, [](const Sizes& i) { return i[0] * i[0]; });
     try {
-      EXPECT_TRUE(same_bits(
-          built(in_tiles(y, lanes, is_flat), {x, y}).run({Array(i32, {length})})[0], want));
+      const Module module = built(in_tiles(y, lanes, is_flat), {x, table, y});
+      EXPECT_TRUE(same_bits(module.run({Array(i32, {length}), squares})[0], want));
     } catch (const Error& error) {
       ADD_FAILURE() << error.what();
     }
