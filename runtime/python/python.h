@@ -6,6 +6,7 @@
 #include <heddle/bundle.h>
 #include <unistd.h>
 
+#include <exception>
 #include <memory>
 #include <tuple>
 
@@ -17,10 +18,11 @@ struct Raised : std::exception {};
 /// Calls what may take the GIL or run Python code. During its exit, Python ends a daemon thread
 /// there by unwinding it, which C++ frames turn into an abort. It sleeps instead, as from 3.14 on.
 template <typename Function, typename... Arguments>
-auto into_python(Function function, Arguments... arguments) noexcept {
+auto into_python(Function function, Arguments... arguments) {
   try {
     return function(arguments...);
   } catch (...) {
+    if (std::current_exception()) throw;  // that unwinding is no exception of C++
     for (;;) pause();
   }
 }
