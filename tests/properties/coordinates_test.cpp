@@ -148,56 +148,79 @@ Schedule in_tiles(const Tensor& y, int lanes, bool is_flat) {
   return schedule;
 }
 
+struct Setting {
+  int rows, length;
+  Tensor x;  // which gives the length
+  int lanes;
+  bool is_flat, is_summed;
+  Tensor table = placeholder("table", {kTableSize}, i32);
+};
+
+// One kernel hashes them all, since a build takes far longer than a term.
+Tensor computed(const std::vector<Term>& terms, const Setting& in) {
+  const Tensor hashes = compute("y", {in.rows, in.x.size(0)}, [&](const Index& i) {
+    Expr hash = cast(u32, 0);
+    for (const Term& term : terms)
+      hash = hash * 31 ^ cast(u32, term.written({i[0], i[1], in.x.size(0)}));
+    return hash;
+  });
+  return in.is_summed ? reduce("sums", hashes, 1, Reducer::sum()) : hashes;
+}
+
+Array expected(const std::vector<Term>& terms, const Setting& in) {
+  const auto hash_at = [&](const Sizes& i) {
+    uint32_t hash = 0;
+    for (const Term& term : terms)
+      hash = hash * 31 ^ static_cast<uint32_t>(term.value({i[0], i[1], in.length}));
+    return hash;
+  };
+  if (!in.is_summed) return tabulate(u32, {in.rows, in.length}, hash_at);
+  return tabulate(u32, {in.rows}, [&](const Sizes& i) {
+    uint32_t sum = 0;
+    for (int column = 0; column < in.length; ++column) sum += hash_at({i[0], column});
+    return sum;
+  });
+}
+
 HEDDLE_TEST_ON_EACH_TARGET(RandomCoordinates);
 
 TEST_P(RandomCoordinates, WrapAroundAsWritten) {
   const auto [first, last] = seeds_or("1-20");
+  const Array squares = tabulate(i32, {kTableSize}, [](const Sizes& i) { return i[0] * i[0]; });
   for (uint64_t seed = first; seed <= last; ++seed) {
     Dice dice(seed);
     const int rows = dice.one_in(3) ? 1 : 5, length = dice.pick<int>({3, 17, 61, 3000});
     const Tensor x = placeholder("x", {dice.one_in(3) ? Expr(length) : Expr(Size("n"))}, i32);
     const int lanes = dice.pick<int>({0, 1, 4, 8, 16});
-    const bool is_flat = !dice.one_in(3), is_summed = lanes == 0 && dice.one_in(2);
-    const Tensor table = placeholder("table", {kTableSize}, i32);
+    const Setting in{rows, length, x, lanes, !dice.one_in(3), lanes == 0 && dice.one_in(2)};
     std::vector<Term> terms(16);
     for (Term& term : terms) {
       const int usual = dice.between(0, 1);
       term = random_term(dice, dice.between(2, 4), usual);
-      if (dice.one_in(4)) term = read_at(dice, table, term);
+      if (dice.one_in(4)) term = read_at(dice, in.table, term);
     }
     for (int i = 0; i < 8; ++i) terms.push_back(random_condition(dice, dice.between(0, 2), length));
-    SCOPED_TRACE(cat("HEDDLE_SEEDS=", seed, ", with the terms\n",
-                     join(terms, "\n", [](const Term& term) { return term.text; })));
 
-    // One kernel hashes them all, since a build takes far longer than a term.
-    const Tensor hashes = compute("y", {rows, x.size(0)}, [&](const Index& i) {
-      Expr hash = cast(u32, 0);
-      for (const Term& term : terms)
-        hash = hash * 31 ^ cast(u32, term.written({i[0], i[1], x.size(0)}));
-      return hash;
-    });
-    const auto hash_at = [&](int64_t row, int64_t column) {
-      uint32_t hash = 0;
-      for (const Term& term : terms)
-        hash = hash * 31 ^ static_cast<uint32_t>(term.value({row, column, length}));
-      return hash;
+    const auto fault_in = [&](const std::vector<Term>& some) -> std::string {
+      try {
+        const Tensor y = computed(some, in);
+        const Module module = built(in_tiles(y, lanes, in.is_flat), {x, in.table, y});
+        const Array got = module.run({Array(i32, {length}), squares})[0];
+        return same_bits(got, expected(some, in)).message();
+      } catch (const Error& error) {
+        return error.what();
+      }
     };
-    const auto sum_of_row = [&](const Sizes& i) {
-      uint32_t sum = 0;
-      for (int column = 0; column < length; ++column) sum += hash_at(i[0], column);
-      return sum;
-    };
-    const Tensor y = is_summed ? reduce("sums", hashes, 1, Reducer::sum()) : hashes;
-    const Array want = is_summed ? tabulate(u32, {rows}, sum_of_row)
-                                 : tabulate(u32, {rows, length},
-                                            [&](const Sizes& i) { return hash_at(i[0], i[1]); });
-    const Array squares = tabulate(i32, {kTableSize}, [](const Sizes& i) { return i[0] * i[0]; });
-    try {
-      const Module module = built(in_tiles(y, lanes, is_flat), {x, table, y});
-      EXPECT_TRUE(same_bits(module.run({Array(i32, {length}), squares})[0], want));
-    } catch (const Error& error) {
-      ADD_FAILURE() << error.what();
+    if (fault_in(terms).empty()) continue;
+    for (size_t at = terms.size(); at-- > 0 && terms.size() > 1;) {
+      std::vector<Term> fewer = terms;
+      fewer.erase(fewer.begin() + static_cast<int>(at));
+      if (!fault_in(fewer).empty()) terms = fewer;
     }
+    ADD_FAILURE() << "HEDDLE_SEEDS=" << seed << ": " << fault_in(terms) << "\nof " << rows
+                  << " rows of " << x.size(0) << ", with " << lanes << (in.is_flat ? " flat" : "")
+                  << " lanes and the terms\n"
+                  << join(terms, "\n", [](const Term& term) { return term.text; });
   }
 }
 

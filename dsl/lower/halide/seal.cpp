@@ -72,7 +72,10 @@ Sealer::Solving Sealer::Solving::beside(const Solving& other) const {
           std::max(loop_divisors, other.loop_divisors),
           std::max(coefficient, other.coefficient),
           std::max(waiting_coefficient, other.waiting_coefficient),
-          waiting_dividends.or_else(other.waiting_dividends)};
+          waiting_dividends.or_else(other.waiting_dividends),
+          descends || other.descends,
+          divides_a_descent || other.divides_a_descent,
+          has_product || other.has_product};
 }
 
 double Sealer::Solving::stretch_of(const Solving& other) const {
@@ -99,7 +102,9 @@ Sealer::Reach Sealer::Reach::operator+(const Reach& other) const {
 }
 
 Sealer::Reach Sealer::Reach::operator-() const {
-  return {below, above, constants, divisors, dividends, solving};
+  Reach negated{below, above, constants, divisors, dividends, solving};
+  negated.solving.descends = solving.descends || varies();
+  return negated;
 }
 
 Sealer::Reach Sealer::Reach::operator*(const Reach& other) const {
@@ -108,6 +113,9 @@ Sealer::Reach Sealer::Reach::operator*(const Reach& other) const {
     return size.is_constant() ? size.most() : 1;
   };
   Solving product = solving.beside(other.solving);
+  for (const Reach* factor : {this, &other})
+    product.descends = product.descends || (!factor->varies() && !factor->below.is_zero());
+  product.has_product = product.has_product || (varies() && other.varies());
   if (solving.axes == 0 || other.solving.axes == 0) {
     const double factor = std::max(constant_size(solving.axes == 0 ? *this : other), 1.0);
     product.slope *= factor;
@@ -279,6 +287,8 @@ std::optional<Sealer::Reach> Sealer::reach_of(const Expr& e, const std::vector<R
   if (!first.reach || !last.reach) return std::nullopt;
   const Reach& a = *first.reach;
   const Reach& b = *last.reach;
+  if (use != Use::region && is_solved_wrongly(e, a.solving, b.solving)) return std::nullopt;
+  if (e.as<Mod>() != nullptr && !rest_fits(e, a, use)) return std::nullopt;
   const auto if_it_fits = [&](const std::optional<Reach>& reach) {
     return reach && fits(*reach, type, use) ? reach : std::nullopt;
   };
@@ -317,17 +327,40 @@ std::optional<Sealer::Reach> Sealer::reach_of(const Expr& e, const std::vector<R
   return if_it_fits(sum + -sum + sum + -sum);
 }
 
+bool Sealer::is_solved_wrongly(const Expr& e, const Solving& a, const Solving& b) {
+  const bool share_an_axis = (a.axes & b.axes) != 0;
+  const Solving both = a.beside(b);
+  // It divides an equation by the axis's coefficient, even one that has cancelled to 0.
+  if (e.as<EQ>() != nullptr || e.as<NE>() != nullptr)
+    return share_an_axis || (both.axes != 0 && both.has_product);
+  const bool is_sum = e.as<Add>() != nullptr || e.as<Sub>() != nullptr;
+  return (is_sum || e.type().is_bool()) && share_an_axis && both.divides_a_descent;
+}
+
+// Halide makes a dividend's negative constants positive: (i * -2) % d becomes (i * (d - 2)) % d.
+bool Sealer::rest_fits(const Expr& remainder, const Reach& dividend, Use use) {
+  const auto divisor = static_cast<double>(constant_value(operands_of(remainder)[1]).value_or(0));
+  const bool descends = dividend.solving.descends;
+  if (divisor <= 0 || (!descends && dividend.below.is_zero())) return true;
+  const Magnitude size = dividend.above.or_else(dividend.below) * (descends ? divisor : 1);
+  return fits({size + std::max(divisor - kHeadroom, 0.0), 0}, remainder.type(), use);
+}
+
 std::optional<Sealer::Reach> Sealer::reach_of_division(const Expr& e, const Reach& a,
                                                        const Reach& b) const {
   const auto divisor = constant_value(operands_of(e)[1]);
   if (divisor && *divisor <= 0) return std::nullopt;
-  if (e.as<Mod>() != nullptr)
-    return Reach{b.above.or_else(b.below), 0, 0, a.divisors, 0, a.solving};
+  if (e.as<Mod>() != nullptr) {
+    // Halide drops a remainder that changes nothing, which lets the dividend's constants out.
+    const double constants = std::min(a.constants, static_cast<double>(divisor.value_or(0)));
+    return Reach{b.above.or_else(b.below), 0, constants, a.divisors, 0, a.solving};
+  }
   const Magnitude size = a.above.or_else(a.below);
   if (divisor) {
     const auto part = 1 / static_cast<double>(*divisor);
     Solving solving = a.solving;
     solving.divided_axes = solving.axes;
+    solving.divides_a_descent = solving.descends;
     solving.stretch = std::max(solving.stretch, 1.0) / part;
     // The 1 counts the quotient's coefficient in full, however great the divisor.
     return Reach{a.above * part + 1,        a.below.is_zero() ? a.below : a.below * part + 1,

@@ -45,6 +45,9 @@ class Sealer {
     // Those of a sum whose terms all add, which is solved once something runs against it.
     double waiting_coefficient = 0;
     Magnitude waiting_dividends = {};
+    bool descends = false;  // a term that is no constant is subtracted
+    // Halide 21 solves (4i - j) / 2 into 2i - j / 2, and i * n == k into i == k / n for n = 0 too.
+    bool divides_a_descent = false, has_product = false;
 
     Solving beside(const Solving& other) const;
     /// What the terms of `other` are multiplied by when they are added to these.
@@ -62,6 +65,7 @@ class Sealer {
     Reach operator-() const;
     Reach operator*(const Reach& other) const;
     Reach or_else(const Reach& other) const;
+    bool varies() const { return solving.axes != 0 || !(above + below).is_constant(); }
   };
   struct Result {
     Expr expr;
@@ -74,6 +78,8 @@ class Sealer {
   Result of_operation(const Expr& e, Use use);
   std::optional<Reach> reach_of(const Expr& e, const std::vector<Result>& operands, Use use);
   std::optional<Reach> reach_of_division(const Expr& e, const Reach& a, const Reach& b) const;
+  static bool is_solved_wrongly(const Expr& e, const Solving& a, const Solving& b);
+  bool rest_fits(const Expr& remainder, const Reach& dividend, Use use);
   Magnitude bound_on(const Expr& size);
   bool is_host_value(const Expr& e) const;
   bool is_scalar_argument(const Expr& e) const;

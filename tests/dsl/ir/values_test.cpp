@@ -170,6 +170,57 @@ TEST_P(Exactly, TheRowOfAFlatLoopRunsAgainstItself) {
   }
 }
 
+TEST_P(Exactly, AFallingCoordinateHasAGreatModulus) {
+  const Tensor x = placeholder("x", {1500}, i32);
+  for (const std::array<int, 3> form :
+       {std::array{-1'139'524, 0, 780'595'551}, {-2, 0, 2'156'110}, {1, -2, INT32_MAX}}) {
+    const int k = form[0], c = form[1], m = form[2];
+    const Tensor y = compute("y", x.shape(), [&](const Expr& i) { return (i * k + c) % m; });
+    const Array want =
+        tabulate(i32, {1500}, [&](const Sizes& i) { return ((i[0] * k + c) % m + m) % m; });
+    EXPECT_TRUE(same_values(built({x, y}).run({Array(i32, {1500})})[0], want)) << m;
+  }
+}
+
+TEST_P(Exactly, AConstantRemainderIsAddedToAQuotient) {
+  const Tensor x = placeholder("x", {3000}, i32);
+  const Tensor y = compute("y", x.shape(), [&](const Expr& i) {
+    return x((x.size(0) % Expr(77'087'841) + i * i / 951'602) % 304);
+  });
+  const Array places = tabulate(i32, {3000}, [](const Sizes& i) { return i[0]; });
+  const Array want =
+      tabulate(i32, {3000}, [](const Sizes& i) { return (3000 + i[0] * i[0] / 951'602) % 304; });
+  EXPECT_TRUE(same_values(built({x, y}).run({places})[0], want));
+}
+
+// A difference that is used twice gets a name, behind which only Halide's solver looks.
+TEST_P(Exactly, ACoordinateCancelsInAnEquality) {
+  const Tensor x = placeholder("x", {5, 3000}, i32);
+  const Tensor y = reduce("y", {5}, {3000}, Reducer::sum(), [](const Expr& i, const Expr& j) {
+    return select(i - j != i - 2, 1, 0) ^ (i - j);
+  });
+  const Array want = tabulate(i32, {5}, [](const Sizes& i) {
+    int64_t sum = 0;
+    for (int j = 0; j < 3000; ++j) sum += (j != 2 ? 1 : 0) ^ (i[0] - j);
+    return sum;
+  });
+  EXPECT_TRUE(same_values(built({x, y}).run({Array(i32, {5, 3000})})[0], want));
+}
+
+TEST_P(Exactly, AQuotientOfADifferenceRoundsDown) {
+  const Tensor x = placeholder("x", {9, 40}, i32);
+  const Tensor y = compute("y", x.shape(), [](const Expr& i, const Expr& j) {
+    return ((i * 4 - j) / 2 - i) * (i * 4 - j);
+  });
+  Schedule schedule(y);
+  schedule[y].bind(schedule[y].axis(0), block_x).bind(schedule[y].axis(1), thread_x);
+  const Array want = tabulate(i32, {9, 40}, [](const Sizes& i) {
+    const int64_t half = (i[1] + 1) / 2;
+    return (i[0] - half) * (i[0] * 4 - i[1]);
+  });
+  EXPECT_TRUE(same_values(built(schedule, {x, y}).run({Array(i32, {9, 40})})[0], want));
+}
+
 TEST_P(Exactly, WidenedBoolsAreComparedInTheirOwnLanes) {
   const Tensor mask = placeholder("mask", {3, 37}, boolean);
   const Array given = tabulate(boolean, {3, 37}, [](const Sizes& i) { return i[1] % 7 != 3; });
