@@ -51,7 +51,8 @@ Term random_term(Dice& dice, int depth, int usual) {
             [=](const Sizes& i) { return static_cast<int32_t>(i[axis]); }};
   }
   const Term a = random_term(dice, dice.one_in(4) ? 0 : depth - 1, usual);
-  const auto size = static_cast<int>(std::exp2(dice.between(0, 3099) / 100.0));
+  const int size = dice.one_in(3) ? dice.pick<int>({2, 3, 4, 8})
+                                  : static_cast<int>(std::exp2(dice.between(0, 3099) / 100.0));
   const auto other = [&] { return random_term(dice, depth - 1, usual); };
   const auto term_or_literal = [&] { return dice.one_in(2) ? literal(size) : other(); };
   const auto most = [](const auto& x, const auto& y) { return max(x, y); };
@@ -59,7 +60,7 @@ Term random_term(Dice& dice, int depth, int usual) {
   const auto least = [](const auto& x, const auto& y) { return min(x, y); };
   const auto below = [](const Expr& x, const Expr& y) { return cast(i32, x < y); };
   const auto lesser = [](int64_t x, int64_t y) { return std::min(x, y); };
-  switch (dice.between(0, 13)) {
+  switch (dice.between(0, 15)) {
     case 0: return joined("mul", a, literal(size), std::multiplies(), std::multiplies());
     case 1: return joined("mul", a, literal(-size), std::multiplies(), std::multiplies());
     case 2:
@@ -81,6 +82,18 @@ Term random_term(Dice& dice, int depth, int usual) {
               [=](const Sizes& i) {
                 return (a.value(i) < limit.value(i) ? then : otherwise).value(i);
               }};
+    }
+    case 12: {
+      const auto same = [](const Expr& x, const Expr& y) { return cast(i32, x == y); };
+      return joined("same", a, other(), same, std::equal_to());
+    }
+    case 13: {
+      // A term that is used twice gets a name, which keeps the first rewrites out of it.
+      const Term gap = joined("sub", a, other(), std::minus(), std::minus());
+      const Term half = joined("div", gap, literal(size), std::divides(), floor_div);
+      const Term rest =
+          joined("sub", dice.one_in(2) ? half : gap, other(), std::minus(), std::minus());
+      return joined("xor", rest, gap, std::bit_xor(), std::bit_xor());
     }
     default: return joined("sub", a, other(), std::minus(), std::minus());
   }

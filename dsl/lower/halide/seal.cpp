@@ -39,6 +39,13 @@ Expr as_arithmetic(const Expr& e) {
   return call->is_intrinsic(Call::shift_right) ? a / make_const(a.type(), 1 << b) : e;
 }
 
+// Inverting a read gives a - (0 - b), which must not count as a descent.
+Expr without_double_minus(const Expr& e) {
+  const auto* outer = e.as<Sub>();
+  const auto* inner = outer != nullptr && is_index_type(e.type()) ? outer->b.as<Sub>() : nullptr;
+  return inner != nullptr && is_const_zero(inner->a) ? Add::make(outer->a, inner->b) : e;
+}
+
 // The product of the constants by which a stage divides its fused loops to find `loop`.
 double divisors_of(const Stage& stage, int loop) {
   for (const Relation& r : stage.relations) {
@@ -260,7 +267,7 @@ Sealer::Result Sealer::of_operation(const Expr& given, Use use) {
     return with_operands(e, exprs);
   };
 
-  const Expr e = as_arithmetic(given);
+  const Expr e = without_double_minus(as_arithmetic(given));
   const std::vector<Result> operands = visit_operands(e);
   if (const auto reach = reach_of(e, operands, use)) {
     // Its dividend bounds a quotient so loosely that a guard on that would fail for plain sizes.
