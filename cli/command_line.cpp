@@ -38,8 +38,8 @@ std::string usage_error(const CLI::App* app, const CLI::Error& error) {
     const bool is_flag = name.size() > 2 && name.rfind("--", 0) == 0;
     if (!is_flag && command != app) continue;
     const std::string hint = heddle::suggestion(name, is_flag ? flags : commands);
-    message = is_flag ? "there is no flag " + name + hint
-                      : "there is no command " + name + (hint.empty() ? listing : hint);
+    message = heddle::cat("there is no ", is_flag ? "flag " : "command ", name,
+                          hint.empty() && !is_flag ? listing : hint);
     break;
   }
   return "heddle: " + message + "\nRun with --help for more information.\n";
