@@ -101,7 +101,7 @@ Term random_term(Dice& dice, int depth, int usual) {
 
 // An address stays open to Halide under other rules than a value. Element p of the table is p * p.
 Term read_at(Dice& dice, const Tensor& table, const Term& at) {
-  const auto read = [&](const char* name, auto write, auto place) {
+  const auto read = [&](const char* name, const auto& write, auto place) {
     return Term{cat(name, "(", at.text, ")"), [=](const Index& i) { return write(at.written(i)); },
                 [=](const Sizes& i) {
                   const auto p = static_cast<int32_t>(place(at.value(i)));
