@@ -24,7 +24,7 @@ class View(NamedTuple):
     gpu: int | None  # None in host memory
     is_read_only: bool
     owner: object
-    is_managed: bool = False  # then any GPU reaches it, and `gpu` is only the first choice
+    is_managed: bool = False  # then any GPU reaches it, whichever `gpu` names
 
 
 def is_array(value: object) -> bool:
@@ -47,7 +47,7 @@ def view_of(array: Any) -> View:
         raise Error(f"Heddle runs on CUDA and the CPU, but a tensor is on DLPack device {place[0]}")
     capsule = _dlpack.capsule_of(array, 0)
     address, dtype, shape, strides, is_read_only = _native.describe(capsule)
-    gpu = _dlpack.device_for([place]) if is_on_gpu else None
+    gpu = int(place[1]) if is_on_gpu else None
     is_managed = place[0] == _dlpack.MANAGED
     return View(address, dtype_of(dtype), shape, strides, gpu, is_read_only, capsule, is_managed)
 
@@ -96,7 +96,12 @@ def gpu_of(views: Sequence[View], names: Sequence[str]) -> int | None:
         if view.gpu != views[at].gpu and not (view.is_managed and views[at].gpu is not None):
             first, own = ("the CPU" if v.gpu is None else f"GPU {v.gpu}" for v in (views[at], view))
             raise Error(f"{names[at]} is on {first}, but {name} is on {own}")
-    return views[at].gpu if views else None
+    places = [
+        (_dlpack.MANAGED if view.is_managed else _dlpack.CUDA, view.gpu)
+        for view in views
+        if view.gpu is not None
+    ]
+    return _dlpack.device_for(places) if places else None
 
 
 def empty_on_host(like: Sequence[Any], shape: Sizes, strides: Sizes, dtype: DType) -> Any:

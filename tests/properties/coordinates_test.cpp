@@ -214,23 +214,23 @@ TEST_P(RandomCoordinates, WrapAroundAsWritten) {
     }
     for (int i = 0; i < 8; ++i) terms.push_back(random_condition(dice, dice.between(0, 2), length));
 
-    const auto fault_in = [&](const std::vector<Term>& some) -> std::string {
+    const auto is_right = [&](const std::vector<Term>& some) -> testing::AssertionResult {
       try {
         const Tensor y = computed(some, in);
         const Module module = built(in_tiles(y, lanes, in.is_flat), {x, in.table, y});
         const Array got = module.run({Array(i32, {length}), squares})[0];
-        return same_bits(got, expected(some, in)).message();
+        return same_bits(got, expected(some, in));
       } catch (const Error& error) {
-        return error.what();
+        return testing::AssertionFailure() << error.what();
       }
     };
-    if (fault_in(terms).empty()) continue;
+    if (is_right(terms)) continue;
     for (size_t at = terms.size(); at-- > 0 && terms.size() > 1;) {
       std::vector<Term> fewer = terms;
       fewer.erase(fewer.begin() + static_cast<int>(at));
-      if (!fault_in(fewer).empty()) terms = fewer;
+      if (!is_right(fewer)) terms = fewer;
     }
-    ADD_FAILURE() << "HEDDLE_SEEDS=" << seed << ": " << fault_in(terms) << "\nof " << rows
+    ADD_FAILURE() << "HEDDLE_SEEDS=" << seed << ": " << is_right(terms).message() << "\nof " << rows
                   << " rows of " << x.size(0) << ", with " << lanes << (in.is_flat ? " flat" : "")
                   << " lanes and the terms\n"
                   << join(terms, "\n", [](const Term& term) { return term.text; });

@@ -164,7 +164,8 @@ class CommandLine(InFolder):
         self.assertEqual(self.output.read_text(), "precious")
 
     def test_wrong_usage_exits_with_two(self):
-        self.assert_refused(heddle_command(), "is required; the commands are ops, ", status=2)
+        bare = heddle_command()
+        self.assert_refused(bare, "subcommand is required; the commands are ops, ", status=2)
         self.assert_refused(heddle_command("report", "x", "-o", ""), "its name is empty", status=2)
         self.assert_refused(heddle_command("run", "pad"), "required", status=2)
         self.assert_refused(self.run_pad("--target=tpu"), "tpu", status=2)

@@ -102,6 +102,8 @@ print(number("opened_devices").value)"""
         for device in 1, 0:
             add(OnGpu(x, 0, MANAGED), OnGpu(x, device))
             self.assertEqual(number("launch_device").value, device)
+        add(OnGpu(x, 0, MANAGED), OnGpu(x, 1, MANAGED))
+        self.assertEqual(number("launch_device").value, 1)
         with self.assertRaisesRegex(heddle.Error, "y is on the CPU, but x is on GPU"):
             add(OnGpu(x, 0, MANAGED), x)
 

@@ -39,7 +39,7 @@ Expr as_arithmetic(const Expr& e) {
   return call->is_intrinsic(Call::shift_right) ? a / make_const(a.type(), 1 << b) : e;
 }
 
-// Inverting a read gives a - (0 - b), which must not count as a descent.
+// a - (-b) rises with b. It appears wherever a negated coordinate is put into a difference.
 Expr without_double_minus(const Expr& e) {
   const auto* outer = e.as<Sub>();
   const auto* inner = outer != nullptr && is_index_type(e.type()) ? outer->b.as<Sub>() : nullptr;
