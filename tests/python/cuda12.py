@@ -43,6 +43,9 @@ LIBRARY = {
     "scatter": [SCATTERED],
     "scatter_add": [SCATTERED],
     "scatter_reduce": [f"{SCATTERED} reduce=amax"],
+    "group_index_add": [f"{X} index=i64[k] dim=0"],
+    "group_scatter": [f"{X} index=i64[k,64] dim=0"],
+    "group_bags": [BAGS],
     "embedding_bag": [BAGS],
     "embedding_bag_backward": [f"{BAGS} grad=bf16[b,64]"],
     "rowwise_adagrad": [f"{STEP} rounding=stochastic"],
@@ -95,7 +98,7 @@ def main() -> None:
     parser.add_argument("--nvrtc", nargs="+", choices=["old", "own"], default=["old", "own"])
     args = parser.parse_args()
     listed = {line for line in run("heddle", "ops").stdout.splitlines() if line[0] != " "}
-    assert args.operators or listed == set(LIBRARY), f"LIBRARY lacks {listed - set(LIBRARY)}"
+    assert listed == set(LIBRARY), f"LIBRARY lacks {listed - set(LIBRARY)}"
     failures = []
     for arch in args.archs:
         for which in args.nvrtc:
