@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "dsl/graph/bounds/overflow.h"
 #include "dsl/graph/definitions.h"
 #include "dsl/ir/host_values.h"
 #include "dsl/ir/intrinsics.h"
@@ -25,11 +26,24 @@ Shape checked_sizes(const std::string& name, const Shape& sizes,
     if (const auto constant = ir::constant_value(size)) {
       checked.emplace_back(static_cast<int>(*constant));
     } else {
-      checked.push_back(Halide::cast(i32, size));
+      checked.push_back(exact(Halide::cast(i32, size)));
       requirements.push_back(fits);
+      for (const Expr& part : parts_near_the_limit(checked.back()))
+        requirements.push_back(fits_int32(cat("a size of ", name), ir::wide(part), ir::wide(part)));
     }
   }
   return checked;
+}
+
+// A part of the node's own sizes has one value, in its shape and in its body.
+Expr with_exact_sizes(const Expr& body, const Shape& written) {
+  std::set<Expr, ir::IRDeepCompare> parts;
+  const auto add = [&](const Expr& part) { parts.insert(part); };
+  for (const Expr& size : written) {
+    if (!exact(size).same_as(size)) ir::walk(size, add, [](const ir::Stmt&) {});
+  }
+  if (parts.empty()) return body;
+  return ir::replace(body, [&](const Expr& e) { return parts.count(e) > 0 ? exact(e) : Expr(); });
 }
 
 }  // namespace
@@ -65,6 +79,7 @@ Output make_output(const std::string& name, const Shape& shape, const Layout& la
 std::shared_ptr<Node> start_node(Output first, const Shape& domain) {
   auto node = std::make_shared<Node>();
   node->outputs.push_back(std::move(first));
+  node->written_domain = domain;
   node->domain = checked_sizes(node->name(), domain, node->requirements);
   for (size_t axis = 0; axis < domain.size(); ++axis)
     node->axes.emplace_back(cat(node->id(), "_", axis));
@@ -76,7 +91,7 @@ std::vector<Type> define_body(Node& node, const IndexFunction<Values>& body) {
   return rethrowing_halide_errors(node.name(), [&] {
     const Values values = body(node.coordinates());
     std::vector<Type> types = checked_types(values, node.name());
-    set_body(node, ir::as_one(values));
+    set_body(node, with_exact_sizes(ir::as_one(values), node.written_domain));
     return types;
   });
 }

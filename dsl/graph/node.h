@@ -141,6 +141,7 @@ struct Node : std::enable_shared_from_this<Node> {
 
   std::vector<Output> outputs;
   Shape domain;                           // what its loops run over
+  Shape written_domain;                   // the same, as it was given
   std::vector<Halide::Var> axes;          // one for each axis of the domain
   std::vector<Requirement> requirements;  // on the domain
   Expr body;  // of the axes; an Input, Sort, BinSums or HandWritten has none

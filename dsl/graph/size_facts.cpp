@@ -66,6 +66,15 @@ Size Size::typically(int value) const {
 
 namespace graph {
 
+void mark_as_size(const Size& size) {
+  Halide::Parameter(size.as<Variable>()->param).set_estimate(0);
+}
+
+std::optional<Facts> stated_facts(const Variable* var) {
+  const bool is_size = !var->param.is_buffer() && var->param.estimate().defined();
+  return is_size ? std::optional(facts_of(var)) : std::nullopt;
+}
+
 SizeFacts::SizeFacts(const std::vector<Tensor>& inputs) {
   for (const Tensor& input : inputs) {
     for_each<Variable>(bundle_of(input.shape()), [&](const Variable* size) {

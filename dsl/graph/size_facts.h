@@ -29,4 +29,9 @@ class SizeFacts {
 /// What a call must meet for the facts about the sizes in `shape` to be true.
 std::vector<Requirement> requirements_of_sizes(const Shape& shape);
 
+/// Tells it from a Scalar, which may be negative.
+void mark_as_size(const Size& size);
+/// Nothing if this parameter is no Size.
+std::optional<SizeFacts::OfOne> stated_facts(const Halide::Internal::Variable* var);
+
 }  // namespace heddle::graph

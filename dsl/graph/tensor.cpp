@@ -31,7 +31,9 @@ Expr scalar_variable(const std::string& name, Type type) {
 
 }  // namespace
 
-Size::Size(const std::string& name) : Expr(scalar_variable(name, i32)) {}
+Size::Size(const std::string& name) : Expr(scalar_variable(name, i32)) {
+  mark_as_size(*this);
+}
 
 Scalar::Scalar(const std::string& name, Type type)
     : Expr(scalar_variable(name, type)), name_(name) {}

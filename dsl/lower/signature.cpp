@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "dsl/graph/read_bounds.h"
+#include "dsl/graph/bounds/read_bounds.h"
 #include "dsl/ir/intrinsics.h"
 #include "dsl/ir/ir.h"
 

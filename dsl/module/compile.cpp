@@ -240,7 +240,9 @@ class Compiler {
       rt::Variant planned;
       planned.name = kind.name;
       if (state_->target.kind == Target::Kind::cpu) {
-        plan_for_cpu(variant, planned);
+        std::vector<lower::CpuKernel> kernels = cpu_kernels_of(variant, planned);
+        if (passes_over(variant)) return variant;
+        plan_for_cpu(variant, std::move(kernels), planned);
       } else {
         std::vector<lower::Kernel> kernels = lower_to_kernels(variant, state_->target.arch);
         if (passes_over(variant)) return variant;
@@ -277,7 +279,7 @@ class Compiler {
     return ids;
   }
 
-  void plan_for_cpu(Variant& variant, rt::Variant& planned) {
+  static std::vector<lower::CpuKernel> cpu_kernels_of(Variant& variant, rt::Variant& planned) {
     std::vector<lower::CpuKernel> kernels;
     for (const Variant::Step& step : variant.steps()) {
       for (const lower::CpuKernel& kernel : rethrowing_halide_errors(
@@ -286,6 +288,10 @@ class Compiler {
         planned.launches.emplace_back().kernel = step.root->name;
       }
     }
+    return kernels;
+  }
+
+  void plan_for_cpu(Variant& variant, std::vector<lower::CpuKernel> kernels, rt::Variant& planned) {
     ir::ProgramBuilder program = start_program(variant, planned);
     for (size_t i = 0; i < kernels.size(); ++i) {
       planned.launches[i] = {planned.launches[i].kernel, 1, program.add(kernels[i].tasks),

@@ -71,6 +71,24 @@ class CpuTarget(InFolder):
         got = hd.build(hd.default_schedule(y), [x, y], hd.Target.cpu())(given)
         np.testing.assert_array_equal(got, np.pad(given.reshape(2, 12), ((0, 0), (2, 3))) + 1)
 
+    def test_a_call_that_the_fast_variant_cannot_take_gets_the_general_one(self):
+        def resized(x):
+            return hd.compute((50_000,), lambda i: x[(i.long() * x.shape[0] // 50_000).int()])
+
+        x = np.arange(100_000, dtype="f4")
+        np.testing.assert_array_equal(hd.operator(resized)(x), x[::2])
+        last = hd.operator(lambda x, k: x[-k:] + 0)
+        for k in 2, 3, 2**31 - 2:
+            np.testing.assert_array_equal(last(x, k), x[-k:])
+
+    def test_an_i64_index_may_be_clamped_to_a_size(self):
+        table = hd.placeholder("table", [hd.Size("n")], hd.f32)
+        v = hd.placeholder("v", [3], hd.i64)
+        y = hd.compute([3], lambda i: table[hd.clamp(v[i], 0, table.shape[0] - 1).int()])
+        module = hd.build(hd.default_schedule(y), [table, v, y], hd.Target.cpu())
+        got = module(np.arange(5, dtype="f4"), np.array([3, 2**32 + 1, -1]))
+        np.testing.assert_array_equal(got, [3, 4, 0])
+
     def test_threads_of_the_caller_may_call_at_once(self):
         columns, x = hd.operator(lambda x: x.sum(0)), np.ones(SHAPES[2], "f4")
         with ThreadPoolExecutor(4) as pool:

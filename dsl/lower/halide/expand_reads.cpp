@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dsl/graph/bounds/overflow.h"
 #include "dsl/graph/definitions.h"
 #include "dsl/ir/folds.h"
 #include "dsl/lower/halide/seal.h"
@@ -15,6 +16,20 @@ namespace {
 
 bool is_seen_through(const Call* call) {
   return call->is_intrinsic();
+}
+
+// The proof that a read is inside takes abs(v) or v + 1 not to wrap, which some data makes them do.
+Expr kept_inside(const Call* call) {
+  std::optional<Read> read = as_read(call);
+  bool is_changed = false;
+  for (int axis = 0; read && axis < read->tensor.rank(); ++axis) {
+    Expr& coordinate = read->index[axis];
+    const std::vector<Expr> parts = graph::unguarded_parts(coordinate);
+    if (parts.empty() || reads_in(bundle_of(parts)).empty()) continue;
+    coordinate = max(min(coordinate, read->tensor.size(axis) - 1), 0);
+    is_changed = true;
+  }
+  return is_changed ? read_of(read->tensor, read->index) : Expr(call);
 }
 
 // Expands what is evaluated under one condition. Each side of an if_then_else gets its own.
@@ -96,7 +111,8 @@ class Expander : public IRGraphMutator {
           value.type().is_bool() && context_.variant.assume(value, Assumption::typical_size);
       return holds ? const_true() : value;
     }
-    const Expr call = IRGraphMutator::visit(op);
+    const Expr safe = kept_inside(op);
+    const Expr call = IRGraphMutator::visit(safe.as<Call>());
     if (const Call* check = as_call(call, Intrinsic::check)) return reported(*check);
     const auto read = as_read(call);
     if (!read) return call;

@@ -142,8 +142,8 @@ Expr algebra::clamped(const Element& x, const Element& least, const Element& mos
   const Type common = common_type("clamp", {x, least, most});
   // A bound that the type cannot hold is no bound.
   const auto fit = [&](const Expr& e) {
-    return common.is_float() || e.type() == common ? heddle::cast(common, e)
-                                                   : saturating_cast(common, e);
+    const bool holds_it = common.is_float() || common.can_represent(e.type());
+    return holds_it ? heddle::cast(common, e) : saturating_cast(common, e);
   };
   return Halide::min(Halide::max(fit(x.value), fit(least.value)), fit(most.value));
 }

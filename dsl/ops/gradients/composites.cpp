@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
+#include "dsl/graph/bounds/read_bounds.h"
 #include "dsl/graph/definitions.h"
-#include "dsl/graph/read_bounds.h"
 #include "dsl/ir/narrow_floats.h"
 #include "dsl/ops/composites/operators.h"
 #include "dsl/ops/gradients/custom_gradient.h"

@@ -1,6 +1,6 @@
 // The rule of each kind of node.
+#include "dsl/graph/bounds/read_bounds.h"
 #include "dsl/graph/definitions.h"
-#include "dsl/graph/read_bounds.h"
 #include "dsl/ir/host_values.h"
 #include "dsl/ir/intrinsics.h"
 #include "dsl/ops/gradients/reductions.h"

@@ -1,7 +1,8 @@
 // Reads are checked on the definition, not the schedule. A kernel may then load without a test
 // wherever its own coordinates are in range, and an error can speak of tensors and axes.
-#include "dsl/graph/read_bounds.h"
+#include "dsl/graph/bounds/read_bounds.h"
 
+#include "dsl/graph/bounds/overflow.h"
 #include "dsl/graph/definitions.h"
 #include "dsl/ir/host_values.h"
 #include "dsl/ir/intervals.h"
@@ -176,6 +177,15 @@ class ReadBounds {
     if (!first.defined() || !last.defined()) {
       refuse(node_.name(), " reads axis ", axis, " of ", tensor.name(),
              " at a position that nothing bounds; clamp it, or use read_or");
+    }
+    for (const Expr& part : unguarded_parts(coordinate)) {
+      // Where only the data limits it, the lowering clamps the coordinate.
+      const auto [least, most] = host_bounds(widened(part), scope);
+      if (!least.defined() || !most.defined()) continue;
+      requirements.push_back(fits_int32(
+          cat("the position at which ", node_.name(), " reads axis ", axis, " of ", tensor.name()),
+          least, most, region.is_reached));
+      check_now(requirements.back());
     }
     const Expr inside = !region.is_reached || (first >= 0 && last < tensor.size(axis));
     if (is_const_one(simplified(inside))) return;
