@@ -32,7 +32,7 @@ Bound literal(int value) {
 Bound random_bound(Dice& dice, int depth, const std::vector<Bound>& leaves, bool is_last = true) {
   if (depth == 0) return dice.pick(leaves);
   const auto part = [&] { return random_bound(dice, dice.between(0, depth - 1), leaves, false); };
-  const Bound a = random_bound(dice, depth - 1, leaves, false);
+  Bound a = random_bound(dice, depth - 1, leaves, false);
   const Bound b = dice.one_in(2) ? part() : literal(std::exp2(dice.between(0, 3099) / 100.0));
   const auto quotient = [&](int64_t by) {
     const int divisor = std::clamp<int64_t>(by, 1, INT32_MAX);

@@ -33,7 +33,7 @@ class Spans {
     const Span span = of(e);
     // Halide moves constants across divisions: n / 8 + 1 may become (n + 8) / 8.
     const double scale = divisors_in(e);
-    return !(span.least * scale >= INT32_MIN && span.most * scale <= INT32_MAX);
+    return span.least * scale < INT32_MIN || span.most * scale > INT32_MAX;
   }
 
  private:
