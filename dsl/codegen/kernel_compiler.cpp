@@ -40,7 +40,8 @@ rt::Code compiled(const std::string& symbol, const std::string& source, int arch
   for (const int each : cubins) {
     if (!done.insert(each).second) continue;
     const Assembled assembled = assemble(source, each);
-    code.cubins.push_back({static_cast<uint32_t>(each), assembled.cubin});
+    if (!assembled.cubin.empty())
+      code.cubins.push_back({static_cast<uint32_t>(each), assembled.cubin});
     if (each == arch) code.ptx = assembled.ptx;
   }
   if (code.ptx.empty()) code.ptx = compile_to_ptx(source, arch);

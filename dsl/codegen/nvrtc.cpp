@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "dsl/codegen/nvrtc_library.h"
@@ -94,6 +95,26 @@ Program without_lost_signs(const std::string& kernels, std::vector<std::string> 
   return {kernels, options};
 }
 
+// Where x is half of an i64, ptxas makes b + (-x >> k) one instruction, which gives b - (x >> k).
+// It leaves ~(x - 1) alone.
+std::string without_shifted_negations(std::string ptx) {
+  constexpr std::string_view kShift = "shr.s32 \t", kNegation = "neg.s32 \t";
+  std::set<std::string> shifted;
+  for (size_t at = 0; (at = ptx.find(kShift, at)) != std::string::npos;) {
+    at = ptx.find(", ", at) + 2;
+    shifted.insert(ptx.substr(at, ptx.find(',', at) - at));
+  }
+  for (size_t at = 0; (at = ptx.find(kNegation, at)) != std::string::npos; ++at) {
+    const size_t first = at + kNegation.size(), end = ptx.find(';', at);
+    const std::string operands = ptx.substr(first, end - first);
+    const std::string result = operands.substr(0, operands.find(','));
+    if (shifted.count(result) == 0) continue;
+    ptx.replace(at, end - at,
+                cat("add.s32 \t", operands, ", -1;\n\tnot.b32 \t", result, ", ", result));
+  }
+  return ptx;
+}
+
 std::string key_of(const std::string& kernels, const std::vector<std::string>& options) {
   return cat("nvrtc ", nvrtc_version(), " ", join(options, " "), "\n", kDevicePrelude, kernels);
 }
@@ -137,7 +158,7 @@ std::string compile_to_ptx(const std::string& kernels, int arch) {
   const CacheEntry entry = cached(key_of(kernels, options), [&] {
     return CacheEntry{without_lost_signs(kernels, options).ptx()};
   });
-  return with_oldest_version(entry[0], arch);
+  return with_oldest_version(without_shifted_negations(entry[0]), arch);
 }
 
 Assembled assemble(const std::string& kernels, int arch) {
@@ -146,7 +167,8 @@ Assembled assemble(const std::string& kernels, int arch) {
     const Program program = without_lost_signs(kernels, options);
     return CacheEntry{program.ptx(), program.cubin()};
   });
-  return {with_oldest_version(entry[0], arch), entry[1]};
+  const std::string ptx = without_shifted_negations(entry[0]);
+  return {with_oldest_version(ptx, arch), ptx == entry[0] ? entry[1] : ""};
 }
 
 std::map<std::string, Resources> measure_resources(const std::string& kernels, int arch) {

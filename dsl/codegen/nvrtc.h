@@ -16,6 +16,7 @@ int newest_arch_for(int arch);
 
 /// `kernels` follow the prelude. The PTX asks for the oldest version that its architecture allows.
 std::string compile_to_ptx(const std::string& kernels, int arch);
+/// There is no cubin if the PTX had to be mended for ptxas.
 struct Assembled {
   std::string ptx, cubin;
 };
