@@ -49,7 +49,12 @@ Kernel generate(Variant& variant, const Variant::Step& step, int arch, Fitting f
     output = pipeline.output.name();
     return merge_bounds(lowered(pipeline, k));
   });
-  const auto is_in_grid = [&](const For* loop) { return is_block(k.loops.at(loop->name).binding); };
+  const auto is_in_grid = [&](const For* loop) {
+    const LoopTag& tag = k.loops.at(loop->name);
+    // An edit may put the loop into a kernel with a grid of its own.
+    return is_block(tag.binding) || (starts_with_a_serial_loop(k) && !k.fitting.edit &&
+                                     tag.stage == &k.root && tag.loop == k.root.nest[0]);
+  };
   k.apply(kSinkLoads, [&] { return sink_loads(k.body, variant.signature(), is_in_grid); });
   k.apply(kRestoreAccesses, [&] { return restore_accesses(k.body, output); });
   run_passes(k);

@@ -27,6 +27,9 @@ using lower::VariantKind;
 using stages::Specialization;
 using stages::Stage;
 
+// Each kernel with the name of its stage.
+using CpuSteps = std::vector<std::pair<std::string, lower::CpuKernel>>;
+
 VariantKind dense_kind(Offsets offsets, bool assumes_multiples) {
   VariantKind kind{
       cat("dense", assumes_multiples ? "" : "_odd", offsets == Offsets::narrow ? "" : "_large"),
@@ -240,9 +243,9 @@ class Compiler {
       rt::Variant planned;
       planned.name = kind.name;
       if (state_->target.kind == Target::Kind::cpu) {
-        std::vector<lower::CpuKernel> kernels = cpu_kernels_of(variant, planned);
+        const CpuSteps steps = cpu_steps_of(variant);
         if (passes_over(variant)) return variant;
-        plan_for_cpu(variant, std::move(kernels), planned);
+        plan_for_cpu(variant, steps, planned);
       } else {
         std::vector<lower::Kernel> kernels = lower_to_kernels(variant, state_->target.arch);
         if (passes_over(variant)) return variant;
@@ -279,25 +282,24 @@ class Compiler {
     return ids;
   }
 
-  static std::vector<lower::CpuKernel> cpu_kernels_of(Variant& variant, rt::Variant& planned) {
-    std::vector<lower::CpuKernel> kernels;
+  static CpuSteps cpu_steps_of(Variant& variant) {
+    CpuSteps steps;
     for (const Variant::Step& step : variant.steps()) {
       for (const lower::CpuKernel& kernel : rethrowing_halide_errors(
-               "stage " + step.root->name, [&] { return lower_for_cpu(variant, step); })) {
-        kernels.push_back(kernel);
-        planned.launches.emplace_back().kernel = step.root->name;
-      }
+               "stage " + step.root->name, [&] { return lower_for_cpu(variant, step); }))
+        steps.emplace_back(step.root->name, kernel);
     }
-    return kernels;
+    return steps;
   }
 
-  void plan_for_cpu(Variant& variant, std::vector<lower::CpuKernel> kernels, rt::Variant& planned) {
+  void plan_for_cpu(Variant& variant, const CpuSteps& steps, rt::Variant& planned) {
     ir::ProgramBuilder program = start_program(variant, planned);
-    for (size_t i = 0; i < kernels.size(); ++i) {
-      planned.launches[i] = {planned.launches[i].kernel, 1, program.add(kernels[i].tasks),
-                             program.add(Expr(0)), arguments_of(kernels[i].parameters, program)};
+    std::vector<lower::CpuKernel>& kernels = cpu_kernels_.emplace_back();
+    for (const auto& [stage, kernel] : steps) {
+      planned.launches.push_back({stage, 1, program.add(kernel.tasks), program.add(Expr(0)),
+                                  arguments_of(kernel.parameters, program)});
+      kernels.push_back(kernel);
     }
-    cpu_kernels_.push_back(std::move(kernels));
   }
 
   // Adds a variant with only these guards if they turn the call away.

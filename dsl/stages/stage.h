@@ -149,6 +149,7 @@ struct Stage {
   /// with a tensor for each value of the state.
   std::map<std::string, std::vector<Tensor>> scan_prefixes;
   std::optional<ScanInOnePass> scan_in_one_pass;
+  bool has_small_scan = false;  // which three short kernels end sooner than one long one
   /// It only checks data, and does so in extra blocks of this later stage's first launch.
   std::optional<Tensor> runs_beside;
 

@@ -32,7 +32,7 @@ constexpr int kMostRegistersOfState = 40;
 // Clusters of so many rows fill the GPU.
 constexpr int kEnoughLongRows = 16;
 // With so many scans, or such short ones, each thread takes its own.
-constexpr int kEnoughScans = 1 << 19, kShortScan = 32;
+constexpr int kEnoughScans = 1 << 19, kShortScan = 32, kSmallScan = 1 << 21;
 
 Expr count_from(const Shape& sizes, int first) {
   return ir::product({sizes.begin() + first, sizes.end()});
@@ -110,6 +110,13 @@ class Mapper : schedules::StageReads {
     if (known_value(is_few) != 0 && known_value(is_long) != 0 &&
         stages::scans_in(graph_, stage(y)).size() == 1) {
       shape.across_blocks = true;
+      // A gather waits longest for the code of one pass, so only it gets a class for small calls.
+      const Expr is_small = ir::product(domain) <= kSmallScan;
+      shape.is_small = is_along_rows && !is_batch_invariant_ &&
+                       (known_value(is_small) == 1 ||
+                        (shape.gathers && known_value(is_few) == 1 && graph_.has_output(stage(y)) &&
+                         sizes_.when_it_is_cheap(is_small)));
+      graph_.find(y)->has_small_scan = shape.is_small;
       if (!known_value(is_few) && fuses_) {
         map(s_.specialize(is_few && is_long), y, shape);
         shape.across_blocks = false;

@@ -31,15 +31,18 @@ void map_scan_rows(Schedule& s, const Tensor& y, const ScanShape& scan) {
   // A smaller block spends fewer instructions on the scan, which is what bounds a compaction or an
   // unaligned row, and idles fewer threads on a row that turns out short.
   const bool is_unaligned = rows && lanes_dividing(length, scan.lanes) < scan.lanes / 2;
-  const bool is_small = scan.compacts || scan.across_blocks || is_unaligned || !length;
-  const std::vector choices = is_small ? std::vector{256, 128, 512} : std::vector{512, 128, 256};
+  const bool gathers_once = scan.gathers && scan.is_small;
+  const bool has_small_blocks =
+      (scan.compacts || scan.across_blocks || is_unaligned || !length) && !gathers_once;
+  const std::vector choices =
+      has_small_blocks ? std::vector{256, 128, 512} : std::vector{512, 128, 256};
   const int block_threads = scan.longest ? 128 : s.knob("threads", choices);
   const bool has_few_tiles =
-      known_value(element_count(y.node().domain)).value_or(INT64_MAX) < 1 << 22;
+      scan.is_small || known_value(element_count(y.node().domain)).value_or(INT64_MAX) < 1 << 22;
   // Along a row, a second vector's gather would have to wait for the first one's store. Across
   // blocks, more terms to a thread spread the cost of its waits.
   std::vector vector_choices{2, 1, 4};
-  if (scan.gathers && !scan.across_blocks) vector_choices = {1, 2, 4};
+  if (gathers_once || (scan.gathers && !scan.across_blocks)) vector_choices = {1, 2, 4};
   if (scan.across_blocks && !scan.gathers && !scan.compacts && !has_few_tiles)
     vector_choices = {4, 1, 2};
   const int vectors = s.knob("vectors", vector_choices);

@@ -81,11 +81,12 @@ void map_row_update(Schedule& s, const Tensor& y, const RowUpdate& update, SizeC
   constexpr int kWarp = 32;
   constexpr int kMostRounds = 4;
   Stage stage = s[y];
-  const int lanes = fold_lanes(s, stage, update.lanes, 128, update.shares_pieces);
+  const bool shares_pieces = update.sharing.defined() && sizes.when(update.sharing);
+  const int lanes = fold_lanes(s, stage, update.lanes, 128, shares_pieces);
   const Expr columns = stage.extent(stage.axis(1));
   const bool is_known = known_value(columns).has_value();
   const std::optional<int64_t> width =
-      is_known ? known_value(columns) : sizes.bound_on(columns, 128, 512);
+      is_known ? known_value(columns) : sizes.bound_on(columns, 128, shares_pieces ? 128 : 512);
   // Threads past the end of a row would idle, while too few only take more rounds.
   const int most = s.knob("row_threads",
                           width ? std::vector{512, 4, 8, 16, 32, 128} : std::vector{8, 4, 16, 32});
@@ -101,7 +102,7 @@ void map_row_update(Schedule& s, const Tensor& y, const RowUpdate& update, SizeC
     part.unroll(is_known ? round : part.split(round, rounds, Tail::one_tile).inner);
   };
 
-  const int block_threads = fold_threads(s, update.shares_pieces);
+  const int block_threads = fold_threads(s, shares_pieces);
   const auto [tiles, row] =
       stage.split(stage.axis(0), threads > kWarp ? 1 : block_threads / threads);
   stage.bind(row, thread_y);

@@ -94,7 +94,7 @@ struct RowUpdate {
   std::vector<Tensor> reductions;  // along a row
   std::vector<Tensor> broadcasts;  // a value for each row
   std::vector<Tensor> inlined;
-  bool shares_pieces = false;
+  Expr sharing;  // when the threads of a block help with its long segments, if ever
 };
 /// Part of a warp, a warp or a block to a row.
 void map_row_update(Schedule& s, const Tensor& y, const RowUpdate& update, SizeClass& sizes);
@@ -111,6 +111,7 @@ struct ScanShape {
   bool compacts = false;            // it stores at the scan's results
   bool gathers = false;             // it loads at them, or at other places that come from the data
   std::optional<int> longest = {};  // if that is all that is known of its length
+  bool is_small = false;            // across blocks that all run at once
 };
 /// For terms that are neighbours in memory, and for scans that are.
 void map_scan_rows(Schedule& s, const Tensor& y, const ScanShape& scan);

@@ -97,7 +97,8 @@ std::optional<RowUpdate> find_row_update(const stages::StageGraph& graph,
     } else if (has_columns(*part, stage)) {
       const std::vector<ir::Fold> folds = ir::folds_in(part->definition->body);
       if (folds.empty() || part->level != Level::inlined) continue;
-      update.shares_pieces = update.shares_pieces || known_value(ir::sharing_among(folds)) == 1;
+      if (const Expr sharing = ir::sharing_among(folds); known_value(sharing) != 0)
+        update.sharing = sharing;
       (std::any_of(inside.begin(), inside.end(), sums_it) ? update.shared : update.inlined)
           .push_back(tensor);
     } else if (part->level == Level::root || follows(*part)) {

@@ -91,6 +91,7 @@ void map_tile_totals(Schedule& s, const stages::StageGraph& graph, const Tensor&
 // and so can run in one launch with the stages before them.
 std::optional<int> threads_of_one_pass(Schedule& s, const stages::StageGraph& graph,
                                        const stages::Stage& reader, const stages::ScanUse& use) {
+  if (reader.has_small_scan) return std::nullopt;
   const graph::Node& scan = *use.scan->definition;
   const stages::ScanLoops loops = stages::scan_loops(graph, reader, scan, use.index);
   const std::vector<int> axes = stages::scanned_axes_in(reader, scan, use.index).value();

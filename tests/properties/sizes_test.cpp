@@ -28,7 +28,7 @@ Bound literal(int value) {
   return {cat(value), value, value};
 }
 
-// It ends in a remainder or a quotient, so that it lands near the axis.
+// Half the trees end in a quotient that brings them near the axis.
 Bound random_bound(Dice& dice, int depth, const std::vector<Bound>& leaves, bool is_last = true) {
   if (depth == 0) return dice.pick(leaves);
   const auto part = [&] { return random_bound(dice, dice.between(0, depth - 1), leaves, false); };

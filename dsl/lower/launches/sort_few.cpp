@@ -31,6 +31,16 @@ Stmt with_rounds_staggered(const Stmt& s, Kernel& k) {
   return steps.nested();
 }
 
+// NVRTC would keep a search for a value that nothing uses, in every copy of the unrolled loop.
+Stage with_keys_alone(Stage entries) {
+  const auto node = std::make_shared<Node>(*entries.definition);
+  Values values = values_of(node->body);
+  for (size_t i = 1; i < values.size(); ++i) values[i] = make_zero(values[i].type());
+  node->body = as_one(values);
+  entries.definition = node;
+  return entries;
+}
+
 bool checks(const Variant& variant, const Expr& e) {
   return calls(written_out(variant.graph(), e), Intrinsic::check);
 }
@@ -120,8 +130,8 @@ Kernel sort_few(const SortJob& job) {
       std::max<int64_t>(constant_value(ceil_div(job.count, kThreads)).value_or(most), 1);
   const int64_t rounds = (each + most - 1) / most;
   const int unrolled = static_cast<int>((each + rounds - 1) / rounds);
-  const Stage& stage =
-      tiled(variant, job.entries, {unrolled * kThreads, Binding::serial, unrolled, kThreads});
+  const Stage& stage = tiled(variant, with_keys_alone(job.entries),
+                             {unrolled * kThreads, Binding::serial, unrolled, kThreads});
   const bool has_checks = checks(variant, values_of(job.entries.definition->body)[0]);
 
   const auto edit = [&](const Stmt& s, Kernel& k) {

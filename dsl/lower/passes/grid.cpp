@@ -8,6 +8,11 @@
 
 namespace heddle::lower {
 
+bool starts_with_a_serial_loop(const Kernel& k) {
+  return !k.is_hand_written && !k.root.nest.empty() &&
+         !is_block(k.root.loops[k.root.nest[0]].binding) && !k.root.definition->is<Reduction>();
+}
+
 void measure_block(const Stmt& s, Kernel& k) {
   if (k.fitting.threads > 0) k.block.use(Binding::thread_x, k.fitting.threads, true);
   const bool has_lane_exchange = contains<Call>(s, [](const Call* call) {
@@ -45,10 +50,8 @@ void measure_block(const Stmt& s, Kernel& k) {
       k.blocks = product({k.blocks, k.is_hand_written ? max(extent, 0) : extent});
   }
   // A grid that strides has a block even where there is nothing to stride over.
-  const Node& node = *k.root.definition;
-  if (!k.is_hand_written && !k.root.nest.empty() &&
-      !is_block(k.root.loops[k.root.nest[0]].binding) && !node.is<Reduction>())
-    k.blocks = folded(select(product(node.domain) > 0, k.blocks, wide(0)));
+  if (starts_with_a_serial_loop(k))
+    k.blocks = folded(select(product(k.root.definition->domain) > 0, k.blocks, wide(0)));
   if (k.cluster_blocks > 1) {
     if (k.arch < kFirstArchWithClusters) {
       k.refuse(nullptr, cat("it uses clusters, which sm_", k.arch, " does not have"),

@@ -19,6 +19,8 @@ Stmt normalize_loops(const Stmt& s, Kernel& k);
 
 /// Sets the kernel's block shape and grid.
 void measure_block(const Stmt& s, Kernel& k);
+/// Over its elements. Such a kernel gets no block if there are none.
+bool starts_with_a_serial_loop(const Kernel& k);
 
 /// Asks L2 for what later iterations will load.
 Stmt insert_prefetches(const Stmt& s, Kernel& k);

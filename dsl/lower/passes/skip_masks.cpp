@@ -8,9 +8,20 @@
 #include "dsl/lower/passes/passes.h"
 
 namespace heddle::lower {
+
 Stmt skip_masks(const Stmt& s, Kernel& k) {
-  const auto is_gather = [](const Load* load) {
-    return lanes_on(load->predicate).defined() && load->index.as<Ramp>() == nullptr;
+  // Across rows of unknown length a gather is so short of time that one test for all lanes shows.
+  const bool crosses_rows = !is_const(k.blocks) && contains<Select>(s, [](const Select* choice) {
+    return lanes_on(choice->condition).defined() && choice->type.is_int();
+  });
+  // The condition that a mask has all lanes on, if it is worth a copy.
+  const auto is_whole = [&](const Expr& mask) {
+    if (const Expr count = lanes_on(mask); count.defined()) return count >= mask.type().lanes();
+    const auto* all = mask.as<Broadcast>();
+    return crosses_rows && all != nullptr && !is_const(mask) ? all->value : Expr();
+  };
+  const auto is_gather = [&](const Load* load) {
+    return is_whole(load->predicate).defined() && load->index.as<Ramp>() == nullptr;
   };
   if (contains<Call>(s, is_collective) || !contains<Load>(s, is_gather)) return s;
 
@@ -29,12 +40,12 @@ Stmt skip_masks(const Stmt& s, Kernel& k) {
   for (const Step& step : tail.list) {
     if (step.is_let()) lets[step.name] = with_values(step.value, lets);
     const auto* store = step.statement.as<Store>();
-    const Expr count = store != nullptr ? lanes_on(store->predicate) : Expr();
-    if (!count.defined() ||
-        contains<Load>(with_values(count, lets), [](const Load*) { return true; }))
+    const Expr test = store != nullptr ? is_whole(store->predicate) : Expr();
+    if (!test.defined() ||
+        contains<Load>(with_values(test, lets), [](const Load*) { return true; }))
       continue;
     masks.push_back(store->predicate);
-    all_whole = both(all_whole, with_values(count, lets) >= store->predicate.type().lanes());
+    all_whole = both(all_whole, with_values(test, lets));
   }
   if (masks.empty()) return s;
   Substitution renamed;
