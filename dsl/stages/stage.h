@@ -84,6 +84,8 @@ struct Hosted {
 
 /// The two stages before a scan across blocks, where all three can be one launch.
 struct ScanInOnePass {
+  static constexpr int kFewTiles = 512;  // all run at once
+
   Tensor totals, prefix;
   int threads = 0;           // of each block
   int tiles_of_a_block = 0;  // of `totals`

@@ -91,11 +91,13 @@ void map_tile_totals(Schedule& s, const stages::StageGraph& graph, const Tensor&
 // and so can run in one launch with the stages before them.
 std::optional<int> threads_of_one_pass(Schedule& s, const stages::StageGraph& graph,
                                        const stages::Stage& reader, const stages::ScanUse& use) {
-  if (reader.has_small_scan) return std::nullopt;
   const graph::Node& scan = *use.scan->definition;
   const stages::ScanLoops loops = stages::scan_loops(graph, reader, scan, use.index);
   const std::vector<int> axes = stages::scanned_axes_in(reader, scan, use.index).value();
   const Shape tiles = shape_of_tiles(scan, loops.tile);
+  if (reader.has_small_scan &&
+      known_value(ir::product(tiles)).value_or(0) <= stages::ScanInOnePass::kFewTiles)
+    return std::nullopt;
   const bool is_one = known_value(ir::product({tiles.begin(), tiles.end() - 1})) == 1;
   const graph::Node& node = *reader.definition;
   const bool has_rows_in_order =

@@ -15,7 +15,6 @@
 namespace heddle::lower {
 namespace {
 
-constexpr int kFewTiles = 512;  // all run at once
 // As blocks::scan_role numbers them.
 constexpr int kByTicket = -1, kPrefix = 0, kTotals = 1, kScan = 2;
 constexpr const char* kRole = "given_role#";
@@ -69,7 +68,7 @@ class OnePass {
         totals_(*variant.graph().find(plan_.totals)),
         prefix_(*variant.graph().find(plan_.prefix)),
         tiles_(wide(plan_.totals.size(0))),
-        are_many_(folded(tiles_ > kFewTiles)) {}
+        are_many_(folded(tiles_ > stages::ScanInOnePass::kFewTiles)) {}
 
   std::vector<Kernel> kernels() {
     bool is_joined = false;

@@ -80,6 +80,43 @@ TEST_P(SmallCalls, OfOptimizersTakeTwoKernelsAndStoreNothingAfterBadOffsets) {
   EXPECT_TRUE(same_bits(state, start));
 }
 
+std::string kernel_in(const Module& module, const std::string& name) {
+  const std::string source = module.cuda_source();
+  const size_t start = source.find("void " + name + "(");
+  return source.substr(start, source.find("\n}\n", start) - start);
+}
+
+TEST(SymbolicSizes, LeaveSmallOptimizerStepsTheirVectorsAndTheirSortNoIdleSearch) {
+  const Tensor table = placeholder("table", {Size("rows"), 128}, bf16),
+               moment = placeholder("moment", {Size("rows")}, f32),
+               index = placeholder("index", {Size("entries")}, i64),
+               offsets = placeholder("offsets", {Size("bags")}, i64),
+               grad = placeholder("grad", {Size("bags"), 128}, bf16);
+  const std::vector<Tensor> next =
+      update_rows("step", {table, moment}, {index, offsets}, grad, rowwise_adagrad());
+  const Module module = build(
+      default_schedule(next),
+      {in_place(table, next[0]), in_place(moment, next[1]), index, offsets, grad}, Target::sim());
+  EXPECT_THAT(module.describe_call({Array(bf16, {9000, 128}), Array(f32, {9000}), Array(i64, {640}),
+                                    Array(i64, {20}), Array(bf16, {20, 128})}),
+              ::testing::HasSubstr("kernel step_2_case1_dense:"));
+  EXPECT_THAT(kernel_in(module, "step_2_case1_dense"), ::testing::HasSubstr("share_pieces"));
+  // The one search that is left finds the bags of the block's own entries.
+  EXPECT_EQ(count_of(kernel_in(module, "step_sort_few_case1_dense"), "for (int fold_round"), 1);
+}
+
+TEST(SymbolicSizes, LeaveGroupsThatDoNotExistNoLoopToWalk) {
+  const Tensor x = placeholder("x", {Size("n"), Size("w")}, bf16),
+               index = placeholder("index", {Size("k")}, i64),
+               source = placeholder("source", {Size("k"), Size("w")}, bf16);
+  const Tensor y = index_add(x, 0, index, source);
+  const std::string kernel =
+      kernel_in(build(default_schedule(y), {index, source, in_place(x, y)}, Target::sim()),
+                "index_add_dense");
+  EXPECT_THAT(kernel,
+              ::testing::ContainsRegex("\n  for \\(.*\n    if \\(.*\n      for \\(int fold_round"));
+}
+
 HEDDLE_TEST_ON_EACH_TARGET(CarriedValues);
 
 TEST_P(CarriedValues, TravelThroughEachSortAndKeepTheirChecks) {

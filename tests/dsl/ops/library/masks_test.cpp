@@ -10,6 +10,7 @@ namespace {
 
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
+using ::testing::Not;
 
 // True places hold any byte but 0.
 Array random_mask(Type type, const Sizes& shape, double density) {
@@ -107,6 +108,25 @@ TEST_P(Masks, SizesAroundEveryTileBoundaryAtEveryDensity) {
   }
 }
 
+TEST_P(Masks, ALargeScatterIsRightInDenseAndSparseStretches) {
+  const int64_t count = (1 << 21) + 8200;
+  const Array input = random_bits(bf16, {count}), places(boolean, {count});
+  const std::vector<double> densities{1, 0.99, 0.94, 0.5, 0};
+  std::mt19937 random(GTEST_FLAG_GET(random_seed));
+  for (int64_t i = 0; i < count; ++i)
+    places.set(i, std::bernoulli_distribution(densities[i / 3001 % 5])(random));
+  const Reference want(input, places, {count});
+  const Tensor x = placeholder("x", {Size("n")}, bf16),
+               source = placeholder("source", {Size("m")}, bf16),
+               mask = placeholder("mask", x.shape(), boolean);
+  const Module module = built({x, mask, source, masked_scatter(x, mask, source)});
+  EXPECT_TRUE(same_bits(module.run({input, places, want.source})[0], want.scattered));
+  if (!runs_kernels()) return;
+  const Array few(bf16, {100});
+  EXPECT_THAT(module.describe_call({input, places, want.source}), Not(HasSubstr("ranks_tiles")));
+  EXPECT_THAT(module.describe_call({few, Array(boolean, {100}), few}), HasSubstr("ranks_tiles"));
+}
+
 TEST_P(Masks, OrderIsRowMajorWhateverTheStrides) {
   const Shape shape{Size("h"), Size("w")};
   const Modules m = modules(placeholder("x", shape, f32), placeholder("mask", shape, u8));
@@ -179,7 +199,7 @@ TEST_P(Masks, AShortSourceOrBufferIsNamedChangesNothingAndTheNextCallWorks) {
   EXPECT_TRUE(same_bits(input, want.scattered));
   if (runs_kernels())
     EXPECT_EQ(count_of(first_variant(overwrite), "(x +"),
-              count_of(first_variant(overwrite), "store<16, 8>(x +"));
+              count_of(first_variant(overwrite), "store<8, 8>(x +"));
 }
 
 TEST_P(Masks, FillIsASelectionSoNaNDoesNotLeak) {

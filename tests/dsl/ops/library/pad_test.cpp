@@ -137,6 +137,13 @@ TEST_P(Pad, RunTimePadsPastTheirLimitsAreRefusedByValue) {
   EXPECT_THAT([&] { module.run({input, Array(i32, {})}); }, refuses("(before) decides a shape"));
 }
 
+TEST(PadKernels, WholeVectorsAcrossRowsOfAnyLengthAreGatheredWithoutAMask) {
+  const Tensor x = placeholder("x", {Size("h"), Size("w")}, bf16);
+  const Tensor y = pad(x, {3, 3, 3, 3}, PadMode::reflect);
+  const std::string source = first_variant(build(default_schedule(y), {x, y}, Target::sim()));
+  EXPECT_THAT(source, ::testing::ContainsRegex(R"(store<8, 8>\(pad \+ \w+, \w+\);)"));
+}
+
 TEST(PadDefinition, RefusesBadPadsAtOnce) {
   const Tensor x = placeholder("x", {0, 4}, i8);
   EXPECT_THAT([&] { pad(x, {1}); }, refuses("before,after pair", "1 values"));
