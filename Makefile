@@ -59,11 +59,8 @@ lint: .deps/dev.stamp build/build.ninja build/lint/build.ninja
 
 tidy: $(TIDY_STAMPS)
 
-# Halide.h's unused templates take a quarter of the time. The prelude's must be checked unused.
-LAZY_TEMPLATES = $(if $(findstring prelude_test,$<),,--extra-arg=-fdelayed-template-parsing)
-
-build/lint/%.ok: % $(filter %.h %.cuh,$(CXX_FILES)) .clang-tidy
-	@echo clang-tidy $< && clang-tidy --quiet -p build/lint $(LAZY_TEMPLATES) $(APP_KERNELS:%=--extra-arg=-I$(CURDIR)/build/tutorials/%) $<
+build/lint/%.ok: % $(filter %.h %.cuh,$(CXX_FILES)) .clang-tidy $(wildcard cmake/lint/*)
+	@echo clang-tidy $< && cmake/lint/tidy.sh $< $(APP_KERNELS:%=-I$(CURDIR)/build/tutorials/%)
 	@mkdir -p $(@D) && touch $@
 
 format: .deps/dev.stamp

@@ -1,0 +1,2 @@
+#include <Halide.h>
+#include <gmock/gmock.h>
