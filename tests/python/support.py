@@ -2,12 +2,18 @@ import ctypes
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 import unittest
 from pathlib import Path
 
 SKIPPED = 77
 ROOT = Path(__file__).resolve().parents[2]
+# An option for pip.
+REUSING_OBJECTS = (
+    "--config-settings=cmake.define.CMAKE_CXX_COMPILER_LAUNCHER="
+    f"{sys.executable};-IS;{ROOT}/tests/python/reuse_object.py"
+)
 
 
 def has_gpu():

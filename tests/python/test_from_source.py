@@ -8,7 +8,7 @@ import unittest
 from pathlib import Path
 
 import documents
-from support import ROOT, InFolder, cmake_build, repository_of, run, write_project
+from support import REUSING_OBJECTS, ROOT, InFolder, cmake_build, repository_of, run, write_project
 
 MAIN = """#include <heddle/runtime.h>
 #include <stdio.h>
@@ -58,7 +58,8 @@ class FromSource(InFolder):
     def test_pip_builds_a_wheel_of_the_runtime_alone(self):
         pip = [sys.executable, "-m", "pip", "-q"]
         alone = "--config-settings=cmake.define.HEDDLE_RUNTIME_ONLY=ON"
-        run(*pip, "wheel", "--no-cache-dir", alone, f"git+{URL}", "-w", self.folder)
+        options = "--no-cache-dir", alone, REUSING_OBJECTS
+        run(*pip, "wheel", *options, f"git+{URL}", "-w", self.folder)
         (wheel,) = self.folder.glob("heddle-*-cp310-abi3-*.whl")
         run(*pip, "install", "--no-index", wheel, "--target", self.folder / "site")
         script = f"""import heddle, importlib.metadata as m

@@ -1,10 +1,10 @@
-"""The whole package from a git URL, and the wheel that this leaves. It compiles all of Heddle."""
+"""The whole package from a git URL, and the wheel that this leaves."""
 
 import sys
 import zipfile
 
 import documents
-from support import InFolder, nvrtc12, repository_of, run
+from support import REUSING_OBJECTS, InFolder, nvrtc12, repository_of, run
 
 CHECK = """
 import numpy as np
@@ -28,10 +28,8 @@ class Wheel(InFolder):
     def environment_with(self, name, *requirement):
         run(sys.executable, "-m", "venv", "--without-pip", self.folder / name)
         python = self.folder / name / "bin/python"
-        # Without optimization it builds in two thirds of the time.
-        quickly = "--config-settings=cmake.define.CMAKE_CXX_FLAGS_RELEASE=-O0"
         pip = sys.executable, "-m", "pip", "--python", python, f"--cache-dir={self.folder}/pip"
-        run(*pip, "install", quickly, *requirement, "numpy==2.2.6", PYTHONPATH="")
+        run(*pip, "install", REUSING_OBJECTS, *requirement, "numpy==2.2.6", PYTHONPATH="")
         return self.folder / name
 
     def run_in(self, environment, *words):
