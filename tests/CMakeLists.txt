@@ -15,7 +15,9 @@ set_source_files_properties(dsl/module/embed_test.cpp PROPERTIES COMPILE_DEFINIT
 target_compile_options(heddle_tests PRIVATE -O0 -Wno-dangling-else)  # GoogleTest's macros end in an else
 target_precompile_headers(heddle_tests PRIVATE
   "$<$<COMPILE_LANGUAGE:CXX>:<Halide.h$<ANGLE-R>>" "$<$<COMPILE_LANGUAGE:CXX>:<gmock/gmock.h$<ANGLE-R>>")
-set_target_properties(heddle_tests PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+target_link_options(heddle_tests PRIVATE LINKER:--version-script=${exports})
+set_target_properties(heddle_tests PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF LINK_DEPENDS ${exports})
 set(cache HEDDLE_CACHE=${PROJECT_BINARY_DIR}/cache)
 function(discover filter is_serial)
   gtest_discover_tests(heddle_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES TEST_FILTER ${filter}
