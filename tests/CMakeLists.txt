@@ -72,5 +72,5 @@ if(CMAKE_CXX_FLAGS MATCHES "sanitize=address")
                ENVIRONMENT "LD_PRELOAD=${asan} libstdc++.so.6" ASAN_OPTIONS=detect_leaks=0)
 endif()
 # The longest start first, so that no core waits for them at the end.
-set_tests_properties(Package FromSource PROPERTIES COST 100)
-set_tests_properties(Wheel PROPERTIES COST 1000 TIMEOUT 3600)
+set_tests_properties(Package FromSource Wheel Cuda12 CommandLine EdgeCases/sim PROPERTIES COST 100)
+set_tests_properties(Wheel PROPERTIES TIMEOUT 3600)  # for when it finds no objects to reuse
