@@ -1,4 +1,7 @@
 #include "dsl/ir/ir.h"
+
+#include <unordered_set>
+
 #include "dsl/ir/intrinsics.h"
 
 namespace heddle::ir {
@@ -54,7 +57,7 @@ class Walker : public IRGraphVisitor {
   }
 
  private:
-  std::set<const IRNode*> seen_;
+  std::unordered_set<const IRNode*> seen_;
 };
 
 // Visits the operands of one node, and no deeper.

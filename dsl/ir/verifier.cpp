@@ -1,5 +1,7 @@
 #include "dsl/ir/verifier.h"
 
+#include <unordered_set>
+
 #include "dsl/ir/sealed.h"
 
 namespace heddle::ir {
@@ -128,7 +130,7 @@ class Verifier : public IRGraphVisitor {
   Scope<Type> variables_;
   Scope<> arrays_;
   std::set<std::string> defined_;
-  std::set<const IRNode*> seen_;
+  std::unordered_set<const IRNode*> seen_;
   bool is_in_vector_ = false;
 };
 
