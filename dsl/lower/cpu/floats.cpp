@@ -75,7 +75,8 @@ Expr after_casts(const Expr& e) {
     if (value.type().is_bfloat()) return bits_as(f32, as(u32, bits_as(u16, value)) << 16);
     // Halide merges a cast with its neighbour, and warns of any of f16 but to or from f32.
     if (value.type().element_of() == f16) return out_of_sight(e);
-    if (e.type().element_of() == f16) return as(f16, out_of_sight(value));
+    // LLVM takes any integer of at most 11 significant bits to be an f16, however large it is.
+    if (e.type().element_of() == f16) return as(f16, out_of_sight(unknown(value)));
     if (!e.type().is_bfloat()) return {};
     const Expr bits = bits_as(u32, value);
     const Expr nearest = as(u16, (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16);

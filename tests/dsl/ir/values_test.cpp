@@ -385,6 +385,22 @@ TEST_P(Exactly, ANarrowedSumBecomesAFloat) {
               Each(0x74));
 }
 
+TEST_P(Exactly, AnIntegerOfFewBitsStillOverflowsF16) {
+  const Tensor x = placeholder("x", {3}, i32);
+  const auto half = [&](const Expr& i, Type type) {
+    return cast(f16, cast(type, x(i)) * (1 << 23));
+  };
+  const std::vector<Tensor> y{
+      compute("as_int", {3}, [&](Expr i) { return cast(i32, half(i, i32)); }),
+      compute("as_float", {3}, [&](Expr i) { return cast(f32, half(i, i32)); }),
+      compute("as_double", {3}, [&](Expr i) { return cast(f64, half(i, u32)); })};
+  const Arrays got =
+      built(default_schedule(y), {x, y[0], y[1], y[2]}).run({Array::of(i32, {3}, {9, -9, 0})});
+  EXPECT_THAT(got[0].values(), ElementsAre(INT32_MAX, INT32_MIN, 0));
+  EXPECT_THAT(got[1].values(), ElementsAre(HUGE_VAL, -HUGE_VAL, 0));
+  EXPECT_THAT(got[2].values(), ElementsAre(HUGE_VAL, HUGE_VAL, 0));
+}
+
 TEST_P(Exactly, ANarrowMaximumIsComparedWithConstants) {
   const Tensor x = placeholder("x", {4}, i32);
   const Scalar least("least", u64);
