@@ -31,7 +31,7 @@ HEDDLE_FUNCTION T sum_before(T value, T* warp_sums, T& total) {
 template <typename T, int N>
 struct Run {
   static constexpr int kChunk = 16 / sizeof(T), kChunks = (N + kChunk - 1) / kChunk;
-  static constexpr int kRoom = (32 * N + 3 * kChunk - 1) / (2 * kChunk) * 2 * kChunk;
+  static constexpr int kRoom = (32 * N + 2 * kChunk - 1) / kChunk * kChunk;
 
   HEDDLE_FUNCTION Run(const T* first, T* room)
       : packed(room + (thread_index() >> 5) * kRoom),
@@ -94,32 +94,17 @@ HEDDLE_FUNCTION Vec<T, N> load_expanded(const T* source, Offset size, T* room, O
   HEDDLE_EACH(i, Own::kChunks)
   chunks[i] = load_chunk_once(source + run.chunk(i), run.chunk(i) + Own::kChunk <= end);
   const T edge = load(source + run.edge(end), run.has_edge(end));
+  HEDDLE_EACH(i, Own::kChunks)
+  store_chunk(run.packed + run.chunk(i), chunks[i], run.chunk(i) < Own::kRoom);
+  sync_group<32>();
+  store(run.packed + run.edge(end), edge, run.has_edge(end) | (run.lane < run.body()));
+  sync_group<32>();
   Vec<T, N> values{};
-  // `swapped` is 16 to exchange neighbouring chunks in every other row of banks, or 0.
-  const auto hand_out = [&](int swapped) {
-    const auto at = [&](int byte) {
-      return reinterpret_cast<T*>(reinterpret_cast<u8*>(room) + (byte ^ (byte >> 3 & swapped)));
-    };
-    const auto byte_of = [&](int element) {
-      return int((run.packed - room + element) * sizeof(T));
-    };
-    HEDDLE_EACH(i, Own::kChunks)
-    store_chunk(at(byte_of(run.chunk(i))), chunks[i], run.chunk(i) < Own::kRoom);
-    sync_group<32>();
-    store(at(byte_of(run.edge(end))), edge, run.has_edge(end) | (run.lane < run.body()));
-    sync_group<32>();
-    int next = byte_of(run.lead + int(place - first));
-    HEDDLE_EACH(i, N) {
-      const T value = load(at(next));
-      values.set(i, lane_of(mask, i) ? value : T{});
-      next = Own::after(next, lane_of(mask, i));
-    }
-  };
-  // Threads that keep nearly all of 32 bytes would meet in four banks.
-  if (N * sizeof(T) >= 32 && end > 30 * N) {
-    hand_out(16);
-  } else {
-    hand_out(0);
+  int next = run.byte_of(run.lead + int(place - first));
+  HEDDLE_EACH(i, N) {
+    const T value = load(shared_at<T>(next));
+    values.set(i, lane_of(mask, i) ? value : T{});
+    next = Own::after(next, lane_of(mask, i));
   }
   sync_group<32>();
   return values;

@@ -132,7 +132,7 @@ Stmt with_packed_rows(const Stmt& s, Kernel& k, const Storage& output) {
 
 Expr room_to_pack(Kernel& k, Type vector) {
   const int chunk = kWidestAccess / vector.bytes();
-  const int64_t room = (kWarpSize * vector.lanes() + 3 * chunk - 1) / (2 * chunk) * 2 * chunk;
+  const int64_t room = (kWarpSize * vector.lanes() + 2 * chunk - 1) / chunk * chunk;
   k.shared.push_back(
       {k.fresh("packed"), vector.element_of(), Expr(k.block.threads() / kWarpSize * room)});
   return variable(k.shared.back().name, i64);
