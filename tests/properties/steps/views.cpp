@@ -93,7 +93,7 @@ void add_reshape(Pipeline& p, Dice& dice, const Node& x, int axis) {
   const int free = dice.one_in(2) ? dice.between(0, shape.size() - 1) : -1;
   // Beside a size of 0, a -1 could be anything.
   const auto is_empty = [](const Expr& size) { return known_value(size) == 0; };
-  if (free >= 0 && std::any_of(shape.begin(), shape.end(), is_empty)) throw Unsuitable();
+  if (free >= 0 && std::any_of(x.shape().begin(), x.shape().end(), is_empty)) throw Unsuitable();
   const auto sizes = listed<Expr>(free < 0 ? shape : with(shape, free, fixed_extent(-1)));
   p.add(Kind::gather, {x}, HEDDLE_WRITTEN((x, sizes), x.reshape(sizes)), [=](const Case& call) {
     Exact y = call[x];
