@@ -97,9 +97,12 @@ Node Pipeline::data_input(Dice& dice, const Extents& shape, Type type) {
 Node Pipeline::mask_input(Dice& dice, const Extents& shape) {
   const Type type = dice.one_in(3) ? u8 : boolean;
   return input(dice, shape, type, [type](const Case&, Dice& values, const Sizes& sizes) {
-    Exact mask = random_integers(values, sizes, 0, 1);
-    for (int64_t at = 0; type == u8 && at < mask.count(); ++at)
-      mask.values[at] = mask.values[at].integer() * (at * 37 % 255 + 1);
+    // In a nearly full mask, whole vectors are set.
+    Exact mask = random_integers(values, sizes, 0, values.pick<int64_t>({1, 1, 40}));
+    for (int64_t at = 0; at < mask.count(); ++at) {
+      const int64_t set = type == u8 ? at * 37 % 255 + 1 : 1;
+      mask.values[at] = mask.values[at].integer() != 0 ? set : 0;
+    }
     return mask;
   });
 }

@@ -1,6 +1,9 @@
 // The lanes that a mask keeps may load at their ranks, as masked_scatter's do. A warp's elements
 // then lie side by side, so it loads them in whole chunks and hands them out through shared memory.
+// What only the other lanes need is loaded at the same time, by the threads that have such lanes.
+// Any earlier, the ranks would wait behind it, and the two loads would take their time in turn.
 #include <algorithm>
+#include <optional>
 
 #include "dsl/ir/sealed.h"
 #include "dsl/ir/steps.h"
@@ -38,7 +41,30 @@ class RankedLoads {
     return repeats_mask ? choice->true_value : Expr();
   }
 
-  Expr through_shared(const Load& load) {
+  Stmt through_shared(const LetStmt& let) {
+    const auto* load = let.value.as<Load>();
+    const std::optional<Ranked> ranked = load != nullptr ? as_ranked(*load) : std::nullopt;
+    if (!ranked) return {};
+    Steps steps, rest(let.body);
+    take_loads_of_other_lanes(let, *ranked, rest, steps);
+    const Type type = load->type;
+    steps.let(let.name, prelude_value(type, cat("threads::load_expanded<", type.lanes(), ">"),
+                                      {buffer_of(k_, hint_of(load->name), type.element_of(),
+                                                 variable(load->name, i64), false),
+                                       ranked->bound, room_to_pack(k_, type),
+                                       lane_of(load->index, 0), ranked->count, ranked->lanes}));
+    steps.add(rest.nested());
+    return steps.nested();
+  }
+
+ private:
+  using Tests = std::set<Expr, IRDeepCompare>;
+  // The lanes that have ranks, how many they are, and the rank from which they load nothing.
+  struct Ranked {
+    Expr lanes, count, bound;
+  };
+
+  std::optional<Ranked> as_ranked(const Load& load) const {
     const Expr ranks = looked_up(load.index, lets_);
     const Call* scan = as_call(ranks, Intrinsic::scan);
     if (scan == nullptr || !k_.is_global(load.name) || stored_.count(load.name) > 0) return {};
@@ -50,10 +76,8 @@ class RankedLoads {
     counted = both(counted, operands_of(flags)[0]);
 
     // It must load in just the lanes that count, up to a bound.
-    std::set<Expr, IRDeepCompare> wanted, tests;
-    add_tests(counted, wanted);
-    add_tests(load.predicate, tests);
-    for (const Expr& test : wanted) {
+    Tests tests = tests_of(load.predicate);
+    for (const Expr& test : tests_of(counted)) {
       if (tests.erase(test) == 0) return {};
     }
     const auto* below = tests.size() == 1 ? tests.begin()->as<LT>() : nullptr;
@@ -61,29 +85,92 @@ class RankedLoads {
     if (bound.as<Broadcast>() == nullptr || !equal(below->a, load.index) ||
         !k_.variant.host().can_evaluate(operands_of(bound)[0]))
       return {};
-
-    const Type element = load.type.element_of();
-    return prelude_value(
-        load.type, cat("threads::load_expanded<", load.type.lanes(), ">"),
-        {buffer_of(k_, hint_of(load.name), element, variable(load.name, i64), false),
-         operands_of(bound)[0], room_to_pack(k_, load.type), lane_of(load.index, 0), count,
-         counted});
+    return Ranked{counted, count, operands_of(bound)[0]};
   }
 
- private:
+  // Moves them from the lets that begin `rest` to `ahead`. The count in their guard keeps
+  // hoist_loads from moving them further.
+  void take_loads_of_other_lanes(const LetStmt& let, const Ranked& ranked, Steps& rest,
+                                 Steps& ahead) const {
+    const std::set<std::string> later = names_in(&let);
+    const auto is_known = [&](const Expr& e) {
+      return !contains<Variable>(e, [&](const Variable* v) { return later.count(v->name) > 0; });
+    };
+    const Tests counted = tests_of(ranked.lanes);
+    const Expr has_others = ranked.count != let.value.type().lanes();
+    const Stmt if_all_taken = rewrite(let.body, [&](const Expr& e) {
+      const Expr plain = opened(e);
+      const auto* choice = plain.as<Select>();
+      if (choice == nullptr || has_effects(choice->false_value)) return Expr();
+      bool is_by_mask = false;
+      for (const Expr& test : tests_of(choice->condition)) {
+        const auto* uniform = test.as<Broadcast>();
+        if (counted.count(test) > 0) {
+          is_by_mask = true;
+        } else if (uniform == nullptr || !is_check(uniform->value)) {
+          return Expr();
+        }
+      }
+      return is_by_mask ? choice->true_value : Expr();
+    });
+    const std::set<std::string> needed = names_in(without_unused_lets(if_all_taken));
+    // A check must see what memory holds, even in lanes that drop its result.
+    if (contains<LetStmt>(let.body, [&](const LetStmt* other) {
+          return needed.count(other->name) == 0 && has_effects(other->value);
+        }))
+      return;
+
+    for (auto step = rest.list.begin(); step != rest.list.end() && step->is_let();) {
+      const auto* load = step->value.as<Load>();
+      const bool may_move = load != nullptr && needed.count(step->name) == 0 &&
+                            k_.is_global(load->name) && load->index.as<Ramp>() != nullptr &&
+                            stored_.count(load->name) == 0 && is_known(step->value);
+      const Expr guard = may_move ? only_if(has_others, load->predicate) : Expr();
+      if (guard.defined()) {
+        ahead.let(step->name, make_load(load->type, load->name, load->index, guard));
+        step = rest.list.erase(step);
+      } else {
+        ++step;
+      }
+    }
+  }
+
+  // Undefined for a mask that is tested lane by lane anyway.
+  static Expr only_if(const Expr& condition, const Expr& mask) {
+    const int lanes = mask.type().lanes();
+    if (const auto* all = mask.as<Broadcast>()) return spread(both(all->value, condition), lanes);
+    const Expr count = lanes_on(mask);
+    if (!count.defined()) return {};
+    return all_lanes(mask.type()) < spread(select(condition, count, 0), lanes);
+  }
+
+  // Once one fails, a result that is not in place is unspecified.
+  bool is_check(const Expr& e) const {
+    return intrinsic_of(looked_up(e, lets_)) == Intrinsic::report_unless;
+  }
+
+  static bool has_effects(const Expr& e) {
+    return contains<Call>(e, [](const Call* call) { return !call->is_pure(); });
+  }
+
+  static std::set<std::string> names_in(const Stmt& s) {
+    std::set<std::string> names;
+    for_each<LetStmt>(s, [&](const LetStmt* let) { names.insert(let->name); });
+    return names;
+  }
+
   bool is_zero(const Expr& root) const {
     const Expr e = looked_up(root, lets_);
     const bool passes_on = e.as<Broadcast>() != nullptr || e.as<Reinterpret>() != nullptr;
     return passes_on ? is_zero(operands_of(e)[0]) : is_const_zero(e);
   }
 
-  void add_tests(const Expr& condition, std::set<Expr, IRDeepCompare>& tests) const {
+  Tests tests_of(const Expr& condition) const {
     const Expr e = looked_up(condition, lets_);
-    if (e.as<And>() != nullptr) {
-      for (const Expr& side : operands_of(e)) add_tests(side, tests);
-    } else if (!is_const_one(e)) {
-      tests.insert(e);
-    }
+    if (e.as<And>() == nullptr) return is_const_one(e) ? Tests{} : Tests{e};
+    Tests tests;
+    for (const Expr& side : operands_of(e)) tests.merge(tests_of(side));
+    return tests;
   }
 
   Kernel& k_;
@@ -97,8 +184,9 @@ Stmt coalesce_gathers(const Stmt& s, Kernel& k) {
   if (!ranks_whole_warps(k)) return s;
   RankedLoads loads(s, k);
   const Stmt unmasked = rewrite(s, [&](const Expr& e) { return loads.without_repeated_mask(e); });
-  return rewrite(unmasked, [&](const Expr& e) {
-    return e.as<Load>() != nullptr ? loads.through_shared(*e.as<Load>()) : Expr();
+  return rewrite_statements(unmasked, [&](const Stmt& statement) {
+    const auto* let = statement.as<LetStmt>();
+    return let != nullptr ? loads.through_shared(*let) : Stmt();
   });
 }
 
