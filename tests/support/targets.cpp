@@ -104,4 +104,10 @@ std::string first_variant(const Module& module) {
   return source.substr(0, source.find("// Variant", source.find("// Variant") + 1));
 }
 
+std::string kernel_in(const Module& module, const std::string& name) {
+  const std::string source = module.cuda_source();
+  const size_t start = source.find("void " + name + "(");
+  return source.substr(start, source.find("\n}\n", start) - start);
+}
+
 }  // namespace heddle::test

@@ -56,5 +56,6 @@ auto refuses(const Texts&... texts) {
 int count_of(const std::string& text, const std::string& part);
 /// The CUDA source of the module's fastest variant.
 std::string first_variant(const Module& module);
+std::string kernel_in(const Module& module, const std::string& name);
 
 }  // namespace heddle::test

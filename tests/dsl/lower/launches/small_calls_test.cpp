@@ -80,18 +80,12 @@ TEST_P(SmallCalls, OfOptimizersTakeTwoKernelsAndStoreNothingAfterBadOffsets) {
   EXPECT_TRUE(same_bits(state, start));
 }
 
-std::string kernel_in(const Module& module, const std::string& name) {
-  const std::string source = module.cuda_source();
-  const size_t start = source.find("void " + name + "(");
-  return source.substr(start, source.find("\n}\n", start) - start);
-}
-
 TEST(SymbolicSizes, LeaveSmallOptimizerStepsTheirVectorsAndTheirSortNoIdleSearch) {
-  const Tensor table = placeholder("table", {Size("rows"), 128}, bf16),
+  const Tensor table = placeholder("table", {Size("rows"), Size("width")}, bf16),
                moment = placeholder("moment", {Size("rows")}, f32),
                index = placeholder("index", {Size("entries")}, i64),
                offsets = placeholder("offsets", {Size("bags")}, i64),
-               grad = placeholder("grad", {Size("bags"), 128}, bf16);
+               grad = placeholder("grad", {Size("bags"), Size("width")}, bf16);
   const std::vector<Tensor> next =
       update_rows("step", {table, moment}, {index, offsets}, grad, rowwise_adagrad());
   const Module module = build(
@@ -101,6 +95,7 @@ TEST(SymbolicSizes, LeaveSmallOptimizerStepsTheirVectorsAndTheirSortNoIdleSearch
                                     Array(i64, {20}), Array(bf16, {20, 128})}),
               ::testing::HasSubstr("kernel step_2_case1_dense:"));
   EXPECT_THAT(kernel_in(module, "step_2_case1_dense"), ::testing::HasSubstr("share_pieces"));
+  EXPECT_THAT(kernel_in(module, "step_2_case1_dense"), ::testing::HasSubstr("load<8, 8>(grad"));
   // The one search that is left finds the bags of the block's own entries.
   EXPECT_EQ(count_of(kernel_in(module, "step_sort_few_case1_dense"), "for (int fold_round"), 1);
 }

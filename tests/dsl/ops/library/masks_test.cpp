@@ -197,9 +197,12 @@ TEST_P(Masks, AShortSourceOrBufferIsNamedChangesNothingAndTheNextCallWorks) {
   EXPECT_LE(m.select.workspace_bytes({input, places, 0}), 0.15 * 9001);
   overwrite.run({places, want.source, input});
   EXPECT_TRUE(same_bits(input, want.scattered));
-  if (runs_kernels())
-    EXPECT_EQ(count_of(first_variant(overwrite), "(x +"),
-              count_of(first_variant(overwrite), "store<8, 8>(x +"));
+  if (!runs_kernels()) return;
+  // In place, no size class loads x.
+  for (const char* kernel : {"masked_scatter_case1_dense", "masked_scatter_dense"}) {
+    EXPECT_THAT(kernel_in(overwrite, kernel), ::testing::ContainsRegex("store<[0-9, ]+>\\(x \\+"));
+    EXPECT_THAT(kernel_in(overwrite, kernel), Not(HasSubstr("old(x)")));
+  }
 }
 
 TEST_P(Masks, FillIsASelectionSoNaNDoesNotLeak) {
