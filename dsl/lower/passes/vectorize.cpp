@@ -54,17 +54,21 @@ Stmt with_nested_divisions(const Stmt& body) {
 // Hopper adds, takes a minimum and clamps at 0 in one instruction, but Halide moves the 0 away.
 Stmt with_clamps_from_zero(const Stmt& body) {
   return rewrite(body, [](const Expr& e) {
-    const auto* lower = e.as<Max>();
+    const Expr plain = opened(e);
+    const bool is_sealed = !plain.same_as(e);  // its operand may then be too low to subtract from
+    const auto* lower = plain.as<Max>();
     if (lower == nullptr || e.type() != i32) return Expr();
     const auto shifted = [](const Min* upper, const Expr& by) {
       return max(min(folded(upper->a - by), folded(upper->b - by)), 0);
     };
     if (const auto* upper = lower->a.as<Min>(); upper != nullptr && is_positive_const(lower->b))
-      return shifted(upper, lower->b) + lower->b;
+      return is_sealed ? Expr() : shifted(upper, lower->b) + lower->b;
     const auto* sum = lower->a.as<Add>();
     const auto* upper = sum != nullptr ? sum->a.as<Min>() : nullptr;
     const bool is_moved = upper != nullptr && is_negative_const(sum->b) && is_const_zero(lower->b);
-    return is_moved ? shifted(upper, folded(-sum->b)) : Expr();
+    if (!is_moved) return Expr();
+    const Expr clamp = shifted(upper, folded(-sum->b));
+    return is_sealed ? seal(clamp) : clamp;
   });
 }
 

@@ -140,6 +140,15 @@ TEST_P(Trap, AMaskedVectorMayStartBeforeItsTensor) {
               ElementsAre(0, 0, 0, 4, 5));
 }
 
+TEST(Lowering, AClampStartsAtZeroWithOffsetsOfEitherWidth) {
+  const Tensor x = placeholder("x", {Size("h"), Size("w")}, bf16);
+  const Tensor y = pad(x, {1, 1}, PadMode::replicate);
+  const Module module = build(default_schedule(y), {x, y}, Target::sim());
+  for (const char* kernel : {"pad_dense", "pad_dense_large"})
+    EXPECT_THAT(kernel_in(module, kernel),
+                ::testing::ContainsRegex("8> bounded = max\\(min\\([^;]*\\), 0\\);"));
+}
+
 TEST(Lowering, AFlatLoopPastTwoToThe31HasSixtyFourBits) {
   const Tensor x = placeholder("x", {3, 40'000, 40'000}, bf16);
   const Tensor y = pad(x, {1, 1}, PadMode::replicate);
