@@ -4,6 +4,7 @@
 // the same vector then have the same form, so `merge_values` leaves one.
 #include "dsl/ir/sealed.h"
 #include "dsl/ir/steps.h"
+#include "dsl/lower/facts/flag_counts.h"
 #include "dsl/lower/facts/lane_values.h"
 #include "dsl/lower/passes/passes.h"
 
@@ -73,35 +74,47 @@ class Merger {
  private:
   void survey(const For* loop) {
     LaneValues& values = values_.try_emplace(loop->name, loop, facts_, ranges_).first->second;
+    Substitution lets;
+    for_each<LetStmt>(loop->body, [&](const LetStmt* let) { lets[let->name] = let->value; });
     for_each<LetStmt>(loop->body, [&](const LetStmt* let) {
       const auto* load = let->value.as<Load>();
       if (load == nullptr || !k_.is_global(load->name) || !values.varies(load->index)) return;
       std::vector<Lane> lanes;
-      bool is_whole_vector = true;
+      bool is_vector = true, has_one_mask = true;
       for (int lane = 0; lane < values.lanes(); ++lane) {
         const std::optional<Affine> offset = values.integer(load->index, lane);
         const auto mask = offset ? values.condition(load->predicate, lane) : std::nullopt;
         if (!offset || !mask) return;
         lanes.push_back({*offset, *mask});
         const Affine distance = offset->plus(lanes[0].offset, -1);
-        is_whole_vector = is_whole_vector && distance.terms.empty() && distance.constant == lane &&
-                          equal(all_hold(*mask), all_hold(lanes[0].mask));
+        is_vector = is_vector && distance.terms.empty() && distance.constant == lane;
+        has_one_mask = has_one_mask && equal(all_hold(*mask), all_hold(lanes[0].mask));
       }
       // `vectorize` keeps such a value a scalar.
       const auto is_first = [&](const Lane& lane) {
         return equal(lane.offset.value(), lanes[0].offset.value());
       };
       if (std::all_of(lanes.begin(), lanes.end(), is_first)) return;
-      is_whole_vector = is_whole_vector && lanes[0].offset.constant % values.lanes() == 0;
-      if (is_whole_vector) whole_.insert(let->name);
+      is_vector = is_vector && lanes[0].offset.constant % values.lanes() == 0;
+      if (is_vector && has_one_mask) whole_.insert(let->name);
+      const bool is_gather = !is_vector || (!has_one_mask && !has_far_end(*load, lets));
       for (const Lane& lane : lanes) {
         if (lane.is_off()) continue;
         Neighbours& near = neighbours_of(*load, lane);
         near.has_repeat = !near.distances.insert(lane.offset.constant).second || near.has_repeat;
-        near.has_gather = near.has_gather || !is_whole_vector;
+        near.has_gather = near.has_gather || is_gather;
       }
       loads_[let->name] = std::move(lanes);
     });
+  }
+
+  // Whether the mask cuts only one vector of very many. That is no reason to load all in pieces.
+  static bool has_far_end(const Load& load, const Substitution& lets) {
+    constexpr int64_t kFar = 1 << 22;
+    const Expr mask = looked_up(load.predicate, lets);
+    const auto* below = mask.as<LT>();
+    return below != nullptr && constant_value(below->b) >= kFar &&
+           equal(looked_up(below->a, lets), looked_up(load.index, lets));
   }
 
   Neighbours& neighbours_of(const Load& load, const Lane& lane) {

@@ -66,5 +66,17 @@ TEST_P(MergeGathers, ASliceOfAPackedTensorKeepsItsWideLoads) {
               ::testing::HasSubstr("load<8, 8>"));
 }
 
+TEST_P(MergeGathers, TheOddEndOfALongTensorLeavesItsVectorsWhole) {
+  constexpr int kSize = (1 << 22) + 3;
+  const Tensor x = placeholder("x", {kSize}, bf16);
+  const Module module = built({x, x + x});
+  EXPECT_THAT(first_variant(module), ::testing::HasSubstr("load<8, 8>(x +"));
+  EXPECT_EQ(count_of(first_variant(module), "load(x +"), 0);
+  const Array input = random_values(bf16, {kSize});
+  EXPECT_TRUE(same_values(module.run({input})[0], tabulate(bf16, {kSize}, [&](const Sizes& i) {
+                            return 2 * input.get(i[0]);
+                          })));
+}
+
 }  // namespace
 }  // namespace heddle::test
