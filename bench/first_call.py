@@ -54,12 +54,15 @@ def calls_on(device: str) -> dict[str, Callable[[], object]]:
     x = torch.randn(256, 1024, device=device, dtype=torch.bfloat16)
     source = torch.randn(16384, 64, device=device, dtype=torch.bfloat16)
     index = torch.randint(1000, (len(source),), device=device)
+    large = torch.ones(1 << 20, 64, device=device, dtype=torch.bfloat16)
+    large_index = torch.randint(100_000, (len(large),), device=device)
     return {
         "add_rms_norm": lambda: add_rms_norm(x, x, x[0]),
         "softmax": lambda: softmax(x),
         "column_sum": lambda: column_sum(x),
         "cumsum": lambda: cumsum(x),
         "index_add": lambda: index_add(source[:1000], index, source),
+        "index_add_large": lambda: index_add(large[:100_000], large_index, large),
     }
 
 
