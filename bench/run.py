@@ -32,10 +32,10 @@ from targets import aims, verdicts
 from workloads import Case, median_us, nbytes
 
 
-def measure(
-    case: Case, how: Implementation, module: heddle.Module, args: argparse.Namespace | None = None
-) -> dict[str, Any]:
-    """With `args`, this is the row's own module, and gets the checks that take longer."""
+def checked_arguments(
+    case: Case, how: Implementation, module: heddle.Module, repeats: bool = False
+) -> tuple[dict[str, Any], float]:
+    """The arguments of a call, outputs included, and the error of its result."""
     inputs = how.inputs(case) | how.scalars
     written = [p for p in module.parameters if p.role in ("output", "in_place")]
 
@@ -51,12 +51,20 @@ def measure(
     module.check()
     result = tensors[how.result][: tensors["count"].item() if "count" in tensors else None]
     error = checked_error(case, how, result)
-    if args and case.accumulates and how.mode == "deterministic":
+    if repeats and case.accumulates and how.mode == "deterministic":
         check_repeats(lambda: [run()[how.result]])
-    call = partial(module, **(inputs | tensors))
+    return inputs | tensors, error
+
+
+def measure(
+    case: Case, how: Implementation, module: heddle.Module, args: argparse.Namespace | None = None
+) -> dict[str, Any]:
+    """With `args`, this is the row's own module, and gets the checks that take longer."""
+    arguments, error = checked_arguments(case, how, module, repeats=args is not None)
+    call = partial(module, **arguments)
     return {
         "error": error,
-        "workspace": module.workspace_size(**inputs),
+        "workspace": module.workspace_size(**how.inputs(case), **how.scalars),
         "heddle": median_us(call),
         "kernels": kernel_times(call) if args and args.kernels else [],
     }
