@@ -1,5 +1,8 @@
 """The cpu target on tensors large enough for many tiles, parts and threads."""
 
+import ctypes
+import itertools
+import mmap
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -38,6 +41,19 @@ def tensor_of(shape):
     return np.random.default_rng(0).random(shape, "f4")
 
 
+def between_unreadable_pages(values, at_end):
+    """A copy whose last byte, or else whose first, lies next to memory that may not be read."""
+    page = mmap.PAGESIZE
+    room = -(-values.nbytes // page) * page
+    block = np.frombuffer(mmap.mmap(-1, room + 2 * page), "u1")
+    for offset in 0, page + room:
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(block.ctypes.data + offset), page, 0) == 0
+    start = page + (room - values.nbytes if at_end else 0)
+    copy = block[start : start + values.nbytes].view(values.dtype).reshape(values.shape)
+    copy[...] = values
+    return copy
+
+
 class CpuTarget(InFolder):
     def test_results_are_right_and_have_the_same_bits_on_any_number_of_threads(self):
         for name, (function, meaning) in CASES.items():
@@ -63,6 +79,39 @@ class CpuTarget(InFolder):
                 with mock.patch.dict(os.environ, HL_NUM_THREADS=threads):
                     y = summed(np.full(100, 0.5, dtype), np.append(index, 7), terms)
                 np.testing.assert_array_equal(y, np.where(np.arange(100) == 7, 3.5, 0.5))
+
+    def test_looking_ahead_for_gathered_rows_reads_no_index_outside_its_tensor(self):
+        def in_bags(table, index):
+            offsets = hd.arange(index.shape[0] // 4).long() * 4
+            return hd.embedding_bag(table, hd.Bags(index, offsets), "sum")
+
+        def by_fours(table, index):
+            return table[index].reshape(-1, 4, table.shape[1]).sum(1)
+
+        cases = {
+            "rows": (lambda table, index: table.index_select(0, index), lambda t, i: t[i]),
+            "from the end": (lambda t, i: t.index_select(0, i.flip(0)), lambda t, i: t[i[::-1]]),
+            "twice": (lambda t, i: t.index_select(0, i.index_select(0, i)), lambda t, i: t[i[i]]),
+            "summed": (lambda t, i: t.index_select(0, i).sum(0), lambda t, i: t[i].sum(0)),
+            "bags": (in_bags, by_fours),
+        }
+        dice = np.random.default_rng(2)
+        table = dice.integers(-9, 9, (100, 70)).astype("f4")
+        for name, (function, meaning) in cases.items():
+            operator = hd.operator(function)
+            for count, step, at_end in itertools.product((0, 4, 100), (1, 2, -1), (True, False)):
+                with self.subTest(name, count=count, step=step, at_end=at_end):
+                    values = dice.integers(0, max(count, 1), count * abs(step))
+                    index = between_unreadable_pages(values, at_end)[::step]
+                    np.testing.assert_array_equal(operator(table, index), meaning(table, index))
+
+    def test_short_rows_of_each_length_are_padded(self):
+        x = hd.placeholder("x", [hd.Size("n"), hd.Size("m")], hd.f32)
+        y = hd.pad(x, (2, 1), "replicate")
+        module = hd.build(hd.default_schedule(y), [x, y], hd.Target.cpu())
+        for width in range(1, 30):
+            given = between_unreadable_pages(tensor_of((5, width)), at_end=True)
+            np.testing.assert_array_equal(module(given), np.pad(given, ((0, 0), (2, 1)), "edge"))
 
     def test_a_row_whose_length_is_a_product_of_sizes_and_more(self):
         x = hd.placeholder("x", [hd.Size("n"), hd.Size("a"), hd.Size("b")], hd.f32)

@@ -6,6 +6,7 @@
 #include "dsl/ir/host_values.h"
 #include "dsl/lower/cpu/cpu.h"
 #include "dsl/lower/cpu/vectors.h"
+#include "dsl/stages/limit_inlining.h"
 
 namespace heddle::lower {
 namespace {
@@ -21,6 +22,7 @@ constexpr std::array kWidths{Width{64, 32, kMostLanes}, Width{128, 32, 32}, Widt
 constexpr int kLanesOfGathers = 16;
 // A point of so few operations takes a row of so few columns faster one by one than in pieces.
 constexpr int kFewOperations = 4, kFewColumns = 24;
+constexpr int kMostWrittenOut = 64;  // operations of a point, those that its columns share included
 constexpr int kColumnsOfShortPieces = 16;
 
 int lanes_for(const Vectors& vectors) {
@@ -40,10 +42,19 @@ Stmt one_by_one(const Expr& begin, const Expr& end, const Point& point) {
   return counted(begin, end, [&](const Expr& c) { return at_column(c, performed(point)); });
 }
 
+// A whole short row, with no loop. What depends on the column alone is then computed once a tile.
+Stmt written_out(const Expr& extent, const Point& point) {
+  Stmt rest = Evaluate::make(0);
+  for (int64_t column = constant_value(extent).value_or(kFewColumns); column-- > 0;) {
+    const Stmt own = at_column(Expr(column), performed(point));
+    rest = IfThenElse::make(Expr(column) < extent, Block::make(own, rest));
+  }
+  return rest;
+}
+
 // Takes `length` columns from kColumn on.
 Stmt in_vectors(Vectors& vectors, int lanes, const Expr& length, bool has_whole, bool has_rest) {
   Steps steps;
-  steps.add(vectors.prefetches(length));
   // Masks are slow, so the last vector rather steps back over columns that are done.
   const bool steps_back = has_whole && has_rest && vectors.may_repeat();
   const Expr wholes = !has_whole   ? wide(0)
@@ -83,13 +94,14 @@ Stmt piece_by_piece(const Row& row, int usual, const std::function<Stmt(const St
 
 }  // namespace
 
-RowCode along(const Row& row, const Point& point) {
+RowCode along(const Row& row, const Point& point, const Variant& variant) {
   const std::optional<int64_t> extent = constant_value(row.extent);
   std::optional<Vectors> vectors;
   if (!row.is_in_order && extent.value_or(kLeastLanes) >= kLeastLanes)
-    vectors.emplace(point, row.has_strides);
+    vectors.emplace(point, !variant.kind().dense_inputs);
   if (!vectors || !vectors->pay()) return {one_by_one(row.begin, row.end, point)};
 
+  vectors->look_ahead({&variant, row.extent, row.next_loop});
   int lanes = lanes_for(*vectors);
   if (extent < lanes && extent) lanes = next_power_of_two(*extent);
   const Values& limits = vectors->limits();
@@ -122,7 +134,10 @@ RowCode along(const Row& row, const Point& point) {
   const Stmt pieces = piece_by_piece(row, static_cast<int>(limits.size()) + 1, piece_then, length);
   const Expr is_short = folded(row.extent <= kFewColumns);
   if (vectors->operations() > kFewOperations || is_const_zero(is_short)) return {pieces, lanes};
-  const Stmt plainly = one_by_one(row.begin, row.end, point);
+  const bool is_small =
+      !vectors->has_folds() && operations_in(as_expression(point)) <= kMostWrittenOut;
+  const Stmt plainly =
+      is_small ? written_out(row.extent, point) : one_by_one(row.begin, row.end, point);
   if (is_const_one(is_short)) return {plainly};
   return {IfThenElse::make(is_short, plainly, pieces), lanes};
 }

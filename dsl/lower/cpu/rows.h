@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dsl/lower/cpu/points.h"
+#include "dsl/lower/variant.h"
 
 namespace heddle::lower {
 
@@ -10,7 +11,7 @@ struct Row {
   /// Of the whole axis. `begin` is a multiple of kMostLanes, and so is `end` unless it is this.
   Expr extent;
   bool is_in_order = false;  // a column needs what the one before it stored
-  bool has_strides = false;  // see Slopes
+  Expr next_loop;            // the axis of the loop around the row, if there is one
 };
 
 constexpr int kMostLanes = 64;
@@ -21,7 +22,7 @@ struct RowCode {
 };
 
 /// Performs the point at each column of the row, in vectors where they pay.
-RowCode along(const Row& row, const Point& point);
+RowCode along(const Row& row, const Point& point, const Variant& variant);
 
 /// Performs it at the first `lanes` values of kLane.
 Stmt in_lanes(int lanes, const Point& point);

@@ -256,9 +256,13 @@ class Tiles {
 
   RowCode row_of(const Point& point, const Expr& begin, const Expr& end) const {
     if (point.empty()) return {Evaluate::make(0)};
+    int around = row_axis_;
+    for (const int axis : work_.sequence) {
+      if (&point == &work_.step && axis != work_.innermost) around = axis;
+    }
     return along({begin, end, extents_[work_.innermost], is_along_sequence_ && work_.is_ordered,
-                  !variant_.kind().dense_inputs},
-                 in_columns(point));
+                  around >= 0 ? axis_variable(around) : Expr()},
+                 in_columns(point), variant_);
   }
 
   Stmt finishing(const std::function<Stmt(const Point&)>& code_of) const {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dsl/ir/folds.h"
 #include "dsl/ir/host_values.h"
 
 namespace heddle::lower {
@@ -9,9 +10,6 @@ namespace {
 
 // A gather takes a few instructions for each lane, which the arithmetic around it must repay.
 constexpr int kOperationsForEachGather = 12, kOperationsOfAFunction = 24;
-// The rows that a fold gathers are asked for so many steps early. More at once would be dropped.
-// Of its first rows, up to so many bytes are asked for before it starts.
-constexpr int kRowsAhead = 8, kBytesAhead = 512, kLineBytes = 64;
 
 // Whether only its mask differs between the lanes.
 bool checks_one_value(const Call& check, const Slopes& slopes) {
@@ -28,20 +26,6 @@ int64_t usual_step(const Expr& step) {
 
 bool is_load(const Call* call) {
   return intrinsic_of(call) == Intrinsic::load;
-}
-
-// `e` in step `k` of the fold, without its checks.
-Expr in_step(const Expr& e, const Fold& fold, const Expr& k) {
-  return rewrite(e, [&](const Expr& part) {
-    if (const Call* check = as_call(part, Intrinsic::report_unless)) return check->args[0];
-    const Call* index = as_call(part, Intrinsic::fold_index);
-    return index != nullptr && number_of(index) == fold.id ? k : Expr();
-  });
-}
-
-Expr prefetch(const Call& load, const Expr& offset) {
-  const Values place{variable(text_of(&load), Halide::Handle()), offset, 1, 0};
-  return Call::make(load.type, Call::prefetch, place, Call::Intrinsic);
 }
 
 }  // namespace
@@ -101,12 +85,10 @@ class Vectors::Widening {
     switch (intrinsic_of(e).value_or(Intrinsic::opaque)) {
       case Intrinsic::load: return known = loaded(*call);
       case Intrinsic::fold: {
-        const Fold given = as_fold(e).value();
-        Fold fold = given;
+        Fold fold = as_fold(e).value();
         fold.count = widened(fold.count);
         for (Expr& value : fold.start) value = vector_of(value);
         for (Expr& value : fold.next) value = vector_of(value);
-        fold.next[0] = after_prefetches(given, fold.next[0]);
         return known = fold.call();
       }
       case Intrinsic::fold_state:
@@ -127,25 +109,16 @@ class Vectors::Widening {
     }
   }
 
-  Expr after_prefetches(const Fold& fold, Expr value) {
-    for (const Call* load : vectors_.rows_gathered_by(fold)) {
-      const Expr later = min(fold.index() + kRowsAhead, once(fold.count) - 1);
-      const Expr first = in_step(once(load->args[0]), fold, later) + step_;
-      for (int lane = 0; lane < lanes_; lane += kLineBytes / load->type.bytes()) {
-        value = Call::make(value.type(), Call::return_second,
-                           {prefetch(*load, first + lane), value}, Call::PureIntrinsic);
-      }
-    }
-    return value;
-  }
-
   Expr loaded(const Call& load) {
     const Expr &offset = load.args[0], &mask = load.args[1];
     if (slopes_.of(offset).is_flat())
       return load_call(load.type, text_of(&load), once(offset), in_any_lane(mask));
-    return load_call(load.type.with_lanes(lanes_), text_of(&load),
-                     vectors_.stride_of(offset) != 0 ? ramp_of(offset) : vector_of(offset),
-                     uses(offset, kLane) ? const_true(lanes_) : mask_of(mask));
+    Expr vector = load_call(load.type.with_lanes(lanes_), text_of(&load),
+                            vectors_.stride_of(offset) != 0 ? ramp_of(offset) : vector_of(offset),
+                            uses(offset, kLane) ? const_true(lanes_) : mask_of(mask));
+    const Expr& ahead = vectors_.offsets_ahead_[&load];
+    if (!ahead.defined()) return vector;
+    return after_prefetches(text_of(&load), once(ahead) + step_, vector);
   }
 
   Vectors& vectors_;
@@ -204,10 +177,13 @@ void Vectors::inspect(const Expr& e) {
   ++operations_;
   if (intrinsic == Intrinsic::fast_exp2 || (intrinsic == Intrinsic::sealed_call && e.type() == f32))
     operations_ += kOperationsOfAFunction;
-  if (intrinsic == Intrinsic::load) inspect_access(v[0], v[1]);
+  if (intrinsic == Intrinsic::load) {
+    inspect_access(v[0], v[1]);
+    if (stride_of(v[0]) == 1) dense_loads_.push_back(call);
+  }
   if (intrinsic == Intrinsic::fold) {
     if (v[0].type().is_bool()) return;
-    folds_.push_back(as_fold(e).value());
+    has_folds_ = true;
     is_possible_ = is_possible_ && slopes_.of(v[0]).is_flat();
   }
 }
@@ -225,40 +201,8 @@ bool Vectors::may_repeat() const {
   return !contains<Call>(as_expression(point_), is_written);
 }
 
-std::vector<const Call*> Vectors::rows_gathered_by(const Fold& fold) const {
-  std::vector<const Call*> loads;
-  if (fold.count.type().is_bool() || is_inside_fold(fold.count)) return loads;
-  const auto moves = [&](const Call* call) { return is_load(call) && is_inside_fold(call); };
-  for (const Expr& value : fold.next) {
-    for_each<Call>(value, [&](const Call* load) {
-      if (!is_load(load) || std::count(loads.begin(), loads.end(), load) > 0) return;
-      const Expr& offset = load->args[0];
-      if (stride_of(offset) == 1 && contains<Call>(offset, moves) &&
-          !is_inside_fold(in_step(offset, fold, 0)))
-        loads.push_back(load);
-    });
-  }
-  return loads;
-}
-
-// A fold's own loads would wait for a few rows at a time.
-Stmt Vectors::prefetches(const Expr& columns) {
-  Steps steps;
-  for (const Fold& fold : folds_) {
-    for (const Call* load : rows_gathered_by(fold)) {
-      const int per_line = kLineBytes / load->type.bytes();
-      const Expr lines = (min(columns, kBytesAhead / load->type.bytes()) - 1) / per_line + 1;
-      steps.add(counted(0, min(once(fold.count), kRowsAhead), [&](const Expr& k) {
-        Steps row;
-        const Expr first = evaluated({in_step(once(load->args[0]), fold, cast(i32, k))}, row)[0];
-        row.add(counted(0, lines, [&](const Expr& line) {
-          return Evaluate::make(prefetch(*load, first + line * per_line));
-        }));
-        return row.nested();
-      }));
-    }
-  }
-  return steps.nested();
+void Vectors::look_ahead(const Surroundings& around) {
+  offsets_ahead_ = offsets_ahead(dense_loads_, as_expression(point_), around);
 }
 
 Point Vectors::at(const Expr& step, int lanes, const Expr& is_active) {
