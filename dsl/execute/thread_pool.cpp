@@ -22,6 +22,7 @@ struct Job {
   const std::function<void(int64_t)>& body;
   int64_t count, run;
   std::atomic<int64_t> next{0};
+  int callers_core = sched_getcpu();
 
   void take_tasks() {
     for (int64_t first = 0; (first = next.fetch_add(run)) < count;) {
@@ -29,6 +30,17 @@ struct Job {
     }
   }
 };
+
+// Linux often wakes a thread on the core of its waker if no other is idle, as none is while the
+// threads of an OpenMP library spin after their own work. The two would then take turns.
+void leave_core(int core) {
+  cpu_set_t allowed;
+  if (sched_getcpu() != core || sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(core, &others);
+  if (sched_setaffinity(0, sizeof others, &others) == 0)
+    sched_setaffinity(0, sizeof allowed, &allowed);
+}
 
 class Pool {
  public:
@@ -74,6 +86,7 @@ class Pool {
       ++working_;
       Job& job = *job_;
       lock.unlock();
+      leave_core(job.callers_core);
       job.take_tasks();
       lock.lock();
       if (--working_ == 0) is_done_.notify_one();
