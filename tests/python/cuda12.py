@@ -15,11 +15,13 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from support import cuda12_folder, nvrtc12, run
+from support import ROOT, cuda12_folder, nvrtc12, run
 
 # The oldest release that Heddle supports for each architecture.
 RELEASES = dict.fromkeys((80, 86, 87, 89, 90), "12.1") | dict.fromkeys((100, 101, 120), "12.8")
 UNKNOWN_TO_CUDA_13 = 101
+# Architectures that no CUDA 12 above knows, by the one whose PTX they take.
+SUCCESSORS = {87: [88], 100: [103, 110], 120: [121]}
 
 X, MASK = "x=bf16[n,64]", "mask=bool[n,64]"
 SCATTERED = f"{X} index=i64[k,64] source=bf16[k,64] dim=0"
@@ -73,8 +75,15 @@ def ptx_in(bundle: Path) -> Iterator[bytes]:
         yield data[start : start + int.from_bytes(data[start - 4 : start], "little")]
 
 
+def ptxas_for(arch: int) -> Path:
+    if arch in RELEASES:
+        return cuda12_folder(RELEASES[arch]) / "nvidia/cuda_nvcc/bin/ptxas"
+    cache = Path(os.environ.get("HEDDLE_BUILD", ROOT / "build"), "CMakeCache.txt").read_text()
+    return Path(re.findall(r"^HEDDLE_PTXAS:\w+=(.*)", cache, re.MULTILINE)[0])
+
+
 def refusals(bundles: list[Path], arch: int) -> list[str]:
-    ptxas = cuda12_folder(RELEASES[arch]) / "nvidia/cuda_nvcc/bin/ptxas"
+    ptxas = ptxas_for(arch)
 
     def refusal_of(bundle: Path) -> str:
         kernels, source = list(ptx_in(bundle)), bundle.with_suffix(".ptx")
@@ -108,9 +117,11 @@ def main() -> None:
                 nvrtc = nvrtc12(RELEASES[arch]) if which == "old" else ""
                 write_bundles(args.operators, arch, nvrtc, Path(folder))
                 bundles = sorted(Path(folder).glob("*.heddle"))
-                refused = refusals(bundles, arch)
-            print(f"sm_{arch}, {which} NVRTC: {len(refused)} of {len(bundles)} refused", flush=True)
-            failures += refused
+                for gpu in arch, *SUCCESSORS.get(arch, []):
+                    refused = refusals(bundles, gpu)
+                    share = f"{len(refused)} of {len(bundles)}"
+                    print(f"sm_{gpu}, {which} NVRTC: {share} refused", flush=True)
+                    failures += refused
     sys.exit("\n".join(failures) or None)
 
 
