@@ -281,5 +281,7 @@ class Language(unittest.TestCase):
             place = f"{__file__}:{mistake.__code__.co_firstlineno}: "
             with self.subTest(text), self.assertRaisesRegex(kind, f"^{place}.*({text})"):
                 mistake()
+        with self.assertRaisesRegex(TypeError, r"must be heddle.Bags\(indices, offsets\), not a"):
+            hd.embedding_bag(x, hd.arange(3), hd.arange(2))
         with self.assertRaises(ZeroDivisionError):
             hd.compute(3, lambda i: 1 // 0)

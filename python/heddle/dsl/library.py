@@ -51,19 +51,25 @@ class Bags(NamedTuple):
     grouping: Grouping | None = None  # from group_bags, which spares backward passes their sort
 
 
+def _checked(bags: Bags) -> Bags:
+    if isinstance(bags, Tensor):  # as PyTorch's embedding_bag takes them
+        raise TypeError("bags must be heddle.Bags(indices, offsets), not a tensor")
+    return bags
+
+
 def group_bags(table: Tensor, bags: Bags, *, name: str = "group") -> Grouping:
-    return compiler.group_bags(name, table, bags)
+    return compiler.group_bags(name, table, _checked(bags))
 
 
 def embedding_bag(table: Tensor, bags: Bags, mode: BagMode = "mean") -> Tensor:
-    return compiler.embedding_bag(table, bags, mode)
+    return compiler.embedding_bag(table, _checked(bags), mode)
 
 
 def embedding_bag_backward(
     table: Tensor, bags: Bags, grad: Tensor, mode: BagMode = "mean"
 ) -> Tensor:
     """The dense gradient of `table`."""
-    return compiler.embedding_bag_backward(table, bags, grad, mode)
+    return compiler.embedding_bag_backward(table, _checked(bags), grad, mode)
 
 
 class Rows(NamedTuple):
@@ -111,7 +117,7 @@ def update_rows(
         return [rows if isinstance(rows, NewRows) else NewRows(rows) for rows in each]
 
     handle = rule if isinstance(rule, LibraryRule) else compiler.update_rule(new_rows)
-    return compiler.update_rows(name, state, bags, grad, handle, stochastic_rounding, seed, iter)
+    return compiler.update_rows(name, state, _checked(bags), grad, handle, stochastic_rounding, seed, iter)
 
 
 def rowwise_adagrad(
