@@ -39,7 +39,8 @@ if(NOT HEDDLE_RUNTIME_ONLY)
     install(CODE "file(INSTALL \"${library}\" DESTINATION \"\${CMAKE_INSTALL_PREFIX}/lib/heddle\"
                        TYPE PROGRAM FOLLOW_SYMLINK_CHAIN)")
   endforeach()
-  heddle_install_licences(third_party ${documents}/licences halide llvm cuda)
+  heddle_install_licences(third_party ${documents}/licences halide llvm cuda
+                          ${HEDDLE_LICENCES_IN_LLVM})
 endif()
 
 if(PROJECT_IS_TOP_LEVEL)

@@ -5,7 +5,8 @@ heddle_install_licences(python ${licences} dlpack)
 if(HEDDLE_RUNTIME_ONLY)
   return()
 endif()
-heddle_install_licences(python ${licences} halide llvm cuda xxhash cli11 nlohmann_json notices)
+heddle_install_licences(python ${licences} halide llvm cuda xxhash cli11 nlohmann_json notices
+                        ${HEDDLE_LICENCES_IN_LLVM})
 
 add_dependencies(heddle_python heddle_command)
 # NVRTC is not among them, since PyTorch pins its own. The last two folders are where conda and a

@@ -9,6 +9,20 @@ from pathlib import Path
 
 SKIPPED = 77
 ROOT = Path(__file__).resolve().parents[2]
+# What an installation or a wheel with the compiler carries, and a phrase of each.
+LICENCES = {
+    "BSD-3-Clause": "Redistributions in binary form",
+    "Spencer-94": "Henry Spencer",
+    "Unicode-DFS-2015": "1991-2015 Unicode, Inc.",
+    "cli11": "CLI11",
+    "cuda": "libdevice",
+    "dlpack": "Apache License",
+    "halide": "Halide",
+    "llvm": "LLVM",
+    "nlohmann_json": "Niels Lohmann",
+    "notices": "ConvertUTF",
+    "xxhash": "Yann Collet",
+}
 # An option for pip.
 REUSING_OBJECTS = (
     "--config-settings=cmake.define.CMAKE_CXX_COMPILER_LAUNCHER="

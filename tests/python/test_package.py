@@ -13,7 +13,7 @@ import unittest
 from pathlib import Path
 
 import documents
-from support import ROOT, InFolder, cmake_build, has_gpu, run, write_project
+from support import LICENCES, ROOT, InFolder, cmake_build, has_gpu, run, write_project
 
 PAD = 'heddle_add_kernel(edge OPERATOR pad ARGS "x=bf16[64,100]" OPTIONS pads=1,1 mode={})'
 
@@ -160,10 +160,9 @@ class Runtime(Installed):
     @unittest.skipIf("HEDDLE_PREFIX" in os.environ, "the kit holds no NVRTC")
     def test_it_has_the_licence_of_all_that_it_holds(self):
         texts = {path.stem: path.read_text() for path in PREFIX.glob("share/doc/heddle/licences/*")}
-        held = "cli11", "cuda", "dlpack", "halide", "llvm", "nlohmann_json", "notices", "xxhash"
-        self.assertEqual(sorted(texts), [*held])
-        for name, owner in ("halide", "Halide"), ("llvm", "LLVM"), ("cuda", "libdevice"):
-            self.assertIn(owner, texts[name])
+        self.assertEqual(set(texts), set(LICENCES))
+        for name, phrase in LICENCES.items():
+            self.assertIn(phrase, texts[name])
 
     def test_the_shared_library_is_small_and_exports_only_the_c_abi(self):
         stripped = self.folder / "stripped.so"

@@ -4,7 +4,7 @@ import sys
 import zipfile
 
 import documents
-from support import REUSING_OBJECTS, InFolder, nvrtc12, repository_of, run
+from support import LICENCES, REUSING_OBJECTS, InFolder, nvrtc12, repository_of, run
 
 CHECK = """
 import numpy as np
@@ -61,6 +61,5 @@ class Wheel(InFolder):
 
         names = zipfile.ZipFile(wheel).namelist()
         licences = {name.rpartition("/")[2] for name in names if "/licenses/" in name}
-        held = "cli11", "cuda", "dlpack", "halide", "llvm", "nlohmann_json", "notices", "xxhash"
-        self.assertEqual(licences, {f"{name}.txt" for name in held})
+        self.assertEqual(licences, {f"{name}.txt" for name in LICENCES})
         self.assertLessEqual({"heddle/py.typed", "heddle/_compiler.pyi"}, set(names))
