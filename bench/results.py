@@ -13,6 +13,8 @@ from peer_names import PEERS
 from targets import verdicts
 from workloads import copy_bytes_per_us
 
+QUIET_SHARE, MOST_PROBES = 0.98, 40
+
 
 def start_results(script: str) -> dict[str, Any]:
     """What a run records of its machine, with the bandwidth that sets the floors."""
@@ -28,6 +30,14 @@ def start_results(script: str) -> dict[str, Any]:
         "bytes_per_microsecond": bandwidth,
         "failed": [],
     }
+
+
+def wait_for_quiet(results: dict[str, Any]) -> None:
+    """After much memory was freed, even a copy is a tenth slower for a fraction of a second."""
+    for _ in range(MOST_PROBES):
+        if copy_bytes_per_us() >= QUIET_SHARE * results["bytes_per_microsecond"]:
+            return
+    print("    a copy stays slower than at the start, so the next times may be too", flush=True)
 
 
 def report(name: str, row: dict[str, Any], kernels: bool) -> None:

@@ -27,7 +27,7 @@ from kernel_times import kernel_times
 from pages import Row
 from peer_names import PEER_NOTES, PEERS
 from peer_pool import PeerPool
-from results import report, save, start_results
+from results import report, save, start_results, wait_for_quiet
 from targets import aims, verdicts
 from workloads import Case, median_us, nbytes
 
@@ -215,6 +215,7 @@ def main() -> int:
             part, group, key = job.place
             table = results.setdefault(part, {}).setdefault(group, {})
             try:
+                wait_for_quiet(results)
                 row = run_heddle(job, bundles, results["bytes_per_microsecond"], args)
             except (WrongResultError, heddle.Error, RuntimeError) as error:
                 print(f"{job.label} FAILED: {error}", flush=True)
@@ -225,6 +226,7 @@ def main() -> int:
                 )
                 if job in with_peers:
                     torch.cuda.empty_cache()
+                    wait_for_quiet(results)
                     row |= peers.measure(job)
                 rows[job] = table[key] = row
                 report(job.label, row, args.kernels)

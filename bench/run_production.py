@@ -29,7 +29,7 @@ from kernel_times import kernel_times
 from pages import Row
 from production.cases import CASES, SWEPT, Case
 from production.check import checked_results
-from results import report, save, start_results
+from results import report, save, start_results, wait_for_quiet
 from workloads import median_us, nbytes
 
 ODD_COUNT = 3  # each case is also checked at this size
@@ -157,6 +157,7 @@ def main() -> int:
             os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # else each starts a pool of its own
             with ProcessPoolExecutor(PEER_COMPILERS, get_context("spawn")) as compilers:
                 list(compilers.map(partial(fill_compile_cache, args.gradients), names))
+    wait_for_quiet(results)
     for name in names:
         try:
             modules = {key: built[op].result() for key, op in suite.modules_of(name).items()}

@@ -117,7 +117,9 @@ def update_rows(
         return [rows if isinstance(rows, NewRows) else NewRows(rows) for rows in each]
 
     handle = rule if isinstance(rule, LibraryRule) else compiler.update_rule(new_rows)
-    return compiler.update_rows(name, state, _checked(bags), grad, handle, stochastic_rounding, seed, iter)
+    return compiler.update_rows(
+        name, state, _checked(bags), grad, handle, stochastic_rounding, seed, iter
+    )
 
 
 def rowwise_adagrad(
