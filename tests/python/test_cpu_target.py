@@ -41,13 +41,17 @@ def tensor_of(shape):
     return np.random.default_rng(0).random(shape, "f4")
 
 
+def forbid_page(address):
+    assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(address), mmap.PAGESIZE, 0) == 0
+
+
 def between_unreadable_pages(values, at_end):
     """A copy whose last byte, or else whose first, lies next to memory that may not be read."""
     page = mmap.PAGESIZE
     room = -(-values.nbytes // page) * page
     block = np.frombuffer(mmap.mmap(-1, room + 2 * page), "u1")
     for offset in 0, page + room:
-        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(block.ctypes.data + offset), page, 0) == 0
+        forbid_page(block.ctypes.data + offset)
     start = page + (room - values.nbytes if at_end else 0)
     copy = block[start : start + values.nbytes].view(values.dtype).reshape(values.shape)
     copy[...] = values
@@ -104,6 +108,16 @@ class CpuTarget(InFolder):
                     values = dice.integers(0, max(count, 1), count * abs(step))
                     index = between_unreadable_pages(values, at_end)[::step]
                     np.testing.assert_array_equal(operator(table, index), meaning(table, index))
+
+    def test_looking_ahead_reads_nothing_between_the_rows_of_an_index(self):
+        pages = np.frombuffer(mmap.mmap(-1, 3 * mmap.PAGESIZE), "i8").reshape(3, -1)
+        index, table = pages[::2], tensor_of((9, 64))
+        index[...] = np.arange(index.shape[1]) % 9
+        forbid_page(pages[1].ctypes.data)
+        rows = hd.operator(
+            lambda t, i: hd.compute((*i.shape, 64), lambda b, k, j: t.read_or((i[b, k], j), 0))
+        )
+        np.testing.assert_array_equal(rows(table, index), table[index])
 
     def test_short_rows_of_each_length_are_padded(self):
         x = hd.placeholder("x", [hd.Size("n"), hd.Size("m")], hd.f32)

@@ -32,12 +32,14 @@ bool is_gathered_in(const Call& load, const Expr& loop) {
   });
 }
 
-// Whether the offset lies between the first element and the last. With negative strides none does.
+// Whether the offset, which is that of some coordinates, is sure to be an element's. A coordinate
+// past the end of a row might lead into a gap.
 Expr lies_in(const Storage& storage, const Expr& offset, const Variant& variant) {
   Index last;
   for (const Expr& size : storage.shape) last.push_back(wide(size) - 1);
-  const Expr end = folded(
-      select(product(storage.shape) > 0, max(offset_in(storage, last, variant) + 1, 0), wide(0)));
+  Expr is_sure = product(storage.shape) > 0;
+  if (!variant.is_dense(storage) && last.size() > 1) is_sure = is_sure && storage.is_dense();
+  const Expr end = folded(select(is_sure, max(offset_in(storage, last, variant) + 1, 0), wide(0)));
   return cast(u64, offset) < cast(u64, end);
 }
 
