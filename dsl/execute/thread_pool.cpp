@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -31,14 +32,28 @@ struct Job {
   }
 };
 
+// Empty if the machine has more cores than a set holds.
+cpu_set_t cores_of(pid_t thread) {
+  cpu_set_t cores{};
+  sched_getaffinity(thread, sizeof cores, &cores);
+  return cores;
+}
+
+bool has_cores(pid_t thread, const cpu_set_t& cores) {
+  const cpu_set_t own = cores_of(thread);
+  return CPU_EQUAL(&own, &cores);
+}
+
 // Linux often wakes a thread on the core of its waker if no other is idle, as none is while the
 // threads of an OpenMP library spin after their own work. The two would then take turns.
 void leave_core(int core) {
-  cpu_set_t allowed;
-  if (sched_getcpu() != core || sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+  if (sched_getcpu() != core) return;
+  const cpu_set_t allowed = cores_of(0), of_process = cores_of(getpid());
   cpu_set_t others = allowed;
   CPU_CLR(core, &others);
-  if (sched_setaffinity(0, sizeof others, &others) == 0)
+  if (sched_setaffinity(0, sizeof others, &others) != 0) return;
+  // The move takes a while, in which the user may have chosen other cores.
+  if (has_cores(0, others) && has_cores(getpid(), of_process))
     sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
