@@ -97,6 +97,21 @@ bool warps_run_along_rows(const Kernel& k) {
   return part < root.tensor.rank() && part == root.tensor.layout().back();
 }
 
+// How many elements the warp stores, if each of its threads stores its first lanes under `mask`.
+Expr stored_by_warp(const Expr& mask, Kernel& k, Steps& steps) {
+  const int lanes = mask.type().lanes();
+  if (is_const_one(mask)) return kWarpSize * lanes;
+  const auto threads_where = [&](const Expr& is_whole) {
+    return steps.let(k.fresh("whole"), cast(i32, popcount(ballot_call(is_whole, kWarpSize))));
+  };
+  if (const auto* all = mask.as<Broadcast>()) return threads_where(all->value) * lanes;
+  const Expr cut = lanes_on(mask);
+  const Expr own = steps.let(k.fresh("own"), clamp(cut, 0, lanes));
+  const Expr whole = threads_where(cut >= lanes);
+  const Expr rest = steps.let(k.fresh("rest"), shuffle_call(own, whole % kWarpSize, kWarpSize));
+  return steps.let(k.fresh("count"), whole * lanes + rest);
+}
+
 Stmt with_packed_rows(const Stmt& s, Kernel& k, const Storage& output) {
   IndexFacts facts(s, k.variant);
   std::string packed;
@@ -105,8 +120,9 @@ Stmt with_packed_rows(const Stmt& s, Kernel& k, const Storage& output) {
     const auto* row = store != nullptr ? store->index.as<Ramp>() : nullptr;
     if (row == nullptr || store->name != output.buffer()) return Stmt();
     const int lanes = row->lanes;
-    const Expr cut = lanes_on(store->predicate);
-    if (!cut.defined() || lanes < 4 || !is_power_of_two(lanes) ||
+    const Expr& mask = store->predicate;
+    const bool stores_first_lanes = mask.as<Broadcast>() != nullptr || lanes_on(mask).defined();
+    if (!stores_first_lanes || lanes < 4 || !is_power_of_two(lanes) ||
         lanes * output.type.bytes() > 16 || facts.assume_multiples({row->base}, lanes) ||
         facts.assume_multiples({row->base}, lanes / 2))
       return Stmt();
@@ -116,11 +132,7 @@ Stmt with_packed_rows(const Stmt& s, Kernel& k, const Storage& output) {
                           product({wide(lanes), Expr(k.block.threads())})});
     }
     Steps steps;
-    const Expr own = steps.let(k.fresh("own"), clamp(cut, 0, lanes));
-    const Expr votes = ballot_call(cut >= lanes, kWarpSize);
-    const Expr whole = steps.let(k.fresh("whole"), cast(i32, popcount(votes)));
-    const Expr rest = steps.let(k.fresh("rest"), shuffle_call(own, whole % kWarpSize, kWarpSize));
-    const Expr count = steps.let(k.fresh("count"), whole * lanes + rest);
+    const Expr count = stored_by_warp(mask, k, steps);
     steps.add(
         make_store(packed, store->value, Ramp::make(variable(kThreadIndex) * lanes, 1, lanes)));
     store_side_by_side(*store, packed, row->base - own_lane() * lanes, count, steps);
