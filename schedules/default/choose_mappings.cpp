@@ -91,6 +91,8 @@ class Mapper : schedules::StageReads {
                                streams_along(y, innermost)};
     shape.compacts = stages::is_compaction(graph_, stage(y));
     shape.gathers = pattern(y).follows_data();
+    shape.are_many =
+        !is_batch_invariant_ && known_value(ir::product(others)).value_or(INT64_MAX) >= 1024;
     const bool has_enough =
         !is_batch_invariant_ && known_value(ir::product(others)) >= kEnoughScans;
     if (!is_along_rows && (has_enough || known_value(ir::product(terms) <= kShortScan) == 1)) {

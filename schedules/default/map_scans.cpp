@@ -34,15 +34,19 @@ void map_scan_rows(Schedule& s, const Tensor& y, const ScanShape& scan) {
   const bool gathers_once = scan.gathers && scan.is_small;
   const bool has_small_blocks =
       (scan.compacts || scan.across_blocks || is_unaligned || !length) && !gathers_once;
-  const std::vector choices =
-      has_small_blocks ? std::vector{256, 128, 512} : std::vector{512, 128, 256};
+  // An unaligned row pays as much for the idle part of its last round, so short rounds are better.
+  const bool has_short_rounds = is_unaligned && scan.are_many && length > 128 * scan.lanes &&
+                                !scan.across_blocks && !scan.gathers && !scan.compacts;
+  std::vector choices = has_small_blocks ? std::vector{256, 128, 512} : std::vector{512, 128, 256};
+  if (has_short_rounds) choices = {128, 256, 512};
   const int block_threads = scan.longest ? 128 : s.knob("threads", choices);
   const bool has_few_tiles =
       scan.is_small || known_value(element_count(y.node().domain)).value_or(INT64_MAX) < 1 << 22;
   // Along a row, a second vector's gather would have to wait for the first one's store. Across
   // blocks, more terms to a thread spread the cost of its waits.
   std::vector vector_choices{2, 1, 4};
-  if (gathers_once || (scan.gathers && !scan.across_blocks)) vector_choices = {1, 2, 4};
+  if (has_short_rounds || gathers_once || (scan.gathers && !scan.across_blocks))
+    vector_choices = {1, 2, 4};
   if (scan.across_blocks && !scan.gathers && !scan.compacts && !has_few_tiles)
     vector_choices = {4, 1, 2};
   const int vectors = s.knob("vectors", vector_choices);

@@ -112,6 +112,7 @@ struct ScanShape {
   bool gathers = false;             // it loads at them, or at other places that come from the data
   std::optional<int> longest = {};  // if that is all that is known of its length
   bool is_small = false;            // across blocks that all run at once
+  bool are_many = false;            // a small block to each fills the GPU
 };
 /// For terms that are neighbours in memory, and for scans that are.
 void map_scan_rows(Schedule& s, const Tensor& y, const ScanShape& scan);

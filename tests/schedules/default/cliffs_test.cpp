@@ -34,6 +34,18 @@ TEST(Cliffs, ShortScansShareABlock) {
     EXPECT_THAT(module.describe_call({Array(bf16, {4096, width})}), HasSubstr(": 64 blocks"));
 }
 
+TEST(Cliffs, ManyOddScansIdleLittleOfTheirLastRound) {
+  const auto loops = [](int rows, const Knobs& knobs) {
+    const Tensor x = placeholder("x", {rows, 4097}, bf16), y = cumsum(x, 1);
+    return build(default_schedule(y, knobs), {x, y}, Target::sim()).loops();
+  };
+  EXPECT_THAT(loops(2000, {}), HasSubstr("in 128  [thread_x]"));
+  EXPECT_THAT(loops(3, {}), HasSubstr("in 256  [thread_x]"));
+  // Another block would add a row's terms in another order.
+  for (const int rows : {3, 2000})
+    EXPECT_THAT(loops(rows, {{"batch_invariant", 1}}), HasSubstr("in 256  [thread_x]")) << rows;
+}
+
 TEST(Cliffs, ColumnSumsBesideRowsLeaveTheRowsTheirClasses) {
   const Tensor x = placeholder("x", {Size("n"), Size("d")}, bf16);
   const std::string reasons = default_schedule({x - x.mean(1, true), x.sum(0)}).explain();
