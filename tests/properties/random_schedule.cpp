@@ -176,8 +176,8 @@ class Mapper {
   // From the inside out: a vector, threads and unrolled steps. Returns the loops that it split off.
   Loops split_inner(Loops& loops, bool is_root) {
     Loops inner;
-    const auto take = [&](int size) {
-      const bool is_last = inner.empty() || !dice_.one_in(3);
+    const auto take = [&](int size, bool from_last = false) {
+      const bool is_last = from_last || inner.empty() || !dice_.one_in(3);
       Named<Loop>& whole = is_last ? loops.back() : loops[dice_.between(0, loops.size() - 1)];
       const Tail other =
           is_root ? dice_.pick<Tail>({Tail::exact, Tail::one_tile, Tail::align, Tail::align,
@@ -189,8 +189,20 @@ class Mapper {
     };
     const size_t kept =
         kind_ == Kind::reduction || (is_root && dice_.one_in(4)) ? dice_.between(0, 1) : 0;
-    if (dice_.one_in(2) && kind_ != Kind::reduction)
+    // Split off first and run outside the others, it spreads the lanes of a vector apart.
+    std::optional<Named<Loop>> phase;
+    const int64_t extent = known_value(s[y].extent(loops.back())).value_or(1);
+    if (kind_ != Kind::scan && dice_.one_in(extent > 2 && extent % 2 == 0 ? 2 : 10))
+      std::tie(loops.back(), phase) = split(loops.back(), dice_.pick<int>({2, 2, 2, 3}));
+    // Whole warps of whole vectors are what the passes that coalesce look for.
+    const bool fills_warps = is_root && kind_ != Kind::reduction && dice_.one_in(phase ? 2 : 6);
+    if (fills_warps) {
+      vectorize(take(dice_.pick<int>({4, 4, 8})));
+      bind(take(32, true), free_.back());
+      free_.pop_back();
+    } else if (dice_.one_in(2) && kind_ != Kind::reduction) {
       vectorize(take(dice_.pick<int>({2, 3, 4, 8, 8, 16})));
+    }
     for (int bound = dice_.between(0, 2); bound > 0 && free_.size() > kept; --bound) {
       const GpuAxis axis = free_[free_.size() - 1 - kept];
       free_.erase(free_.end() - 1 - kept);
@@ -202,6 +214,7 @@ class Mapper {
     if (is_root && kind_ <= Kind::stored && dice_.one_in(10))
       bind(take(dice_.between(2, 3)), cluster_block);
     if (dice_.one_in(3)) unroll(take(dice_.between(2, 3)));
+    if (phase) inner.insert(inner.begin(), *phase);
     return inner;
   }
 

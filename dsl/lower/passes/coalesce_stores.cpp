@@ -118,7 +118,8 @@ Stmt with_packed_rows(const Stmt& s, Kernel& k, const Storage& output) {
   return rewrite_statements(s, [&](const Stmt& statement) {
     const auto* store = statement.as<Store>();
     const auto* row = store != nullptr ? store->index.as<Ramp>() : nullptr;
-    if (row == nullptr || store->name != output.buffer()) return Stmt();
+    if (row == nullptr || !is_const_one(row->stride) || store->name != output.buffer())
+      return Stmt();
     const int lanes = row->lanes;
     const Expr& mask = store->predicate;
     const bool stores_first_lanes = mask.as<Broadcast>() != nullptr || lanes_on(mask).defined();

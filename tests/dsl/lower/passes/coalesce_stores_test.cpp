@@ -34,6 +34,21 @@ TEST_P(CoalesceStores, WholeVectorsReachTheirPlaces) {
   }
 }
 
+TEST_P(CoalesceStores, LanesThatLieApartStayApart) {
+  for (const int width : {256, 100}) {
+    const Tensor x = placeholder("x", {3, width}, f32), y = x + 1;
+    Schedule s(y);
+    const auto [pair, phase] = s[y].split(s[y].axis(1), 2);
+    const auto [rest, vector] = s[y].split(pair, 4);
+    const auto [round, thread] = s[y].split(rest, 32);
+    s[y].reorder({phase, round, thread, vector}).bind(thread, thread_x).vectorize(vector);
+    const auto counting_from = [&](int first) {
+      return tabulate(f32, {3, width}, [&](const Sizes& i) { return i[0] * width + i[1] + first; });
+    };
+    EXPECT_TRUE(same_bits(built(s, {x, y}).run({counting_from(0)})[0], counting_from(1))) << width;
+  }
+}
+
 TEST(StoredSectors, AreNoMoreForAConstantWidthThanForASymbolicOne) {
   for (const int rows : {4, 5}) {
     const auto sectors = [&](const Expr& width) {
