@@ -115,16 +115,15 @@ HEDDLE_FUNCTION bool is_busy(bool has_work, bool may_help) {
   return may_help ? sync_block_any(has_work) : has_work;
 }
 
-// Lists the threads that have pieces of a long fold, in any order. Gives how many there are, the
-// most pieces that one has, this thread's place in the list, and the one that it is to help.
+// Lists the threads that have a piece `first` of a long fold, in any order. A plan is their number,
+// `first`, this thread's place in the list, and the one that it is to help.
 template <int = 0>
-HEDDLE_FUNCTION Vec<int, 4> share_pieces(u32* list, int pieces) {
-  if (!sync_block_any(pieces > 0)) return {};
+HEDDLE_FUNCTION Vec<int, 4> plan_pieces(u32* list, int pieces, int first) {
   store(list, 0U, thread_index() == 0);
   store(list + 1, 0U, thread_index() == 0);
   sync_block();
   u32 place = 0;
-  if (pieces > 0) {
+  if (pieces > first) {
     place = add_and_fetch_old(list, 1);
     raise_to(list + 1, pieces);
     store(list + 2 + place, u32(thread_index()));
@@ -132,7 +131,24 @@ HEDDLE_FUNCTION Vec<int, 4> share_pieces(u32* list, int pieces) {
   sync_block();
   const u32 owners = load(list);
   return convert<int>(
-      from_lanes(owners, load(list + 1), place, load(list + 2 + thread_index() % owners)));
+      from_lanes(owners, u32(first), place, load(list + 2 + thread_index() % owners)));
+}
+
+// Makes the first plan, and returns the most rounds that the pieces can take.
+template <int = 0>
+HEDDLE_FUNCTION int share_pieces(u32* list, int pieces, int threads, Vec<int, 4>& plan) {
+  if (!sync_block_any(pieces > 0)) return 0;
+  plan = plan_pieces(list, pieces, 0);
+  return (load(list + 1) - 1) / u32(threads / plan[0]) + 1;
+}
+
+// Ends a round, in which each owner had that many helpers.
+template <int = 0>
+HEDDLE_FUNCTION Vec<int, 4> next_plan(u32* list, int pieces, int helpers, const Vec<int, 4>& plan) {
+  const int first = plan[1] + helpers;
+  if (!sync_block_any(pieces > first)) return {};
+  if (sync_block_any(plan[1] < pieces && pieces <= first)) return plan_pieces(list, pieces, first);
+  return from_lanes(plan[0], first, plan[2], plan[3]);
 }
 
 }  // namespace heddle::threads

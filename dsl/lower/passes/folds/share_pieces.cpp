@@ -4,6 +4,7 @@ namespace heddle::lower {
 namespace {
 
 constexpr int kMostBytes = 40 * 1024;
+constexpr int kNoPiece = 1 << 20;  // only small calls share theirs
 
 Type stored(Type type) {
   return type.is_bool() ? Halide::UInt(8, type.lanes()) : type;
@@ -88,10 +89,9 @@ Stmt PieceSharing::shared(const Fold& fold, const Expr& count, const Writer& wri
     k_.shared.push_back({k_.fresh(hint), type, folded(select(condition, wide(size), wide(0)))});
     return k_.shared.back().name;
   };
-  const std::string plan_name = k_.fresh("plan"), round = k_.fresh("round"),
-                    turn = k_.fresh("turn");
+  const std::string plan_name = k_.fresh("plan"), turn = k_.fresh("turn");
   const Expr plan = variable(plan_name, Halide::Int(32, 4)), thread = variable(kThreadIndex);
-  const Expr owners = lane_of(plan, 0), most = lane_of(plan, 1), place = lane_of(plan, 2);
+  const Expr owners = lane_of(plan, 0), first = lane_of(plan, 1), place = lane_of(plan, 2);
   Steps helping;
   const Expr helpers = helping.let(k_.fresh("helpers"), threads / owners);
   const Expr rank = helping.let(k_.fresh("rank"), thread / owners);
@@ -105,15 +105,13 @@ Stmt PieceSharing::shared(const Fold& fold, const Expr& count, const Writer& wri
     arrays.push_back(
         array("pieces", stored(value.type()).element_of(), threads * value.type().lanes()));
   }
-  Steps each_round;
-  const Expr first = each_round.let(k_.fresh("first"), variable(round) * helpers);
   // Threads that are left over take a piece that no owner has.
-  const Expr piece = each_round.let(k_.fresh("piece"), select(rank < helpers, first + rank, most));
+  const Expr piece = helping.let(k_.fresh("piece"), select(rank < helpers, first + rank, kNoPiece));
   const Values results = operands_of(replace(borrowed, [&](const Expr& e) {
     const Call* index = as_call(e, Intrinsic::fold_index);
     return index != nullptr && number_of(index) == fold.id ? piece : Expr();
   }));
-  each_round.add(writer.expand(results, [&](const Values& values) {
+  helping.add(writer.expand(results, [&](const Values& values) {
     std::vector<Stmt> stores;
     for (size_t i = 0; i < values.size(); ++i) {
       const Type type = stored(values[i].type());
@@ -123,7 +121,7 @@ Stmt PieceSharing::shared(const Fold& fold, const Expr& count, const Writer& wri
   }));
   // No collective, since a check of convergence cannot know that all threads got the same plan.
   const Stmt barrier = Evaluate::make(call_to(Intrinsic::prelude, i32, {}, {Expr("sync_block")}));
-  each_round.add(barrier);
+  helping.add(barrier);
   const Values next = operands_of(replace(bundle_of(fold.next), [&](const Expr& e) {
     const Call* result = as_call(e, Intrinsic::fold_result);
     if (result == nullptr) return Expr();
@@ -131,17 +129,26 @@ Stmt PieceSharing::shared(const Fold& fold, const Expr& count, const Writer& wri
     return cast(e.type(), make_load(type, arrays[number_of(result)],
                                     slot_of(variable(turn) * owners + place, type)));
   }));
-  each_round.add(loop_over(k_, turn, min(count - first, helpers),
-                           writer.take_step(next, first + variable(turn))));
-  each_round.add(barrier);
-  helping.add(loop_over(k_, round, (most + helpers - 1) / helpers, each_round.nested()));
+  helping.add(loop_over(k_, turn, min(count - first, helpers),
+                        writer.take_step(next, first + variable(turn))));
 
   const Expr list = variable(array("owners", u32, threads + 2), i64);
-  const Stmt all = LetStmt::make(
-      plan_name,
-      call_to(Intrinsic::prelude, plan.type(), {list, count}, {Expr("threads::share_pieces")}),
-      IfThenElse::make(owners > 0, helping.nested()));
-  return is_const_one(condition) ? all : IfThenElse::make(condition, all);
+  const std::string plans = k_.fresh("plans");
+  k_.registers.push_back({plans, i32, wide(plan.type().lanes())});
+  const Expr lanes = all_lanes(plan.type());
+  helping.add(make_store(plans,
+                         call_to(Intrinsic::prelude, plan.type(), {list, count, helpers, plan},
+                                 {Expr("threads::next_plan")}),
+                         lanes));
+  const Stmt each_round = LetStmt::make(plan_name, make_load(plan.type(), plans, lanes),
+                                        IfThenElse::make(owners > 0, helping.nested()));
+
+  Steps all;
+  const Expr rounds = all.let(
+      k_.fresh("rounds"), call_to(Intrinsic::prelude, i32, {list, count, threads, variable(plans)},
+                                  {Expr("threads::share_pieces")}));
+  all.add(loop_over(k_, k_.fresh("round"), rounds, each_round));
+  return is_const_one(condition) ? all.nested() : IfThenElse::make(condition, all.nested());
 }
 
 }  // namespace heddle::lower

@@ -1,7 +1,8 @@
 // A fold in pieces takes an inner fold at each step, and those do not depend on each other. Where a
 // few threads have many pieces, as the threads of a long segment do, all of the block's take them
 // in turn. A helper works out what the owner would, from the owner's thread index. The owner then
-// combines the results in their order, so the sharing changes no bit.
+// combines the results in their order, so the sharing changes no bit. The helpers of an owner that
+// is done go to the others.
 #pragma once
 
 #include "dsl/ir/folds.h"

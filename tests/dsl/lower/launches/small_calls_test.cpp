@@ -32,6 +32,26 @@ TEST_P(SmallCalls, OfSumsTakeTwoKernelsAndAddAsTheCpuDoesHoweverLongASegment) {
   }
 }
 
+TEST_P(SmallCalls, AddAsTheCpuDoesWhereTheLongSegmentsOfABlockEndInDifferentRounds) {
+  const std::vector<int> lengths{70, 3000, 0, 130, 97, 5, 1100, 65, 400, 2999, 64, 700, 250};
+  std::vector<double> keys;
+  for (size_t row = 0; row < lengths.size(); ++row) keys.insert(keys.end(), lengths[row], row);
+  const auto entries = static_cast<int64_t>(keys.size());
+  const Array places = Array::of(i64, {entries}, keys);
+  for (const auto& [shaped, width] : {std::pair{&like, 64}, {&like, 20}, {&symbolic_like, 32}}) {
+    const Array start(f32, {13, width}), terms = random_values(f32, {entries, width});
+    const Tensor x = shaped("x", start), index = shaped("index", places),
+                 source = shaped("source", terms);
+    const Tensor y = index_add(x, 0, index, source);
+    const Array got = built({x, index, source, y}).run({start, places, terms})[0];
+    std::vector<double> sums = start.values();
+    for (int64_t p = 0; p < terms.count(); ++p)
+      sums[static_cast<size_t>(keys[p / width]) * width + p % width] += terms.get(p);
+    EXPECT_TRUE(close_to(got, Array::of(f64, start.shape(), sums), 1e-5, 1e-4));
+    EXPECT_TRUE(same_bits(got, on_cpu({x, index, source, y}, y, {start, places, terms})));
+  }
+}
+
 TEST_P(SmallCalls, OfBagsTakeOneKernelThatAlsoChecksTheOffsets) {
   const Array rows = eighths(bf16, {50, 8}), places = random_index(i64, {400}, 50);
   const Array starts = Array::of(i64, {4}, {0, 3, 3, 390});
