@@ -22,10 +22,10 @@ bool is_reserved(const std::string& name) {
   static const auto names = words_of(
       "add_combined add_to assert ballot bf16 bit_cast block_index convert divide each_lane either "
       "euclidean_div euclidean_mod f16 from_fp8 from_lanes gather have_same_bits i16 i64 i8 invert "
-      "lane_of lanes_before load max min offsetof old opaque prefetch ramp read report_unless "
-      "scatter scatter_add select shared_at shuffle sort_across splat store sync_block sync_group "
-      "thread_index to_fp8 u16 u32 u64 u8 wait_for_earlier_kernels wrapping_add wrapping_mul "
-      "wrapping_sub write");
+      "keep_loads_before lane_of lanes_before load max min offsetof old opaque prefetch ramp read "
+      "report_unless scatter scatter_add select shared_at shuffle sort_across splat store "
+      "sync_block sync_group thread_index to_fp8 u16 u32 u64 u8 wait_for_earlier_kernels "
+      "wrapping_add wrapping_mul wrapping_sub write");
   return is_keyword(name) || names.count(name) > 0 || is_math_function(name) ||
          is_integer_function(name);
 }

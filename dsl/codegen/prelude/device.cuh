@@ -151,6 +151,10 @@ HEDDLE_FUNCTION void store_at_once(u64* address, u64 word) {
 HEDDLE_FUNCTION void fence() {
   asm volatile("fence.acq_rel.gpu;" ::: "memory");
 }
+// It only signals a profiler, but ptxas moves no load past it.
+HEDDLE_FUNCTION void keep_loads_before() {
+  asm volatile("pmevent 0;" ::: "memory");
+}
 // Marks for the simulator where other blocks may come between.
 HEDDLE_FUNCTION void let_other_blocks_run(bool /*waits*/) {}
 

@@ -85,6 +85,7 @@ HEDDLE_FUNCTION void store_at_once(u64* address, u64 word) {
   store_chunk<8>(address, {{u32(word), u32(word >> 32)}}, true);
 }
 HEDDLE_FUNCTION void fence() {}
+HEDDLE_FUNCTION void keep_loads_before() {}
 HEDDLE_FUNCTION void let_other_blocks_run(bool waits) {
   machine->pause(machine, waits);
 }

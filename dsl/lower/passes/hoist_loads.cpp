@@ -48,7 +48,7 @@ class Order {
 
   // Loops and branches end a stretch: a value loaded before one would hold its register throughout.
   // A fold is the exception: it mostly waits for memory, and is often over in one round.
-  Stmt sorted() {
+  Stmt sorted(int most_bytes) {
     std::vector<size_t> loads;
     int bytes = 0;
     for (size_t i = 0; i < steps_.size(); ++i) {
@@ -64,7 +64,7 @@ class Order {
         loads.push_back(i);
         bytes += step.value.type().bytes() * step.value.type().lanes();
       }
-      if (!is_control && bytes < kBytesInFlight && i + 1 < steps_.size()) continue;
+      if (!is_control && bytes < most_bytes && i + 1 < steps_.size()) continue;
       std::stable_sort(loads.begin(), loads.end(),
                        [&](size_t a, size_t b) { return nodes_[a].waits < nodes_[b].waits; });
       for (const size_t load : loads) emit(load);
@@ -103,11 +103,17 @@ Stmt hoist_loads(const Stmt& s, const Kernel& k) {
   });
   // In a hand-written pipeline, other threads may store what this one loads.
   if (k.is_hand_written) for_each<Store>(s, [&](const Store* store) { global.erase(store->name); });
-  const auto sorted = [&](const Stmt& body) {
-    return body.defined() ? Order(k, Steps(body), global).sorted() : body;
+  // With room for the coordinates of a fold's values, since each cut in a round is another wait.
+  const int bytes_of_a_round =
+      2 * std::clamp(k.root.bytes_in_flight, kBytesInFlight / 2, kBytesInFlight);
+  const auto sorted = [&](const Stmt& body, int most_bytes = kBytesInFlight) {
+    return body.defined() ? Order(k, Steps(body), global).sorted(most_bytes) : body;
   };
   return sorted(rewrite_statements(s, [&](const Stmt& statement) {
-    if (const auto* loop = statement.as<For>()) return with_body(loop, sorted(loop->body));
+    if (const auto* loop = statement.as<For>()) {
+      const bool is_fold = k.loops.at(loop->name).is_fold;
+      return with_body(loop, sorted(loop->body, is_fold ? bytes_of_a_round : kBytesInFlight));
+    }
     const auto* branch = statement.as<IfThenElse>();
     if (branch == nullptr) return Stmt();
     return IfThenElse::make(branch->condition, sorted(branch->then_case),

@@ -75,6 +75,7 @@ constexpr std::array kPasses{
     Pass{"hide_deep_values", run<hide_deep_values>, kFlat | kOpened},
     Pass{"fit", fit, kFlat | kOpened},
     Pass{"hoist_loads", run<hoist_loads>, kFlat | kFoldLoops},
+    Pass{"fence_loads", run<fence_loads>, kFlat | kFoldLoops},
     Pass{"skip_rounds", skip_rounds, kFlat | kOpened},
     Pass{"lay_out_shared_memory", run<lay_out_shared_memory>, kOneThread | kShuffles},
     Pass{"extract_parameters", extract_parameters, kPrintable},

@@ -112,6 +112,8 @@ Stmt hide_equalities(const Stmt& s, const Kernel& k);
 Stmt hide_deep_values(const Stmt& s);
 /// Issues loads from global memory before the work that waits for them.
 Stmt hoist_loads(const Stmt& s, const Kernel& k);
+/// Has ptxas keep that order in the rounds of folds, if the stage asks for many bytes in flight.
+Stmt fence_loads(const Stmt& s, const Kernel& k);
 
 /// Branches around the work on each vector of a reduced row that may be off.
 Stmt skip_rounds(const Stmt& s, Kernel& k);

@@ -245,6 +245,34 @@ y[1] = b + c
 )");
 }
 
+TEST_F(Passes, FenceLoadsFollowsEachRunOfLoadsThatAnotherNeeds) {
+  Steps round;
+  const Expr i = round.let("i", x(0)), j = round.let("j", x(1));
+  const Expr a = round.let("a", x(round.let("p", cast(i32, i)))),
+             b = round.let("b", x(cast(i32, j)));
+  round.add(to_y(0, round.let("d", x(cast(i32, round.let("c", x(cast(i32, a + b))))))));
+  const Stmt fold = loop("r", n, ForType::Serial, round.nested());
+  k.loops["r"].is_fold = true;
+  EXPECT_EQ(text(fence_loads(fold, k)), text(fold));
+  stages::Stage root = k.root;
+  root.bytes_in_flight = 256;
+  Kernel kernel(variant, root);
+  kernel.loops = k.loops;
+  EXPECT_EQ(text(fence_loads(fold, kernel)), R"(
+for r in n:
+  let i: f32 = x[0]
+  let j: f32 = x[1]
+  prelude["keep_loads_before"]()
+  let p: i32 = i32(i)
+  let a: f32 = x[p]
+  let b: f32 = x[i32(j)]
+  prelude["keep_loads_before"]()
+  let c: f32 = x[i32(a + b)]
+  let d: f32 = x[i32(c)]
+  y[0] = d
+)");
+}
+
 TEST_F(Passes, ExtractParametersLeavesSizesToTheHost) {
   EXPECT_EQ(text(extract_parameters(to_y(thread, x(n * 3 - 1), thread < n * 3 - 1), k)), R"(
 y[thread.index if thread.index < size] = x[size]
