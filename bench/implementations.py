@@ -154,6 +154,8 @@ IMPLEMENTATIONS = {
     "accumulate.rowwise_adagrad:ensemble": ENSEMBLE,
     "skew.index_add_graph_half": adding("index_add"),
     "skew.index_add_graph_all": adding("index_add"),
+    "skew.index_add_small_zipf": adding("index_add"),
+    "skew.index_add_small_all": adding("index_add"),
     "skew.embedding_bag_one_bag": BAG,
     "skew.rowwise_adagrad_one_row": ADAGRAD,
     "skew.scatter_add_bins_zipf": adding("scatter_add"),

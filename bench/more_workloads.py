@@ -9,7 +9,17 @@ from itertools import product
 
 import torch
 import torch.nn.functional as F
-from workloads import WORKLOADS, Case, M, masked_scatter, masked_select, nbytes, randn, zipf
+from workloads import (
+    WORKLOADS,
+    Case,
+    M,
+    index_add,
+    masked_scatter,
+    masked_select,
+    nbytes,
+    randn,
+    zipf,
+)
 
 
 def rms_norm(rows: int, width: int) -> Case:
@@ -68,6 +78,10 @@ def skewed(workload: str, argument: int, every: int) -> Case:
     return case
 
 
+def all_the_same(count: int, rows: int) -> torch.Tensor:
+    return zipf(count, rows).zero_()
+
+
 def uneven_bins(change: Callable[[torch.Tensor, torch.Tensor, torch.Tensor], object]) -> Case:
     """scatter_add_bins and its floor, after a change to its index or its terms."""
     case = WORKLOADS["accumulate.scatter_add_bins"]()
@@ -102,6 +116,8 @@ MORE_WORKLOADS: dict[str, Callable[[], Case]] = {
     "density.masked_select_0.999": partial(masked_select, 128 * M, 0.999),
     "skew.index_add_graph_half": partial(skewed, "accumulate.index_add_graph", 1, 2),
     "skew.index_add_graph_all": partial(skewed, "accumulate.index_add_graph", 1, 1),
+    "skew.index_add_small_zipf": partial(index_add, 2000, 128, 20_000, zipf),
+    "skew.index_add_small_all": partial(index_add, 2000, 128, 20_000, all_the_same),
     "skew.embedding_bag_one_bag": partial(skewed, "accumulate.embedding_bag", 2, 1),
     "skew.rowwise_adagrad_one_row": partial(skewed, "accumulate.rowwise_adagrad", 2, 1),
     "skew.scatter_add_bins_zipf": partial(uneven_bins, draw_zipf),
