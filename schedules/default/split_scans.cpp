@@ -174,7 +174,14 @@ void split_scan(Schedule& s, stages::StageGraph& graph, const Spread& spread) {
   }
   const auto is_its_total = [&](const stages::Stage& stage) {
     const auto* reduction = stage.definition->as<graph::Reduction>();
-    return reduction != nullptr && reduction->total_of == graph::id_of(scanned);
+    // A kernel that stores the scan's terms may need their total first, which then has its own
+    // pass.
+    const auto is_ready = [&](const Tensor& read) {
+      return graph.find(read) == nullptr ||
+             graph.position_of(read) < graph.position_of(stage.tensor);
+    };
+    return reduction != nullptr && reduction->total_of == graph::id_of(scanned) &&
+           std::all_of(scan->reads.begin(), scan->reads.end(), is_ready);
   };
   const size_t position = std::find_if(graph.stages.begin(), graph.stages.end(),
                                        [&](const stages::Stage& stage) {

@@ -69,6 +69,25 @@ TEST_P(StoreWith, AGuestMayReadItsHostAndLieAlongOtherAxes) {
                           })));
 }
 
+TEST_P(StoreWith, AGuestMayReadTheTotalOfAScanOfItsHost) {
+  const Tensor x = placeholder("x", {Size("n")}, f32), y = x + 1;
+  const Tensor sums = scan("sums", y, 0, Reducer::sum()), total = scan_total("total", sums);
+  const Tensor rest = total - y;
+  Schedule s({sums, rest});
+  s.store_with(rest, y);
+  const Module module = built(s, {x, sums, {"rest", rest}});
+  for (const int64_t count : {1, 20'000}) {
+    const Array input = whole_numbers({count});
+    std::vector<double> running{input.get(0) + 1};
+    for (int64_t at = 1; at < count; ++at) running.push_back(running.back() + input.get(at) + 1);
+    const std::vector<Array> got = module.run({input});
+    EXPECT_EQ(got[0].values(), running);
+    EXPECT_TRUE(same_values(got[1], tabulate(f32, {count}, [&](const Sizes& i) {
+                              return running.back() - input.get(i[0]) - 1;
+                            })));
+  }
+}
+
 TEST_P(StoreWith, AGuestOfTheTermsFollowsThemThroughRfactor) {
   const Tensor x = placeholder("x", {11, 6}, f32), y = x * 3, sums = x.sum(0);
   Schedule s({y, sums});
