@@ -100,6 +100,14 @@ Expr call_to(Intrinsic intrinsic, Type type, std::vector<Expr> operands,
                     traits_of(intrinsic).call_type);
 }
 
+Expr prelude_value(Type type, const std::string& function, const Values& arguments) {
+  return call_to(Intrinsic::prelude, type, arguments, {Expr(function)});
+}
+
+Stmt prelude_statement(const std::string& function, const Values& arguments) {
+  return Evaluate::make(prelude_value(i32, function, arguments));
+}
+
 std::optional<Intrinsic> intrinsic_of(const Expr& e) {
   static const auto by_name = [] {
     std::unordered_map<std::string_view, Intrinsic> all;

@@ -87,6 +87,8 @@ const char* name_of(Intrinsic intrinsic);
 
 Expr call_to(Intrinsic intrinsic, Type type, std::vector<Expr> operands,
              const std::vector<Expr>& attributes = {});
+Expr prelude_value(Type type, const std::string& function, const Values& arguments);
+Stmt prelude_statement(const std::string& function, const Values& arguments);
 std::optional<Intrinsic> intrinsic_of(const Expr& e);
 /// Null unless `e` is a call to it.
 const Call* as_call(const Expr& e, Intrinsic intrinsic);

@@ -174,8 +174,7 @@ void split_scan(Schedule& s, stages::StageGraph& graph, const Spread& spread) {
   }
   const auto is_its_total = [&](const stages::Stage& stage) {
     const auto* reduction = stage.definition->as<graph::Reduction>();
-    // A kernel that stores the scan's terms may need their total first, which then has its own
-    // pass.
+    // The kernel that stores the terms may need their total first. That then has its own pass.
     const auto is_ready = [&](const Tensor& read) {
       return graph.find(read) == nullptr ||
              graph.position_of(read) < graph.position_of(stage.tensor);

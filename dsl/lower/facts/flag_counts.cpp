@@ -29,8 +29,7 @@ Expr counted(const Expr& vector, const Substitution& lets, std::vector<Expr> gua
     return is_const_one(guard) || equal(guard, looked_up(load->predicate, lets));
   };
   if (load == nullptr || !std::all_of(guards.begin(), guards.end(), masks_it)) return {};
-  return cast(e.type().element_of(),
-              call_to(Intrinsic::prelude, i32, {is_set->a}, {Expr("flags::count")}));
+  return cast(e.type().element_of(), prelude_value(i32, "flags::count", {is_set->a}));
 }
 
 }  // namespace

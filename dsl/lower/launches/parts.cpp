@@ -19,14 +19,6 @@ void add_parameter(Kernel& k, const KernelParameter& parameter) {
 
 }  // namespace
 
-Expr prelude_value(Type type, const std::string& function, const Values& arguments) {
-  return call_to(Intrinsic::prelude, type, arguments, {Expr(function)});
-}
-
-Stmt prelude_statement(const std::string& function, const Values& arguments) {
-  return Evaluate::make(prelude_value(i32, function, arguments));
-}
-
 Expr buffer_of(Kernel& k, const std::string& name, Type type, const Expr& address,
                bool is_written) {
   add_parameter(k, {name + "#", type, address, true, is_written});

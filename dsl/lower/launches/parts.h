@@ -5,9 +5,6 @@
 
 namespace heddle::lower {
 
-Expr prelude_value(Type type, const std::string& function, const Values& arguments);
-Stmt prelude_statement(const std::string& function, const Values& arguments);
-
 /// A parameter of the kernel for memory at a host's address, which may be 0.
 Expr buffer_of(Kernel& k, const std::string& name, Type type, const Expr& address,
                bool is_written = true);

@@ -60,12 +60,11 @@ Stmt with_packed_compaction(const Stmt& s, Kernel& k, const Storage& output) {
       if (!is_bound) condition = both(condition, part);
     }
     const Expr place = lane_of(store->index, 0);
-    return Evaluate::make(
-        call_to(Intrinsic::prelude, i32,
-                {buffer_of(k, hint_of(store->name), element, variable(store->name, i64)),
-                 folded(cast(place.type(), output.shape[0])), room_to_pack(k, store->value.type()),
-                 place, store->value, condition},
-                {Expr("threads::store_compacted")}));
+    return prelude_statement(
+        "threads::store_compacted",
+        {buffer_of(k, hint_of(store->name), element, variable(store->name, i64)),
+         folded(cast(place.type(), output.shape[0])), room_to_pack(k, store->value.type()), place,
+         store->value, condition});
   });
 }
 

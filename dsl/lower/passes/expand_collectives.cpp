@@ -145,7 +145,7 @@ class Expansion {
     const Expr own = thread_ / (stride * size) * stride + thread_ % stride;
     const Expr first = steps_.let(k_.fresh("first"), size == k_.block.threads() ? 0 : own * blocks);
     const auto call = [&](const char* function, const std::vector<Expr>& operands) {
-      steps_.add(Evaluate::make(call_to(Intrinsic::prelude, i32, operands, {Expr(function)})));
+      steps_.add(prelude_statement(function, operands));
     };
     // Only a block that has started can be sent to, and only if it has read what came before.
     if (is_in_loop_ || !has_met_cluster_) call("wait_for_cluster", {});

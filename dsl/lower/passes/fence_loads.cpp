@@ -11,7 +11,7 @@ namespace {
 constexpr int kLeastBytesInFlight = 256;
 
 Stmt fenced(const Stmt& round, const Kernel& k) {
-  const Expr fence = call_to(Intrinsic::prelude, i32, {}, {Expr("keep_loads_before")});
+  const Step fence{"", Expr(), prelude_statement("keep_loads_before", {})};
   Steps result;
   std::set<std::string> awaited;  // a run of loads that need no other, and what comes of them
   ptrdiff_t loads = 0, end_of_run = 0;
@@ -21,8 +21,7 @@ Stmt fenced(const Stmt& round, const Kernel& k) {
     const bool waits = contains<Variable>(
         step.value, [&](const Variable* var) { return awaited.count(var->name) > 0; });
     if (is_global && waits) {
-      if (loads > 1)
-        result.list.insert(result.list.begin() + end_of_run, {"", Expr(), Evaluate::make(fence)});
+      if (loads > 1) result.list.insert(result.list.begin() + end_of_run, fence);
       awaited.clear();
       loads = 0;
     }

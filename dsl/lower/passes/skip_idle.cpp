@@ -105,8 +105,7 @@ Stmt with_branch(const Stmt& body, Kernel& k, const std::vector<Expr>& condition
   Steps steps;
   const auto name = [&](const Expr& part) { return k.named(steps, "t", part); };
   Expr is_busy = with_shared_named(all_of(here), name);
-  if (helps.defined())
-    is_busy = call_to(Intrinsic::prelude, boolean, {is_busy, helps}, {Expr(kIsBusy)});
+  if (helps.defined()) is_busy = prelude_value(boolean, kIsBusy, {is_busy, helps});
   steps.add(IfThenElse::make(is_busy, s));
   return steps.nested();
 }

@@ -120,8 +120,7 @@ Stmt PieceSharing::shared(const Fold& fold, const Expr& count, const Writer& wri
     return sequence(stores);
   }));
   // No collective, since a check of convergence cannot know that all threads got the same plan.
-  const Stmt barrier = Evaluate::make(call_to(Intrinsic::prelude, i32, {}, {Expr("sync_block")}));
-  helping.add(barrier);
+  helping.add(prelude_statement("sync_block", {}));
   const Values next = operands_of(replace(bundle_of(fold.next), [&](const Expr& e) {
     const Call* result = as_call(e, Intrinsic::fold_result);
     if (result == nullptr) return Expr();
@@ -136,17 +135,16 @@ Stmt PieceSharing::shared(const Fold& fold, const Expr& count, const Writer& wri
   const std::string plans = k_.fresh("plans");
   k_.registers.push_back({plans, i32, wide(plan.type().lanes())});
   const Expr lanes = all_lanes(plan.type());
-  helping.add(make_store(plans,
-                         call_to(Intrinsic::prelude, plan.type(), {list, count, helpers, plan},
-                                 {Expr("threads::next_plan")}),
-                         lanes));
+  helping.add(make_store(
+      plans, prelude_value(plan.type(), "threads::next_plan", {list, count, helpers, plan}),
+      lanes));
   const Stmt each_round = LetStmt::make(plan_name, make_load(plan.type(), plans, lanes),
                                         IfThenElse::make(owners > 0, helping.nested()));
 
   Steps all;
-  const Expr rounds = all.let(
-      k_.fresh("rounds"), call_to(Intrinsic::prelude, i32, {list, count, threads, variable(plans)},
-                                  {Expr("threads::share_pieces")}));
+  const Expr rounds =
+      all.let(k_.fresh("rounds"),
+              prelude_value(i32, "threads::share_pieces", {list, count, threads, variable(plans)}));
   all.add(loop_over(k_, k_.fresh("round"), rounds, each_round));
   return is_const_one(condition) ? all.nested() : IfThenElse::make(condition, all.nested());
 }

@@ -12,6 +12,14 @@ Array on_cpu(const std::vector<Argument>& arguments, const Tensor& y,
   return build(default_schedule(y), arguments, Target::cpu()).run(inputs)[0];
 }
 
+Array rows_added(const Array& start, const Array& places, const Array& terms) {
+  const int64_t width = start.shape()[1];
+  std::vector<double> sums = start.values();
+  for (int64_t p = 0; p < terms.count(); ++p)
+    sums[static_cast<size_t>(places.get(p / width)) * width + p % width] += terms.get(p);
+  return Array::of(f64, start.shape(), sums);
+}
+
 TEST_P(SmallCalls, OfSumsTakeTwoKernelsAndAddAsTheCpuDoesHoweverLongASegment) {
   for (const auto& [shaped, rows] : {std::pair{&like, 30}, {&like, 9000}, {&symbolic_like, 30}}) {
     const Array start = random_values(f32, {rows, 16}), terms = random_values(f32, {5000, 16});
@@ -22,10 +30,7 @@ TEST_P(SmallCalls, OfSumsTakeTwoKernelsAndAddAsTheCpuDoesHoweverLongASegment) {
     const std::vector<Argument> arguments{index, source, in_place(x, y)};
     const Module module = built(arguments);
     const Array got = module.run({places, terms, start.copy()})[0];
-    std::vector<double> sums = start.values();
-    for (int64_t p = 0; p < terms.count(); ++p)
-      sums[static_cast<size_t>(places.get(p / 16)) * 16 + p % 16] += terms.get(p);
-    EXPECT_TRUE(close_to(got, Array::of(f64, start.shape(), sums), 1e-5, 1e-4));
+    EXPECT_TRUE(close_to(got, rows_added(start, places, terms), 1e-5, 1e-4));
     EXPECT_TRUE(same_bits(got, on_cpu(arguments, y, {places, terms, start.copy()})));
     EXPECT_EQ(launches_of(module, {places, terms, start}), 2);
     EXPECT_THAT(first_variant(module), ::testing::HasSubstr("share_pieces"));
@@ -44,10 +49,7 @@ TEST_P(SmallCalls, AddAsTheCpuDoesWhereTheLongSegmentsOfABlockEndInDifferentRoun
                  source = shaped("source", terms);
     const Tensor y = index_add(x, 0, index, source);
     const Array got = built({x, index, source, y}).run({start, places, terms})[0];
-    std::vector<double> sums = start.values();
-    for (int64_t p = 0; p < terms.count(); ++p)
-      sums[static_cast<size_t>(keys[p / width]) * width + p % width] += terms.get(p);
-    EXPECT_TRUE(close_to(got, Array::of(f64, start.shape(), sums), 1e-5, 1e-4));
+    EXPECT_TRUE(close_to(got, rows_added(start, places, terms), 1e-5, 1e-4));
     EXPECT_TRUE(same_bits(got, on_cpu({x, index, source, y}, y, {start, places, terms})));
   }
 }
